@@ -1,0 +1,49 @@
+cmake_minimum_required(VERSION 3.22)
+project(tensorctl VERSION 0.1.0 LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+# -O3 only lengthens the build: the hot loops are written in SIMD by hand.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+option(TENSORCTL_TESTS "Build the tests" ON)
+option(TENSORCTL_WERROR "Treat compiler warnings as errors" OFF)
+
+find_package(fmt REQUIRED)
+find_package(TBB REQUIRED)
+find_package(hwy REQUIRED)
+find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+
+# Table rows name only the fields that they need. Integers wrap, as they do in TensorFlow's kernels.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fwrapv -fno-math-errno
+                    $<$<BOOL:${TENSORCTL_WERROR}>:-Werror>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # GCC's -O2 vectorizes only loops whose length it knows. GCC 12 sees overlap in every `"text" + string`.
+  add_compile_options(-fvect-cost-model=cheap -Wno-restrict)
+endif()
+include_directories(${PROJECT_SOURCE_DIR})
+
+# Makes the calling folder's sources a library. The arguments are those of target_link_libraries.
+function(tensorctl_library name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} ${ARGN})
+endfunction()
+
+# Each folder may use only those before it.
+add_subdirectory(lib/base)
+add_subdirectory(kernels/common)
+add_subdirectory(kernels/cpu)
+add_subdirectory(lib/graph)
+add_subdirectory(lib/ops)
+
+if(TENSORCTL_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

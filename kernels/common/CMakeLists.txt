@@ -1,0 +1,1 @@
+tensorctl_library(tensorctl_kernels_common PUBLIC tensorctl_base)

@@ -1,0 +1,62 @@
+// The part of a graph between some inputs and outputs, in the form that is analysed, rewritten and
+// run. Nodes are in dependency order, with their ops, complete attributes and dtypes. Function calls
+// are inlined, TensorFlow 1's loop frames are While nodes, and reference variables are resources.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "lib/analysis/findings.h"
+#include "lib/graph/graph.h"
+#include "lib/ops/core/op_def.h"
+#include "lib/ops/core/tensor_info.h"
+
+namespace tensorctl {
+
+struct Flow;
+
+// One output of one node.
+struct Port {
+  int node = -1;
+  int output = 0;
+
+  auto operator<=>(const Port&) const = default;
+};
+
+struct FlowNode : OpNode {
+  std::string op_name;  // Also of an op that we do not have.
+  std::vector<Port> inputs;
+  std::vector<int> control_inputs;
+  std::vector<TensorInfo> outputs;                  // Only the dtypes, until shapes are propagated.
+  std::vector<std::shared_ptr<const Flow>> bodies;  // In the order of the op's function attributes.
+  int line = 0;
+  bool is_broken = false;  // An error was reported for it, so nothing is known of its outputs.
+
+  bool Is(std::string_view name) const { return op_name == name; }
+};
+
+struct Flow {
+  std::vector<FlowNode> nodes;
+  // Nodes of the op kInputOp, each with what the graph declares of it: a Placeholder's shape, say.
+  std::vector<int> inputs;
+  std::vector<Port> outputs;
+  std::vector<int> targets;  // Nodes that run for their effects.
+
+  const TensorInfo& info(Port port) const { return nodes[port.node].outputs[port.output]; }
+};
+
+inline constexpr std::string_view kInputOp = "@Input";
+
+struct FlowRequest {
+  // As "node:k". A Placeholder that is needed and not among the inputs stays a Placeholder node.
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  std::vector<std::string> targets;  // Names of nodes.
+};
+
+// Looks only at the nodes that the request needs. What is wrong with them goes to `findings`; the flow
+// can then be analysed further, but not run.
+Flow BuildFlow(const Graph& graph, const FlowRequest& request, Findings& findings);
+
+}  // namespace tensorctl

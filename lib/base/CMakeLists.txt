@@ -1,0 +1,1 @@
+tensorctl_library(tensorctl_base PUBLIC fmt::fmt PRIVATE TBB::tbb)

@@ -1,0 +1,72 @@
+// The one exception type, and the calls that throw it. Messages are formatted out of line, so a
+// check costs a compare and a call.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <exception>
+#include <string>
+#include <string_view>
+
+namespace tensorctl {
+
+enum class ErrorKind {
+  kUsage,        // A malformed command line.
+  kBadInput,     // A model, tensor or name that is unreadable or invalid, or values that an op rejects.
+  kUnsupported,  // Valid, but not implemented here.
+  kResource,     // Memory, disk or a device ran out or failed.
+  kInternal,     // Our own bug. No file should lead to one.
+};
+
+class Error : public std::exception {
+ public:
+  Error(ErrorKind kind, std::string message) : kind_(kind), message_(std::move(message)) {}
+
+  ErrorKind kind() const { return kind_; }
+  const char* what() const noexcept override { return message_.c_str(); }
+
+  // Makes the message "place: message". For the layer that knows the file or node, before it rethrows.
+  void AddPlace(std::string_view place);
+
+ private:
+  ErrorKind kind_;
+  std::string message_;
+};
+
+[[noreturn]] void ThrowFormatted(ErrorKind kind, fmt::string_view format, fmt::format_args args);
+
+template <class... Args>
+[[noreturn]] void Fail(ErrorKind kind, fmt::format_string<const Args&...> format, const Args&... args) {
+  ThrowFormatted(kind, format, fmt::make_format_args(args...));
+}
+
+// Refuses bad input.
+template <class... Args>
+[[noreturn]] void Fail(fmt::format_string<const Args&...> format, const Args&... args) {
+  ThrowFormatted(ErrorKind::kBadInput, format, fmt::make_format_args(args...));
+}
+
+template <class... Args>
+[[noreturn]] void FailUnsupported(fmt::format_string<const Args&...> format, const Args&... args) {
+  ThrowFormatted(ErrorKind::kUnsupported, format, fmt::make_format_args(args...));
+}
+
+// Refuses bad input unless `condition` holds. The arguments are evaluated either way.
+template <class... Args>
+void Require(bool condition, fmt::format_string<const Args&...> format, const Args&... args) {
+  if (!condition) [[unlikely]] {
+    ThrowFormatted(ErrorKind::kBadInput, format, fmt::make_format_args(args...));
+  }
+}
+
+// Base of the fmt::formatter of a type that has a ToString function.
+struct ToStringFormatter {
+  constexpr auto parse(fmt::format_parse_context& context) { return context.begin(); }
+
+  template <class T>
+  auto format(const T& value, fmt::format_context& context) const {
+    return fmt::format_to(context.out(), "{}", ToString(value));
+  }
+};
+
+}  // namespace tensorctl

@@ -1,0 +1,1 @@
+tensorctl_library(tensorctl_graph PUBLIC tensorctl_base)

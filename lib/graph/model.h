@@ -1,0 +1,48 @@
+// Everything that a model's files say, whatever their format.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "lib/graph/checkpoint.h"
+#include "lib/graph/graph.h"
+
+namespace tensorctl {
+
+struct Signature {
+  struct Entry {
+    std::string key;     // A sparse tensor is three entries: "key/indices", "key/values" and "key/dense_shape".
+    std::string tensor;  // "node:0"
+    DType dtype = DType::kUnknown;
+    Shape shape = Shape::Unknown();
+  };
+
+  std::string key;
+  std::string method;
+  std::vector<Entry> inputs;
+  std::vector<Entry> outputs;
+};
+
+struct Model {
+  std::string path;    // As the user gave it.
+  std::string format;  // For people: "binary GraphDef".
+  Graph graph;
+  std::vector<Signature> signatures;
+  std::vector<std::string> tags;
+
+  // Null if the model has no checkpoint, or none was found.
+  std::shared_ptr<const Checkpoint> checkpoint;
+  // The saver's node that restores every variable; empty if the files name none.
+  std::string restore_op;
+  // The nodes that the files say to run before anything else: a SavedModel's init op, table initializers.
+  std::vector<std::string> init_ops;
+
+  // The only folder whose files the graph's ops may read.
+  std::string folder;
+  // From a string tensor ("node:0") to the path of the asset file that it is to hold.
+  std::map<std::string, std::string> assets;
+};
+
+}  // namespace tensorctl

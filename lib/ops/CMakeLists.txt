@@ -1,0 +1,1 @@
+tensorctl_library(tensorctl_ops PUBLIC tensorctl_graph PRIVATE tensorctl_kernels_cpu)

@@ -1,0 +1,33 @@
+// A variable of either kind: TensorFlow 1's references and TensorFlow 2's resources. Threads may share one.
+#pragma once
+
+#include <mutex>
+#include <string>
+
+#include "lib/base/function_ref.h"
+#include "lib/base/tensor.h"
+
+namespace tensorctl {
+
+class Variable : public Object {
+ public:
+  explicit Variable(std::string name) : name_(std::move(name)) {}
+
+  bool is_initialized() const;
+
+  // Later changes do not affect the result. It may lie unaligned in a mapped checkpoint. Reading a
+  // variable that has no value is bad input.
+  Tensor Read() const;
+  void Assign(const Tensor& value);
+  // Lets `change` write to the elements, which are copied first if anyone else can see them.
+  void Update(FunctionRef<void(Tensor&)> change);
+
+ private:
+  void RequireValue() const;
+
+  const std::string name_;
+  mutable std::mutex mutex_;
+  Tensor value_;
+};
+
+}  // namespace tensorctl

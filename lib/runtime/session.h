@@ -1,0 +1,54 @@
+// A model made ready to compute some tensors from others, any number of times.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lib/analysis/flow.h"
+#include "lib/graph/model.h"
+
+namespace tensorctl {
+
+struct SessionOptions {
+  std::vector<std::string> inputs;  // As "node:k".
+  std::vector<std::string> outputs;
+  // Nodes to run first, one after another. With none, the initializers that the outputs need are found.
+  std::vector<std::string> init;
+  std::string device = "cpu";
+  uint64_t seed = 0;
+  bool rewrite = true;  // Off, every node runs as the graph states it: the reference for testing rewrites.
+  std::function<void(const Finding&)> warn;
+};
+
+struct StepProfile {
+  std::string node;
+  std::string op;
+  std::string device;
+  Shape output_shape;
+  double flops = 0;
+  double seconds = 0;
+};
+
+class Session {
+ public:
+  // Checks the graph and gives its variables and tables their values. Throws one error that lists all
+  // unsupported ops, or all missing feeds. The model must outlive the session.
+  Session(const Model& model, SessionOptions options);
+  ~Session();
+
+  // What the graph declares of each input. The dtype is unknown only if the graph does not say.
+  const std::vector<TensorInfo>& inputs() const;
+
+  // The feeds have the inputs' dtypes. Threads may run at the same time. Variables keep their values
+  // from one run to the next. With `profile`, steps run one at a time and each is added to it.
+  std::vector<Tensor> Run(std::span<const Tensor> feeds, std::vector<StepProfile>* profile = nullptr);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace tensorctl
