@@ -40,6 +40,7 @@ endfunction()
 add_subdirectory(lib/base)
 add_subdirectory(kernels/common)
 add_subdirectory(kernels/cpu)
+add_subdirectory(lib/codecs)
 add_subdirectory(lib/graph)
 add_subdirectory(lib/ops)
 

@@ -1,0 +1,80 @@
+#include "lib/base/input_file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+
+#include "lib/base/error.h"
+
+namespace tensorctl {
+namespace {
+
+[[noreturn]] void FailToRead(const std::string& path) {
+  Fail(errno == ENOMEM ? ErrorKind::kResource : ErrorKind::kBadInput, "{}: {}", path, std::strerror(errno));
+}
+
+Bytes ReadToEnd(int descriptor, const std::string& path) {
+  std::string content;
+  std::array<char, 1 << 16> block;
+  for (;;) {
+    const ssize_t count = read(descriptor, block.data(), block.size());
+    if (count == 0) return Bytes::Of(std::move(content));
+    if (count > 0) content.append(block.data(), count);
+    if (count < 0 && errno != EINTR) FailToRead(path);
+  }
+}
+
+struct OpenFile {
+  int descriptor;
+  ~OpenFile() {
+    if (descriptor >= 0) close(descriptor);
+  }
+};
+
+}  // namespace
+
+Bytes Bytes::Of(std::string content) {
+  auto owner = std::make_shared<const std::string>(std::move(content));
+  return {*owner, owner};
+}
+
+Bytes MapFile(const std::string& path) {
+  if (path == "-") return ReadToEnd(STDIN_FILENO, "standard input");
+  const OpenFile file{open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+  struct stat status {};
+  if (file.descriptor < 0 || fstat(file.descriptor, &status) != 0) FailToRead(path);
+  if (!S_ISREG(status.st_mode) || status.st_size == 0) return ReadToEnd(file.descriptor, path);
+
+  const auto size = static_cast<size_t>(status.st_size);
+  void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);
+  if (address == MAP_FAILED) FailToRead(path);
+  std::shared_ptr<void> owner(address, [size](void* mapping) { munmap(mapping, size); });
+  return {{static_cast<const char*>(address), size}, std::move(owner), true};
+}
+
+bool PathExists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
+bool IsFolder(const std::string& path) {
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+std::string ParentFolder(std::string_view path) {
+  const size_t slash = path.rfind('/');
+  if (slash == std::string_view::npos) return ".";
+  return std::string(path.substr(0, std::max<size_t>(slash, 1)));
+}
+
+std::string PathInside(const std::string& folder, std::string_view name) {
+  const bool climbs = fmt::format("/{}/", name).find("/../") != std::string::npos;
+  Require(!name.starts_with('/') && !climbs && name.find('\0') == std::string_view::npos,
+          "the model names the file {}, which is outside its folder", name);
+  return fmt::format("{}/{}", folder, name);
+}
+
+}  // namespace tensorctl

@@ -1,0 +1,64 @@
+// Files and folders that appear whole or not at all: they are written under a temporary name beside
+// their destination and renamed. Without Commit(), nothing is left behind.
+#pragma once
+
+#include <deque>
+#include <string>
+#include <string_view>
+
+namespace tensorctl {
+
+// A path that is removed with this object, or by RemoveTemporaryPaths().
+class TemporaryPath {
+ public:
+  explicit TemporaryPath(std::string path);
+  TemporaryPath(const TemporaryPath&) = delete;
+  ~TemporaryPath();
+
+  const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+};
+
+// Safe in a signal handler.
+void RemoveTemporaryPaths();
+
+class OutputFile {
+ public:
+  // "-" is standard output. It, a pipe and a device are written in place.
+  explicit OutputFile(std::string path);
+  OutputFile(const OutputFile&) = delete;
+  ~OutputFile();
+
+  void Write(std::string_view bytes);
+  void Commit();
+
+ private:
+  std::string path_;
+  std::deque<TemporaryPath> temporary_;  // Empty when writing in place.
+  int descriptor_ = -1;
+};
+
+void WriteFile(const std::string& path, std::string_view bytes);
+
+class OutputFolder {
+ public:
+  explicit OutputFolder(std::string path);
+  OutputFolder(const OutputFolder&) = delete;
+  ~OutputFolder();
+
+  // Where to write the file of that relative name. Makes the folders that lead to it.
+  std::string Add(std::string_view name);
+  // Replaces whatever is at the destination.
+  void Commit();
+
+ private:
+  std::string path_;
+  std::deque<TemporaryPath> entries_;  // The folder itself, then its contents.
+};
+
+// Makes the folder and those that lead to it, unless they are there.
+void MakeFolders(const std::string& path);
+
+}  // namespace tensorctl

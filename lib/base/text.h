@@ -1,0 +1,36 @@
+// Text that comes from files and goes to people.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tensorctl {
+
+bool IsUtf8(std::string_view bytes);
+
+// Safe for a terminal: control characters other than a newline, and bytes that are not UTF-8, become \xNN.
+std::string Printable(std::string_view bytes);
+
+std::string_view WithoutByteOrderMark(std::string_view text);
+std::string_view Trimmed(std::string_view text);
+
+// Empty text has no parts.
+std::vector<std::string_view> SplitText(std::string_view text, char separator);
+
+// "a, b, c and 4 more"
+std::string JoinNames(std::span<const std::string> names, size_t most = 12);
+
+// "1 node", "2 nodes"
+std::string Counted(int64_t count, std::string_view noun);
+
+// "512 B", "1.5 MB"
+std::string ByteSizeText(uint64_t bytes);
+
+// Nothing unless all of the text is one decimal integer.
+std::optional<int64_t> ParseInteger(std::string_view text);
+
+}  // namespace tensorctl
