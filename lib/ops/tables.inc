@@ -8,6 +8,9 @@ TENSORCTL_OP_TABLE(ShapeOps)
 // control
 
 // image
+TENSORCTL_OP_TABLE(CropOps)
+TENSORCTL_OP_TABLE(ResizeOps)
+TENSORCTL_OP_TABLE(SuppressionOps)
 
 // linalg
 
@@ -18,8 +21,10 @@ TENSORCTL_OP_TABLE(ShapeOps)
 // parsing
 
 // quantized
+TENSORCTL_OP_TABLE(QuantizationOps)
 
 // random
+TENSORCTL_OP_TABLE(RandomOps)
 
 // signal
 
@@ -28,5 +33,6 @@ TENSORCTL_OP_TABLE(ShapeOps)
 // state
 
 // strings
+TENSORCTL_OP_TABLE(PrintingOps)
 
 // fused
