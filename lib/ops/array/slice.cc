@@ -237,33 +237,6 @@ constexpr OpDef kOps[] = {
     {"ResourceStridedSliceAssign", "ref: resource; begin: Index; end: Index; strides: Index; value: T", "",
      kAssignAttrs, InferSliceAssign, SliceAssignCpu, kWritesState},
 };
-begin_mask : int = 0;
-end_mask : int = 0;
-ellipsis_mask : int = 0;
-new_axis_mask: "
-     "int = 0; shrink_axis_mask: int = 0",
-     InferSlice, SliceCpu
-}
-,
-    {"TensorStridedSliceUpdate",
-     "input: T; begin: Index; end: Index; strides: Index; value: T",
-     "output: T",
-     "T: type; Index: {index}; begin_mask: int = 0; end_mask: int = 0; ellipsis_mask: int = 0; new_axis_mask: int = 0; "
-     "shrink_axis_mask: int = 0" -
-     , kAssignAttrs, InferSliceAssign, SliceUpdateCpu},
-    {"StridedSliceAssign",
-     "ref: Ref(T); begin: Index; end: Index; strides: Index; value: T",
-     "output_ref: Ref(T)",
-     "T: type; Index: {index}; begin_mask: int = 0; end_mask: int = 0; ellipsis_mask: int = 0; new_axis_mask: int = 0; "
-     "shrink_axis_mask: int = 0" -
-     , kAssignAttrs, InferSliceAssign, SliceAssignCpu, kWritesState},
-    {"ResourceStridedSliceAssign",
-     "ref: resource; begin: Index; end: Index; strides: Index; value: T",
-     "",
-     "T: type; Index: {index}; begin_mask: int = 0; end_mask: int = 0; ellipsis_mask: int = 0; new_axis_mask: int = 0; "
-     "shrink_axis_mask: int = 0" -
-     , kAssignAttrs, InferSliceAssign, SliceAssignCpu, kWritesState},
-};
 
 }  // namespace
 
