@@ -33,6 +33,8 @@ struct FlowNode : OpNode {
   int line = 0;
   bool is_broken = false;  // An error was reported for it, so nothing is known of its outputs.
 
+  bool is_dead = false;  // Lies behind a Switch whose constant predicate never leads to it.
+
   bool Is(std::string_view name) const { return op_name == name; }
 };
 
@@ -44,6 +46,8 @@ struct Flow {
   std::vector<int> targets;  // Nodes that run for their effects.
 
   const TensorInfo& info(Port port) const { return nodes[port.node].outputs[port.output]; }
+  // Appends a node and returns its first output. The flow is out of order until OrderNodes.
+  Port Add(FlowNode node);
 };
 
 inline constexpr std::string_view kInputOp = "@Input";
@@ -58,5 +62,27 @@ struct FlowRequest {
 // Looks only at the nodes that the request needs. What is wrong with them goes to `findings`; the flow
 // can then be analysed further, but not run.
 Flow BuildFlow(const Graph& graph, const FlowRequest& request, Findings& findings);
+
+// Gives every output its dtype, from those of the inputs. BuildFlow does it; it is needed again only
+// once an input of unknown dtype has got one.
+void BindFlowTypes(Flow& flow, Findings& findings);
+
+// Puts the nodes in dependency order, and drops those that no output or target needs, except inputs.
+// A cycle is reported and cut.
+void OrderNodes(Flow& flow, Findings& findings);
+void OrderNodes(Flow& flow);  // For a flow that has no cycle.
+
+// A node of an op that we have, with its attributes completed and its outputs' dtypes still unknown.
+FlowNode MakeNode(std::string name, std::string_view op, std::vector<Port> inputs, AttrMap attrs = {});
+FlowNode MakeConstant(std::string name, const Tensor& value);
+
+// Gives a node another op. It keeps its name, control inputs and what is known of its outputs.
+void Rebuild(FlowNode& node, std::string_view op, std::vector<Port> inputs, AttrMap attrs = {});
+
+// Records an error and marks the node broken.
+void ReportBroken(FlowNode& node, std::string_view code, const Error& error, Findings& findings);
+
+// Whether result `position` of a body is its argument `position`, handed on unchanged.
+bool PassesThrough(const Flow& body, int position);
 
 }  // namespace tensorctl

@@ -4,15 +4,51 @@
 #include <span>
 
 #include "lib/analysis/flow.h"
-#include "lib/ops/core/environment.h"
+#include "lib/ops/core/bodies.h"
+#include "lib/ops/core/context.h"
 
 namespace tensorctl {
 
+enum class Folding {
+  kSmall,  // Enough to work out shapes.
+  kAll,    // Also weights, unless the result would be far larger than what it is computed from.
+};
+
 // Fills in every node's outputs, given what is known of the inputs, which are in the order of
-// flow.inputs. Small tensors that depend on constants alone are computed. A node that fails is
+// flow.inputs. Tensors that depend on constants alone are computed. A node that fails is
 // reported once and marked broken, and nodes after it see unknown shapes.
-void PropagateShapes(Flow& flow, std::span<const TensorInfo> inputs, const Environment& environment,
-                     Findings& findings);
+void PropagateShapes(Flow& flow, std::span<const TensorInfo> inputs, const Environment& environment, Findings& findings,
+                     Folding folding = Folding::kSmall);
+
+// The bodies of a node, for inference. What is wrong in each, as of the last time that it was inferred, is kept.
+class FlowBodies : public Bodies {
+ public:
+  FlowBodies(const FlowNode& node, const Environment& environment);
+
+  int count() const override { return static_cast<int>(node_.bodies.size()); }
+  std::vector<TensorInfo> Infer(int body, std::span<const TensorInfo> arguments) const override;
+  bool PassesThrough(int body, int position) const override;
+  std::shared_ptr<const Callable> Compile(int body, std::span<const TensorInfo> arguments) const override;
+
+  void AppendFindings(Findings& findings) const;
+
+ protected:
+  const FlowNode& node_;
+
+ private:
+  const Environment& environment_;
+  mutable std::vector<Findings> findings_;
+};
+
+// A node with what the flow knows of its inputs and outputs.
+NodeState StateOf(const Flow& flow, const FlowNode& node, const Environment& environment);
+
+// Whether the node's results depend on nothing but its inputs, and it has no other effect. Reading a
+// variable whose value is known to be fixed counts as that.
+bool IsPure(const Flow& flow, const FlowNode& node);
+
+// Whether it is known that no run gives this output a value.
+bool IsDead(const Flow& flow, Port port);
 
 // What the graph declares of each input.
 std::vector<TensorInfo> DeclaredInputs(const Flow& flow);

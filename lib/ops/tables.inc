@@ -14,6 +14,8 @@ TENSORCTL_OP_TABLE(GatherOps)
 TENSORCTL_OP_TABLE(BlockOps)
 
 // control
+TENSORCTL_OP_TABLE(FunctionalOps)
+TENSORCTL_OP_TABLE(RoutingOps)
 
 // image
 TENSORCTL_OP_TABLE(CropOps)
@@ -43,6 +45,7 @@ TENSORCTL_OP_TABLE(RandomOps)
 // sparse
 
 // state
+TENSORCTL_OP_TABLE(VariableOps)
 
 // strings
 TENSORCTL_OP_TABLE(PrintingOps)

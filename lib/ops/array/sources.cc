@@ -13,7 +13,8 @@ void InferConst(InferContext& c) {
   // A few bytes of a file can stand for gigabytes of one value. Only a run expands those.
   constexpr int64_t kMostExpanded = 1 << 16;
   if (!constant.elements || constant.shape.size() <= std::max(constant.elements.size(), kMostExpanded)) {
-    c.output(0).value = constant.ToTensor();
+    // Only weights are worth leaving unaligned in the file. Inference reads integers.
+    c.output(0).value = kInts.contains(constant.dtype) ? constant.ToTensor().Aligned() : constant.ToTensor();
   }
 }
 
@@ -74,6 +75,11 @@ constexpr OpDef kOps[] = {
      .attrs = "dtype: type; shape: shape",
      .infer = InferSameShape,
      .traits = kView | kAnyShape},
+    {.name = "@Input",
+     .outputs = "output: dtype",
+     .attrs = "dtype: type; shape: shape",
+     .infer = InferPlaceholder,
+     .cpu = PlaceholderCpu},
     Forwarding("Identity"),
     Forwarding("RefIdentity"),
     Forwarding("Snapshot"),

@@ -20,6 +20,11 @@ void Variable::Assign(const Tensor& value) {
   value_ = value.Owned();
 }
 
+void Variable::Clear() {
+  const std::lock_guard lock(mutex_);
+  value_ = Tensor();
+}
+
 void Variable::Update(FunctionRef<void(Tensor&)> change) {
   const std::lock_guard lock(mutex_);
   RequireValue();

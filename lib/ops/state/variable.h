@@ -9,6 +9,9 @@
 
 namespace tensorctl {
 
+// Set on a variable's node once it is known that no run changes it: the value, as a tensor.
+inline constexpr std::string_view kFixedValueAttr = "@value";
+
 class Variable : public Object {
  public:
   explicit Variable(std::string name) : name_(std::move(name)) {}
@@ -19,6 +22,7 @@ class Variable : public Object {
   // variable that has no value is bad input.
   Tensor Read() const;
   void Assign(const Tensor& value);
+  void Clear();
   // Lets `change` write to the elements, which are copied first if anyone else can see them.
   void Update(FunctionRef<void(Tensor&)> change);
 

@@ -1,0 +1,1 @@
+tensorctl_library(tensorctl_analysis PUBLIC tensorctl_ops)

@@ -1,0 +1,427 @@
+// Works back from the requested tensors, so that nodes and function arguments that nothing needs are
+// never looked at. A call becomes its function's nodes, named "call/node", with an Identity per result.
+#include <algorithm>
+#include <deque>
+#include <map>
+#include <unordered_map>
+
+#include "lib/analysis/flow_stages.h"
+#include "lib/base/function_ref.h"
+#include "lib/ops/core/signature.h"
+#include "lib/ops/registry.h"
+
+namespace tensorctl {
+namespace {
+
+constexpr int kMostNestedCalls = 64;
+constexpr int64_t kMostNodes = 20'000'000;  // Calls multiply: a small file could ask for any number.
+constexpr int kMostOutputs = 1 << 20;
+// Up to this version a Placeholder's empty shape could mean "unknown".
+constexpr int kLastVersionWithoutScalarPlaceholders = 21;
+
+using NameIndex = std::unordered_map<std::string_view, int>;
+
+// What all the flows of one graph share.
+struct Library {
+  const Graph& graph;
+  Findings& findings;
+  std::unordered_map<std::string_view, const Function*> functions;
+  std::map<const std::vector<Node>*, NameIndex> indexes;
+  bool has_switches = false;
+  int64_t node_count = 0;
+
+  const NameIndex& IndexOf(const std::vector<Node>& nodes) {
+    const auto [entry, is_new] = indexes.try_emplace(&nodes);
+    if (!is_new) return entry->second;
+    entry->second.reserve(nodes.size());
+    for (int i = 0; i < std::ssize(nodes); ++i) {
+      const auto [name, is_first] = entry->second.try_emplace(nodes[i].name, i);
+      if (!is_first) name->second = -1;
+      has_switches = has_switches || nodes[i].op == "Switch" || nodes[i].op == "RefSwitch";
+    }
+    return entry->second;
+  }
+
+  const Function& FunctionNamed(std::string_view name) const {
+    const auto found = functions.find(name);
+    Require(found != functions.end(), "function {} is not in the graph's library", name);
+    return *found->second;
+  }
+};
+
+// The top level of a graph, or one use of a function.
+struct Scope {
+  const std::vector<Node>* nodes = nullptr;
+  const NameIndex* index = nullptr;
+  const Function* function = nullptr;
+  AttrMap attrs;  // What the function's attribute placeholders stand for.
+  std::string prefix;
+  int depth = 0;
+  std::vector<int> made;  // Per node, its place in the flow. For a call, the NoOp that follows its effects.
+  std::map<int, Scope*> callees;
+  std::map<int, int> arguments;  // From a position to the flow's node, once there is one.
+  std::map<int, int> results;
+
+  // For an inlined call.
+  Scope* caller = nullptr;
+  const Node* call = nullptr;
+  int start = -1;  // The node that its body waits for, if any.
+};
+
+bool IsControl(const std::string& input) { return input.starts_with('^'); }
+int CountDataInputs(const Node& node) {
+  return static_cast<int>(std::ranges::count_if(node.inputs, std::not_fn(IsControl)));
+}
+
+AttrMap Substituted(const AttrMap& attrs, const AttrMap& values) {
+  AttrMap result = attrs;
+  for (const auto& [name, attr] : attrs) {
+    const auto* placeholder = attr.get_if<AttrPlaceholder>();
+    if (const Attr* value = placeholder != nullptr ? values.Find(placeholder->name) : nullptr) result.Set(name, *value);
+  }
+  return result;
+}
+
+int PositionOf(const std::vector<Function::Argument>& arguments, std::string_view name) {
+  const auto found = std::ranges::find(arguments, name, &Function::Argument::name);
+  return found != arguments.end() ? static_cast<int>(found - arguments.begin()) : -1;
+}
+
+// What the graph declares of a tensor that is fed. Its node need not be one that we can run.
+FlowNode InputFor(const Graph& graph, const Node& node, int output) {
+  DType dtype = DType::kUnknown;
+  Shape shape = Shape::Unknown();
+  OpNode bound{node.name, FindOp(node.op), node.attrs};
+  try {
+    if (bound.op != nullptr) {
+      CompleteAttrs(bound, CountDataInputs(node));
+      dtype = DeclaredType(SignatureOf(*bound.op).outputs, bound.attrs, output);
+    }
+    for (const char* name : {"output_types", "component_types", "Tout"}) {
+      if (bound.op != nullptr || node.attrs.FindAs<AttrList>(name) == nullptr) continue;
+      if (const std::vector<DType> dtypes = node.attrs.Types(name); output < std::ssize(dtypes)) dtype = dtypes[output];
+    }
+    if (node.op.starts_with("Placeholder")) shape = bound.attrs.ShapeValue("shape");
+  } catch (const Error&) {
+    // The node is not going to run. The dtype will come from its consumers or from the feed.
+  }
+  const bool is_old = graph.producer_version <= kLastVersionWithoutScalarPlaceholders;
+  if (is_old && node.op == "Placeholder" && shape.rank() == 0) shape = Shape::Unknown();
+  FlowNode input = MakeInput(output == 0 ? node.name : fmt::format("{}:{}", node.name, output), dtype, shape);
+  input.line = node.line;
+  return input;
+}
+
+class Expander {
+ public:
+  explicit Expander(Library& library) : library_(library) {}
+
+  Flow ExpandRequest(const FlowRequest& request) {
+    Scope& top = NewScope(library_.graph.nodes);
+    const auto named = [&](const std::string& name, FunctionRef<void()> resolve, FunctionRef<void(Port)> stand_in) {
+      try {
+        resolve();
+      } catch (const Error& error) {
+        const Port port = flow_.Add(MakeInput(name, DType::kUnknown, Shape::Unknown()));
+        flow_.nodes[port.node].op_name.clear();
+        ReportBroken(flow_.nodes[port.node], "unknown-name", error, library_.findings);
+        stand_in(port);
+      }
+    };
+    for (const std::string& name : request.inputs) {
+      named(
+          name, [&] { AddFeed(top, name); }, [&](Port port) { flow_.inputs.push_back(port.node); });
+    }
+    for (const std::string& name : request.outputs) {
+      named(
+          name, [&] { flow_.outputs.push_back(Resolve(top, name)); },
+          [&](Port port) { flow_.outputs.push_back(port); });
+    }
+    for (const std::string& name : request.targets) {
+      named(
+          name, [&] { flow_.targets.push_back(ResolveControl(top, TensorName::Parse(name).node)); }, [](Port) {});
+    }
+    return Finish();
+  }
+
+  Flow ExpandBody(const FunctionName& name, const std::string& prefix, int depth) {
+    Scope& scope = NewScope(name, prefix, depth);
+    for (const Function::Argument& argument : scope.function->inputs) {
+      const Port port = flow_.Add(MakeInput(scope.prefix + argument.name, DType::kUnknown, Shape::Unknown()));
+      scope.arguments[static_cast<int>(flow_.inputs.size())] = port.node;
+      flow_.inputs.push_back(port.node);
+    }
+    for (int i = 0; i < std::ssize(scope.function->outputs); ++i) flow_.outputs.push_back(ResolveReturn(scope, i));
+    flow_.targets = Effects(scope);
+    Flow body = Finish();
+    Straighten(body, library_.findings);
+    return body;
+  }
+
+ private:
+  // Fills in a node's inputs. It is put off so that a long chain of nodes is no deep recursion.
+  struct Pending {
+    int node;
+    std::function<void(std::vector<Port>& inputs, std::vector<int>& controls)> connect;
+  };
+
+  Flow Finish() {
+    while (!pending_.empty()) {
+      const Pending next = std::move(pending_.back());
+      pending_.pop_back();
+      std::vector<Port> inputs;
+      std::vector<int> controls;
+      try {
+        next.connect(inputs, controls);
+      } catch (const Error& error) {
+        if (error.kind() == ErrorKind::kResource) throw;
+        if (!flow_.nodes[next.node].is_broken)
+          ReportBroken(flow_.nodes[next.node], "dangling-input", error, library_.findings);
+      }
+      flow_.nodes[next.node].inputs = std::move(inputs);
+      flow_.nodes[next.node].control_inputs = std::move(controls);
+    }
+    return std::move(flow_);
+  }
+
+  int Add(FlowNode node, decltype(Pending::connect) connect) {
+    if (++library_.node_count > kMostNodes) {
+      Fail(ErrorKind::kResource, "with its functions inlined, the graph has more than {} nodes", kMostNodes);
+    }
+    pending_.push_back({flow_.Add(std::move(node)).node, std::move(connect)});
+    return pending_.back().node;
+  }
+
+  Scope& NewScope(const std::vector<Node>& nodes) {
+    return scopes_.emplace_back(
+        Scope{.nodes = &nodes, .index = &library_.IndexOf(nodes), .made = std::vector(nodes.size(), -1)});
+  }
+
+  Scope& NewScope(const FunctionName& name, const std::string& prefix, int depth) {
+    const Function& function = library_.FunctionNamed(name.name);
+    if (depth > kMostNestedCalls) {
+      FailUnsupported("function {} is recursive, or nested more than {} deep", name.name, kMostNestedCalls);
+    }
+    for (const auto* arguments : {&function.inputs, &function.outputs}) {
+      for (const Function::Argument& argument : *arguments) {
+        if (argument.number_attr.empty() && argument.type_list_attr.empty()) continue;
+        FailUnsupported("function {} has a list as its argument {}, which is not supported", name.name, argument.name);
+      }
+    }
+    Scope& scope = NewScope(function.nodes);
+    scope.function = &function;
+    if (name.attrs) scope.attrs = *name.attrs;
+    scope.prefix = prefix + '/';
+    scope.depth = depth;
+    return scope;
+  }
+
+  static int Find(const Scope& scope, std::string_view name) {
+    const auto found = scope.index->find(name);
+    Require(found != scope.index->end(), "there is no node named {}", name);
+    Require(found->second >= 0, "several nodes are named {}", name);
+    return found->second;
+  }
+
+  void AddFeed(Scope& top, const std::string& text) {
+    const TensorName name = TensorName::Parse(text);
+    const int index = Find(top, name.node);
+    Require(!feeds_.contains({index, name.output}), "it is an input twice");
+    flow_.inputs.push_back(flow_.Add(InputFor(library_.graph, (*top.nodes)[index], name.output)).node);
+    feeds_[{index, name.output}] = flow_.inputs.back();
+  }
+
+  bool IsCall(const Node& node) const {
+    return node.op == "PartitionedCall" || node.op == "StatefulPartitionedCall" || library_.functions.contains(node.op);
+  }
+
+  Port Resolve(Scope& scope, std::string_view text) {
+    TensorName name = TensorName::Parse(text);
+    std::string_view output_name;
+    if (scope.function != nullptr) {
+      if (const int position = PositionOf(scope.function->inputs, name.node); position >= 0)
+        return {Argument(scope, position), 0};
+      if (const size_t colon = name.node.find(':'); colon != std::string_view::npos) {
+        output_name = name.node.substr(colon + 1);
+        name.node = name.node.substr(0, colon);
+      }
+    }
+    const int index = Find(scope, name.node);
+    if (const auto fed = feeds_.find({index, name.output}); scope.function == nullptr && fed != feeds_.end())
+      return {fed->second, 0};
+    Require(0 <= name.output && name.output < kMostOutputs, "{} is not a tensor", text);
+    if (IsCall((*scope.nodes)[index])) {
+      const Function& function = *Callee(scope, index).function;
+      const bool by_name = !output_name.empty() && function.name == (*scope.nodes)[index].op;
+      return {Result(scope, index, by_name ? PositionOf(function.outputs, output_name) : name.output), 0};
+    }
+    const int made = Make(scope, index);
+    FlowNode& producer = flow_.nodes[made];
+    if (producer.is_broken) {
+      if (name.output >= std::ssize(producer.outputs)) producer.outputs.resize(name.output + 1);
+    } else if (!output_name.empty()) {
+      const std::optional<ArgRange> range = FindArg(SignatureOf(*producer.op).outputs, producer.attrs, output_name);
+      Require(range && name.output < range->count, "{} ({}) has no output {}:{}", producer.name, producer.op_name,
+              output_name, name.output);
+      name.output += range->begin;
+    }
+    Require(name.output < std::ssize(producer.outputs), "{} ({}) has {} outputs, so there is no {}", producer.name,
+            producer.op_name, producer.outputs.size(), text);
+    return {made, name.output};
+  }
+
+  int ResolveControl(Scope& scope, std::string_view name) {
+    if (const int position = scope.function != nullptr ? PositionOf(scope.function->inputs, name) : -1; position >= 0) {
+      return Argument(scope, position);
+    }
+    const int index = Find(scope, name);
+    const Node& node = (*scope.nodes)[index];
+    const auto fed = feeds_.find({index, 0});
+    if (scope.function == nullptr && fed != feeds_.end() && node.op.starts_with("Placeholder")) return fed->second;
+    return IsCall(node) ? CallDone(scope, index) : Make(scope, index);
+  }
+
+  void ConnectControls(Scope& scope, const Node& node, std::vector<int>& controls) {
+    for (const std::string& input : node.inputs) {
+      if (IsControl(input)) controls.push_back(ResolveControl(scope, std::string_view(input).substr(1)));
+    }
+    if (scope.start >= 0) controls.push_back(scope.start);
+  }
+
+  int Make(Scope& scope, int index) {
+    if (scope.made[index] >= 0) return scope.made[index];
+    const Node& source = (*scope.nodes)[index];
+    FlowNode node;
+    node.name = scope.prefix + source.name;
+    node.op_name = source.op;
+    node.op = source.op.starts_with('@') ? nullptr : FindOp(source.op);
+    node.attrs = Substituted(source.attrs, scope.attrs);
+    node.line = source.line;
+    try {
+      if (node.op == nullptr) throw Error(ErrorKind::kUnsupported, ExplainMissingOp(source.op));
+      Complete(node, CountDataInputs(source), scope.depth);
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::kResource) throw;
+      ReportBroken(node, error.kind() == ErrorKind::kUnsupported ? "unsupported-op" : "bad-node", error,
+                   library_.findings);
+    }
+    return scope.made[index] = Add(std::move(node), [this, &scope, &source](auto& inputs, auto& controls) {
+             for (const std::string& input : source.inputs) {
+               if (!IsControl(input)) inputs.push_back(Resolve(scope, input));
+             }
+             ConnectControls(scope, source, controls);
+           });
+  }
+
+  void Complete(FlowNode& node, int num_inputs, int depth) {
+    for (const std::string& name : CompleteAttrs(node, num_inputs)) {
+      library_.findings.push_back({Severity::kWarning, "unknown-attribute", node.name, node.op_name,
+                                   fmt::format("attribute {} is not one that this op has here, and is ignored", name),
+                                   node.line});
+    }
+    const OpSignature& signature = SignatureOf(*node.op);
+    node.outputs.resize(CountArgs(signature.outputs, node.attrs));
+    for (const AttrSpec& spec : signature.attrs) {
+      if (spec.kind != AttrSpec::Kind::kFunction) continue;
+      for (const FunctionName& name :
+           spec.is_list ? node.attrs.Functions(spec.name) : std::vector{node.attrs.Function(spec.name)}) {
+        const std::string prefix =
+            fmt::format("{}/{}", node.name, spec.is_list ? std::string_view(name.name) : spec.name);
+        node.bodies.push_back(std::make_shared<Flow>(Expander(library_).ExpandBody(name, prefix, depth + 1)));
+      }
+    }
+  }
+
+  Scope& Callee(Scope& scope, int index) {
+    if (const auto found = scope.callees.find(index); found != scope.callees.end()) return *found->second;
+    const Node& call = (*scope.nodes)[index];
+    const AttrMap attrs = Substituted(call.attrs, scope.attrs);
+    const bool is_direct = library_.functions.contains(call.op);
+    Scope& callee = NewScope(is_direct ? FunctionName{call.op, std::make_shared<AttrMap>(attrs)} : attrs.Function("f"),
+                             scope.prefix + call.name, scope.depth + 1);
+    const int count = CountDataInputs(call);
+    Require(count == std::ssize(callee.function->inputs), "{} passes {} arguments to {}, which takes {}", call.name,
+            count, callee.function->name, callee.function->inputs.size());
+    callee.caller = &scope;
+    callee.call = &call;
+    // A call in the branch of a Switch must not start at all when its arguments are dead.
+    const bool waits_for_arguments = library_.has_switches;
+    if (waits_for_arguments || scope.start >= 0 || count < std::ssize(call.inputs)) {
+      callee.start =
+          Add(MakeNode(callee.prefix + "start", "NoOp", {}), [=, this, &scope, &callee](auto&, auto& controls) {
+            ConnectControls(scope, *callee.call, controls);
+            for (int i = 0; waits_for_arguments && i < count; ++i) controls.push_back(Argument(callee, i));
+          });
+    }
+    return *(scope.callees[index] = &callee);
+  }
+
+  int Argument(Scope& scope, int position) {
+    if (const auto found = scope.arguments.find(position); found != scope.arguments.end()) return found->second;
+    return scope.arguments[position] =
+               Add(MakeNode(scope.prefix + scope.function->inputs[position].name, "Identity", {Port()}),
+                   [this, &scope, position](auto& inputs, auto&) {
+                     inputs = {Resolve(*scope.caller, scope.call->inputs[position])};
+                   });
+  }
+
+  Port ResolveReturn(Scope& scope, int position) {
+    const std::string& name = scope.function->outputs[position].name;
+    const auto found = scope.function->returns.find(name);
+    Require(found != scope.function->returns.end(), "function {} does not return its result {}", scope.function->name,
+            name);
+    return Resolve(scope, found->second);
+  }
+
+  int Result(Scope& scope, int index, int position) {
+    Scope& callee = Callee(scope, index);
+    Require(0 <= position && position < std::ssize(callee.function->outputs), "{} has no output {}", callee.call->name,
+            position);
+    if (const auto found = callee.results.find(position); found != callee.results.end()) return found->second;
+    const std::string name = scope.prefix + callee.call->name + (position > 0 ? fmt::format(":{}", position) : "");
+    return callee.results[position] =
+               Add(MakeNode(name, "Identity", {Port()}), [=, this, &scope, &callee](auto& inputs, auto& controls) {
+                 inputs = {ResolveReturn(callee, position)};
+                 controls = {CallDone(scope, index)};
+               });
+  }
+
+  int CallDone(Scope& scope, int index) {
+    if (scope.made[index] >= 0) return scope.made[index];
+    Scope& callee = Callee(scope, index);
+    return scope.made[index] =
+               Add(MakeNode(callee.prefix + "done", "NoOp", {}), [this, &callee](auto&, auto& controls) {
+                 controls = Effects(callee);
+                 if (callee.start >= 0) controls.push_back(callee.start);
+               });
+  }
+
+  // The nodes of a function that run even if no result needs them.
+  std::vector<int> Effects(Scope& scope) {
+    std::vector<int> effects;
+    for (const auto& [key, name] : scope.function->control_returns) effects.push_back(ResolveControl(scope, name));
+    if (!effects.empty()) return effects;
+    // Functions from before control returns existed.
+    for (int i = 0; i < std::ssize(*scope.nodes); ++i) {
+      const OpDef* op = FindOp((*scope.nodes)[i].op);
+      if (op != nullptr && (op->has(kWritesState) || op->name == "Assert")) effects.push_back(Make(scope, i));
+    }
+    return effects;
+  }
+
+  Library& library_;
+  Flow flow_;
+  std::deque<Scope> scopes_;
+  std::vector<Pending> pending_;
+  std::map<std::pair<int, int>, int> feeds_;  // From a top-level node and output to the flow's input.
+};
+
+}  // namespace
+
+Flow ExpandGraph(const Graph& graph, const FlowRequest& request, Findings& findings) {
+  Library library{graph, findings};
+  for (const Function& function : graph.functions) library.functions[function.name] = &function;
+  return Expander(library).ExpandRequest(request);
+}
+
+}  // namespace tensorctl

@@ -1,0 +1,25 @@
+// The stages of BuildFlow. Between them a flow is in no order, and may have cycles.
+#pragma once
+
+#include "lib/analysis/flow.h"
+
+namespace tensorctl {
+
+// Copies the nodes that the request needs, inlines calls, and builds the bodies of If, Case and While.
+Flow ExpandGraph(const Graph& graph, const FlowRequest& request, Findings& findings);
+
+// Makes reference variables resources, with a read in front of every op that wants the value.
+void LowerReferences(Flow& flow);
+
+// Replaces TensorFlow 1's Enter, Merge, Switch, NextIteration and Exit with While nodes.
+void RaiseLoops(Flow& flow, Findings& findings);
+
+// LowerReferences, RaiseLoops and OrderNodes.
+void Straighten(Flow& flow, Findings& findings);
+
+// Why an op is not in the table, and what to do about it.
+std::string ExplainMissingOp(std::string_view op);
+
+FlowNode MakeInput(std::string name, DType dtype, Shape shape);
+
+}  // namespace tensorctl

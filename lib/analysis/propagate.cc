@@ -1,0 +1,162 @@
+#include "lib/analysis/propagate.h"
+
+#include <algorithm>
+
+#include "lib/ops/core/evaluate.h"
+
+namespace tensorctl {
+namespace {
+
+// Shape arithmetic, anchors and masks fit in this; weights mostly do not.
+constexpr int64_t kSmallElements = 4096;
+// Broadcasting a constant is cheaper at run time than keeping the result, past about this many elements.
+constexpr int64_t kMostGrowth = 1 << 18;
+
+bool IsWorthFolding(const NodeState& state, Folding folding) {
+  double consumed = 0;
+  double produced = 0;
+  for (const TensorInfo& input : state.inputs) {
+    if (!input.value) return false;
+    consumed += static_cast<double>(input.value.size());
+  }
+  for (const TensorInfo& output : state.outputs) {
+    if (kHandles.contains(output.dtype)) return false;
+    produced += static_cast<double>(std::max<int64_t>(output.shape.size(), 0));
+  }
+  return folding == Folding::kAll ? produced <= 2 * consumed + kMostGrowth
+                                  : std::max(consumed, produced) <= kSmallElements;
+}
+
+void Fold(NodeState& state) {
+  std::vector<Tensor> inputs;
+  for (TensorInfo& input : state.inputs) {
+    if (!state.node->op->has(kReadsUnaligned)) input.value = input.value.Aligned();
+    inputs.push_back(input.value);
+  }
+  const std::vector<Tensor> results = RunKernel(PrepareKernel(state), std::move(inputs), state.outputs, nullptr);
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (results[i]) state.outputs[i] = TensorInfo::OfValue(results[i]);
+  }
+}
+
+bool HasUnknownDType(const NodeState& state) {
+  const auto unknown = [](const TensorInfo& info) { return info.dtype == DType::kUnknown; };
+  return std::ranges::any_of(state.inputs, unknown) || std::ranges::any_of(state.outputs, unknown);
+}
+
+bool IsDead(const Flow& flow, const FlowNode& node) {
+  const auto dead = [&](Port port) { return IsDead(flow, port); };
+  if (node.Is("Merge")) return std::ranges::all_of(node.inputs, dead);
+  if (node.Is("ControlTrigger")) return false;
+  return std::ranges::any_of(node.inputs, dead) ||
+         std::ranges::any_of(node.control_inputs, [&](int control) { return flow.nodes[control].is_dead; });
+}
+
+void InferNode(Flow& flow, FlowNode& node, const Environment& environment, Findings& findings, Folding folding) {
+  NodeState state = StateOf(flow, node, environment);
+  if (HasUnknownDType(state)) return;
+  if (node.Is("Merge")) {
+    const auto live = std::ranges::find_if(node.inputs, [&](Port port) { return !IsDead(flow, port); });
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (IsDead(flow, node.inputs[i])) state.inputs[i] = flow.info(*live);
+    }
+  }
+  const FlowBodies bodies(node, environment);
+  state.bodies = &bodies;
+  Infer(state);
+  bodies.AppendFindings(findings);
+  const bool is_known = std::ranges::all_of(state.outputs, [](const TensorInfo& info) { return !!info.value; });
+  const bool routes = node.Is("Switch") || node.Is("Merge");
+  if (!is_known && !routes && !node.inputs.empty() && node.bodies.empty() && !IsStateful(state) &&
+      IsWorthFolding(state, folding)) {
+    Fold(state);
+  }
+  node.outputs = std::move(state.outputs);
+}
+
+}  // namespace
+
+FlowBodies::FlowBodies(const FlowNode& node, const Environment& environment)
+    : node_(node), environment_(environment), findings_(node.bodies.size()) {}
+
+std::vector<TensorInfo> FlowBodies::Infer(int body, std::span<const TensorInfo> arguments) const {
+  Flow flow = *node_.bodies[body];
+  findings_[body].clear();
+  PropagateShapes(flow, arguments, environment_, findings_[body]);
+  std::vector<TensorInfo> results;
+  results.reserve(flow.outputs.size());
+  for (Port port : flow.outputs) results.push_back(flow.info(port));
+  return results;
+}
+
+bool FlowBodies::PassesThrough(int body, int position) const {
+  return tensorctl::PassesThrough(*node_.bodies[body], position);
+}
+
+std::shared_ptr<const Callable> FlowBodies::Compile(int /*body*/, std::span<const TensorInfo> /*arguments*/) const {
+  Fail(ErrorKind::kInternal, "analysis does not run bodies");
+}
+
+void FlowBodies::AppendFindings(Findings& findings) const {
+  for (const Findings& found : findings_) findings.insert(findings.end(), found.begin(), found.end());
+}
+
+NodeState StateOf(const Flow& flow, const FlowNode& node, const Environment& environment) {
+  NodeState state{.node = &node, .outputs = node.outputs, .environment = &environment};
+  state.inputs.reserve(node.inputs.size());
+  for (Port port : node.inputs) state.inputs.push_back(flow.info(port));
+  return state;
+}
+
+bool IsPure(const Flow& flow, const FlowNode& node) {
+  if (node.is_broken || node.op->has(kStateful) || node.op->has(kWritesState)) return false;
+  const auto may_change = [](const TensorInfo& info) {
+    return info.dtype == DType::kResource && !(info.held && info.held->value);
+  };
+  if (std::ranges::any_of(node.outputs, may_change)) return false;
+  if (std::ranges::any_of(node.inputs, [&](Port port) { return may_change(flow.info(port)); })) return false;
+  // A body's resources are the node's own inputs, or come from its kHoldsState nodes.
+  const auto has_state = [](const auto& self, const FlowNode& outer) -> bool {
+    return std::ranges::any_of(outer.bodies, [&](const std::shared_ptr<const Flow>& body) {
+      return std::ranges::any_of(body->nodes, [&](const FlowNode& inner) {
+        return inner.is_broken || (inner.op->traits & (kStateful | kHoldsState | kWritesState)) != 0 ||
+               self(self, inner);
+      });
+    });
+  };
+  return !has_state(has_state, node);
+}
+
+bool IsDead(const Flow& flow, Port port) {
+  const FlowNode& node = flow.nodes[port.node];
+  if (node.is_dead || node.is_broken || !node.Is("Switch")) return node.is_dead;
+  const Tensor& predicate = flow.info(node.inputs[1]).value;
+  return predicate && predicate.scalar<bool>() != (port.output == 1);
+}
+
+void PropagateShapes(Flow& flow, std::span<const TensorInfo> inputs, const Environment& environment, Findings& findings,
+                     Folding folding) {
+  for (size_t i = 0; i < inputs.size(); ++i) flow.nodes[flow.inputs[i]].outputs[0] = inputs[i];
+  for (FlowNode& node : flow.nodes) {
+    if (node.Is(kInputOp)) continue;
+    node.is_dead = IsDead(flow, node);
+    if (node.is_broken || node.is_dead) continue;
+    try {
+      InferNode(flow, node, environment, findings, folding);
+    } catch (const Error& error) {
+      for (TensorInfo& output : node.outputs) output = {output.dtype};
+      ReportBroken(node, error.kind() == ErrorKind::kUnsupported ? "unsupported-op" : "shape-mismatch", error,
+                   findings);
+    }
+  }
+}
+
+std::vector<TensorInfo> DeclaredInputs(const Flow& flow) {
+  std::vector<TensorInfo> declared;
+  declared.reserve(flow.inputs.size());
+  for (int input : flow.inputs)
+    declared.push_back({flow.info({input, 0}).dtype, flow.nodes[input].attrs.ShapeValue("shape")});
+  return declared;
+}
+
+}  // namespace tensorctl

@@ -1,0 +1,1 @@
+tensorctl_library(tensorctl_passes PUBLIC tensorctl_analysis)

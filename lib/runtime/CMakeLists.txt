@@ -1,0 +1,1 @@
+tensorctl_library(tensorctl_runtime PUBLIC tensorctl_passes)

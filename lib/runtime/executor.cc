@@ -1,0 +1,212 @@
+#include "lib/runtime/executor.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "lib/analysis/propagate.h"
+#include "lib/base/pages.h"
+#include "lib/base/parallel.h"
+#include "lib/ops/core/evaluate.h"
+
+namespace tensorctl {
+namespace {
+
+// What a late step was last prepared for.
+struct LateKernel {
+  NodeState state;
+  std::vector<Tensor> asked_values;  // In the order of state.asked_inputs.
+  Kernel kernel;
+};
+
+}  // namespace
+
+class Executor::Frame {
+ public:
+  explicit Frame(const Plan& plan)
+      : plan_(plan),
+        arena_(AllocatePages(plan.arena_bytes)),
+        slots_(plan.slot_count),
+        is_dead_(plan.slot_count),
+        late_(plan.steps.size()) {
+    for (const auto& [slot, value] : plan.constants) slots_[slot] = value;
+    for (const ArenaTensor& tensor : plan.arena_tensors) {
+      const TensorInfo& info = plan.flow.info(tensor.port);
+      slots_[tensor.slot] = Tensor::View(info.dtype, info.shape, arena_.get() + tensor.offset, nullptr);
+    }
+  }
+
+  void Run(std::span<Tensor> arguments, std::span<Tensor> results, Resources& resources,
+           std::vector<StepProfile>* profile) {
+    resources_ = &resources;
+    for (size_t i = 0; i < arguments.size(); ++i)
+      slots_[plan_.first_slots[plan_.flow.inputs[i]]] = std::move(arguments[i]);
+    for (size_t i = 0; i < plan_.steps.size();) {
+      const int count = plan_.steps[i].wave_size;
+      if (profile != nullptr) {
+        for (int k = 0; k < count; ++k) ProfileStep(i + k, *profile);
+      } else if (count == 1) {
+        RunStep(i);
+      } else {
+        ParallelTasks(count, [&](int64_t k) { RunStep(i + k); });
+      }
+      i += count;
+      for (int slot : plan_.steps[i - 1].releases) slots_[slot] = Tensor();
+    }
+    for (size_t i = 0; i < results.size(); ++i) {
+      const Port port = plan_.flow.outputs[i];
+      Require(is_dead_[plan_.SlotOf(port)] == 0, "{} has no value: it is in a branch that was not taken",
+              plan_.flow.nodes[port.node].name);
+      results[i] = slots_[plan_.SlotOf(port)];
+    }
+    for (int slot : plan_.last_releases) slots_[slot] = Tensor();
+  }
+
+ private:
+  void RunStep(size_t index) {
+    const Step& step = plan_.steps[index];
+    const FlowNode& node = plan_.flow.nodes[step.node];
+    if (step.may_be_dead && step.kind != Step::Kind::kMerge) {
+      const bool is_dead = std::ranges::any_of(step.guards, [&](int slot) { return is_dead_[slot] != 0; });
+      SetDead(step, is_dead);
+      if (is_dead) return;
+    }
+    try {
+      switch (step.kind) {
+        case Step::Kind::kKernel:
+          return Call(step.kernel, step, node.outputs);
+        case Step::Kind::kLate:
+          return RunLate(step, late_[index]);
+        case Step::Kind::kSwitch:
+          return RunSwitch(step);
+        case Step::Kind::kMerge:
+          return RunMerge(step);
+        case Step::Kind::kNothing:
+          return;
+      }
+    } catch (Error& error) {
+      // A fault inside a body has been given its own node already.
+      if (node.bodies.empty() || step.kind == Step::Kind::kLate) error.AddPlace(PlaceOf(node));
+      throw;
+    }
+  }
+
+  void SetDead(const Step& step, bool is_dead) {
+    std::fill_n(is_dead_.begin() + step.first_output, plan_.flow.nodes[step.node].outputs.size() + 1, is_dead);
+  }
+
+  void Call(const Kernel& kernel, const Step& step, std::span<const TensorInfo> outputs) {
+    for (const RunContext::Operand& input : step.inputs) {
+      if (!slots_[input.slot]) FailUnsupported("one of its inputs is an output that is not computed here");
+    }
+    RunContext context(slots_.data(), step.inputs, &slots_[step.first_output], outputs, resources_);
+    kernel(context);
+  }
+
+  Tensor Take(RunContext::Operand input) {
+    return input.is_last_use ? std::move(slots_[input.slot]) : slots_[input.slot];
+  }
+
+  void RunSwitch(const Step& step) {
+    const Tensor& predicate = slots_[step.inputs[1].slot];
+    Require(predicate.rank() == 0, "pred has shape {}, but must be a scalar", predicate.shape());
+    const int taken = predicate.scalar<bool>() ? 1 : 0;
+    slots_[step.first_output + taken] = Take(step.inputs[0]);
+    is_dead_[step.first_output + 1 - taken] = 1;
+  }
+
+  void RunMerge(const Step& step) {
+    const auto live =
+        std::ranges::find_if(step.inputs, [&](RunContext::Operand input) { return is_dead_[input.slot] == 0; });
+    SetDead(step, live == step.inputs.end());
+    if (live == step.inputs.end()) return;
+    slots_[step.first_output] = Take(*live);
+    slots_[step.first_output + 1] = Tensor::Scalar(static_cast<int32_t>(live - step.inputs.begin()));
+  }
+
+  bool StillFits(const LateKernel& late, const Step& step) const {
+    if (!late.kernel) return false;
+    for (size_t i = 0; i < step.inputs.size(); ++i) {
+      const Tensor& input = slots_[step.inputs[i].slot];
+      if (!input || input.shape() != late.state.inputs[i].shape) return false;
+    }
+    for (size_t i = 0; i < late.asked_values.size(); ++i) {
+      if (!Identical(late.asked_values[i], slots_[step.inputs[late.state.asked_inputs[i]].slot])) return false;
+    }
+    return true;
+  }
+
+  void PrepareLate(const Step& step, LateKernel& late) {
+    const FlowNode& node = plan_.flow.nodes[step.node];
+    NodeState& state = late.state;
+    late.kernel = nullptr;
+    state.asked_inputs.clear();
+    for (size_t i = 0; i < step.inputs.size(); ++i) {
+      const Tensor& input = slots_[step.inputs[i].slot];
+      if (!input) FailUnsupported("one of its inputs is an output that is not computed here");
+      state.inputs[i].shape = input.shape();
+      state.run_values.push_back(input);
+    }
+    const FlowBodies bodies(node, *plan_.settings.environment);
+    state.bodies = &bodies;
+    Infer(state);
+    // Later steps were prepared for what the plan says.
+    for (size_t i = 0; i < state.outputs.size(); ++i) {
+      state.outputs[i].shape =
+          MergeShapes(state.outputs[i].shape, node.outputs[i].shape, "its output's real and expected shapes");
+    }
+    std::string_view device;
+    late.kernel = PlaceNode(state, node, plan_.settings, device);
+    late.asked_values.clear();
+    for (int input : state.asked_inputs) late.asked_values.push_back(state.run_values[input].Owned());
+    state.run_values.clear();
+  }
+
+  void RunLate(const Step& step, std::unique_ptr<LateKernel>& late) {
+    if (!late)
+      late = std::make_unique<LateKernel>(
+          LateKernel{StateOf(plan_.flow, plan_.flow.nodes[step.node], *plan_.settings.environment)});
+    if (!StillFits(*late, step)) PrepareLate(step, *late);
+    Call(late->kernel, step, late->state.outputs);
+  }
+
+  void ProfileStep(size_t index, std::vector<StepProfile>& profile) {
+    const auto start = std::chrono::steady_clock::now();
+    RunStep(index);
+    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    const Step& step = plan_.steps[index];
+    if (step.kind == Step::Kind::kNothing) return;
+    const FlowNode& node = plan_.flow.nodes[step.node];
+    const Tensor& output = slots_[step.first_output];
+    profile.push_back({node.name, node.op_name, std::string(step.device), output ? output.shape() : Shape(), step.flops,
+                       elapsed.count()});
+  }
+
+  const Plan& plan_;
+  Pages arena_;
+  std::vector<Tensor> slots_;
+  std::vector<uint8_t> is_dead_;                   // By slot. Bytes, since the steps of a wave write at once.
+  std::vector<std::unique_ptr<LateKernel>> late_;  // By step.
+  Resources* resources_ = nullptr;
+};
+
+Executor::Executor(Plan plan) : plan_(std::move(plan)) {}
+Executor::~Executor() = default;
+
+void Executor::Run(std::span<Tensor> arguments, std::span<Tensor> results, Resources& resources,
+                   std::vector<StepProfile>* profile) const {
+  std::unique_ptr<Frame> frame;
+  {
+    const std::lock_guard lock(mutex_);
+    if (!idle_frames_.empty()) {
+      frame = std::move(idle_frames_.back());
+      idle_frames_.pop_back();
+    }
+  }
+  if (!frame) frame = std::make_unique<Frame>(plan_);
+  // A run that throws leaves its frame half used, so that frame is not kept.
+  frame->Run(arguments, results, resources, profile);
+  const std::lock_guard lock(mutex_);
+  idle_frames_.push_back(std::move(frame));
+}
+
+}  // namespace tensorctl

@@ -1,0 +1,67 @@
+// Gives variables and tables the values that they have before a model's first run.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "lib/analysis/state_use.h"
+#include "lib/graph/model.h"
+#include "lib/runtime/plan.h"
+
+namespace tensorctl {
+
+// BuildFlow, with the model's asset paths in the tensors that are meant to hold them.
+Flow BuildModelFlow(const Model& model, FlowRequest request, Findings& findings);
+
+// Reports every Placeholder that is needed but is not an input.
+void ReportMissingFeeds(const Flow& flow, Findings& findings);
+
+// Only the state that a flow uses is loaded, by running just the assignments to it that the model's
+// restore op and init ops hold. State that neither covers gets the graph's own initializer, if it has one.
+class Initializer {
+ public:
+  Initializer(const Model& model, const PlanSettings& settings, Resources& resources,
+              std::function<void(const Finding&)> warn);
+
+  // Without `search`, only the checkpoint is used.
+  void InitializeFor(const Flow& flow, bool search);
+
+  // Runs one node, with those of the session's feeds that it needs.
+  void RunNode(const std::string& name, const std::vector<std::string>& inputs, std::span<const Tensor> feeds);
+
+ private:
+  // Nodes that may initialize state. Faults in them matter only once they are chosen to run.
+  struct Source {
+    Flow flow;
+    Findings findings;
+    std::map<std::string, StateUse> uses;
+  };
+  using Job = std::pair<const Source*, int>;
+
+  const Source& SourceFor(std::optional<Source>& source, const std::vector<std::string>& targets);
+  const Source& AllAssignments();
+  std::vector<Job> RestoreJobs(const std::string& name);
+  std::optional<Job> FindInitializer(const std::string& name, const FlowNode& holder);
+  void Initialize(const std::string& name, const FlowNode& holder, bool search, int depth);
+  void RestoreByName(const std::string& name, const FlowNode& holder);
+  void RunJob(Job job, const std::string& name, int depth);
+  void Execute(Flow flow, std::span<const Tensor> feeds);
+
+  const Model& model_;
+  PlanSettings settings_;
+  Resources& resources_;
+  std::function<void(const Finding&)> warn_;
+  std::optional<Source> restore_op_;
+  std::optional<Source> init_ops_;
+  std::optional<Source> assignments_;
+  std::set<std::string> started_;
+  std::set<Job> finished_jobs_;
+};
+
+// Marks the variables that the flow never changes as fixed, so that reading them is a constant.
+void FixVariables(Flow& flow, const Resources& resources);
+
+}  // namespace tensorctl

@@ -1,0 +1,139 @@
+#include "lib/runtime/plan.h"
+
+#include <algorithm>
+
+#include "lib/analysis/propagate.h"
+#include "lib/ops/core/evaluate.h"
+#include "lib/passes/simplify.h"
+#include "lib/runtime/executor.h"
+
+namespace tensorctl {
+namespace {
+
+class CompilingBodies : public FlowBodies {
+ public:
+  CompilingBodies(const FlowNode& node, const PlanSettings& settings)
+      : FlowBodies(node, *settings.environment), settings_(settings) {}
+
+  std::shared_ptr<const Callable> Compile(int body, std::span<const TensorInfo> arguments) const override {
+    Flow flow = *node_.bodies[body];
+    Specialize(flow, arguments, settings_, false);
+    return std::make_shared<Executor>(MakePlan(std::move(flow), settings_));
+  }
+
+ private:
+  const PlanSettings& settings_;
+};
+
+bool IsConstant(const FlowNode& node) { return node.Is("Const") && node.outputs[0].value; }
+
+// Weights stay where they lie in the file only if all their readers can take them from there.
+void AlignConstants(Flow& flow) {
+  for (const FlowNode& node : flow.nodes) {
+    if (node.op->has(kReadsUnaligned)) continue;
+    for (int k = 0; k < std::ssize(node.inputs); ++k) {
+      // A loop's body gets what passes through it as a constant of its own.
+      if (node.op_name.ends_with("While") && PassesThrough(*node.bodies[1], k)) continue;
+      Tensor& value = flow.nodes[node.inputs[k].node].outputs[node.inputs[k].output].value;
+      if (value) value = value.Aligned();
+    }
+  }
+}
+
+void EstimateCost(Step& step, NodeState& state) {
+  constexpr double kFlopsPerCycle = 32;
+  constexpr double kElementsPerCycle = 4;
+  double elements = 0;
+  for (const TensorInfo& output : state.outputs)
+    elements += static_cast<double>(std::max<int64_t>(output.shape.size(), 0));
+  if (state.node->op->flops != nullptr && elements > 0) step.flops = state.node->op->flops(PrepareContext(state));
+  step.cycles = step.flops / kFlopsPerCycle + elements / kElementsPerCycle;
+}
+
+// Leaves the step late if anything stands in the way, even a fault: the run may never get there.
+void PrepareEarly(Step& step, const Plan& plan) {
+  const FlowNode& node = plan.flow.nodes[step.node];
+  step.kind = Step::Kind::kLate;
+  if (node.is_broken || node.is_dead) return;
+  NodeState state = StateOf(plan.flow, node, *plan.settings.environment);
+  const auto is_known = [](const TensorInfo& info) { return info.shape.is_known(); };
+  if (!node.op->has(kAnyShape) && !std::ranges::all_of(state.inputs, is_known)) return;
+  try {
+    if (node.bodies.empty()) Infer(state);
+    if (state.lacked_value && !node.op->has(kAnyShape)) return;
+    step.kernel = PlaceNode(state, node, plan.settings, step.device);
+    step.kind = Step::Kind::kKernel;
+    EstimateCost(step, state);
+  } catch (const ValueNotKnownYet&) {
+    return;
+  } catch (const Error&) {
+    return;
+  }
+}
+
+void AddGuards(Step& step, const Plan& plan, const std::vector<bool>& may_be_dead) {
+  const FlowNode& node = plan.flow.nodes[step.node];
+  for (Port port : node.inputs) {
+    if (may_be_dead[port.node]) step.guards.push_back(plan.SlotOf(port));
+  }
+  for (int control : node.control_inputs) {
+    if (may_be_dead[control])
+      step.guards.push_back(plan.SlotOf({control, static_cast<int>(plan.flow.nodes[control].outputs.size())}));
+  }
+  if (node.Is("ControlTrigger")) step.guards.clear();
+  step.may_be_dead = !step.guards.empty() || node.Is("Switch");
+}
+
+}  // namespace
+
+std::string PlaceOf(const FlowNode& node) { return fmt::format("{} ({})", node.name, node.op_name); }
+
+void Specialize(Flow& flow, std::span<const TensorInfo> inputs, const PlanSettings& settings, bool refuse_early) {
+  Findings findings;
+  PropagateShapes(flow, inputs, *settings.environment, findings, settings.rewrite ? Folding::kAll : Folding::kSmall);
+  const bool has_branches = std::ranges::any_of(flow.nodes, [](const FlowNode& node) { return node.Is("Switch"); });
+  if (refuse_early && !has_branches && std::ranges::any_of(flow.nodes, &FlowNode::is_broken)) ThrowIfErrors(findings);
+  if (settings.rewrite) Simplify(flow);
+}
+
+Kernel PlaceNode(NodeState& state, const FlowNode& node, const PlanSettings& settings, std::string_view& device) {
+  const CompilingBodies bodies(node, settings);
+  state.bodies = &bodies;
+  Kernel kernel = settings.device->Offer(state);
+  device = kernel ? settings.device->name() : "cpu";
+  if (!kernel) kernel = PrepareKernel(state);
+  state.bodies = nullptr;
+  return kernel;
+}
+
+Plan MakePlan(Flow flow, const PlanSettings& settings) {
+  if (settings.rewrite) settings.device->Fuse(flow);
+  AlignConstants(flow);
+  Plan plan{std::move(flow), settings};
+  std::vector<bool> may_be_dead(plan.flow.nodes.size());
+  for (int i = 0; i < std::ssize(plan.flow.nodes); ++i) {
+    const FlowNode& node = plan.flow.nodes[i];
+    Step step{.kind = Step::Kind::kNothing, .node = i, .first_output = plan.slot_count};
+    plan.first_slots.push_back(plan.slot_count);
+    plan.slot_count += static_cast<int>(node.outputs.size()) + 1;
+    for (Port port : node.inputs) step.inputs.push_back({plan.SlotOf(port), false});
+    AddGuards(step, plan, may_be_dead);
+    may_be_dead[i] = step.may_be_dead;
+    if (IsConstant(node)) {
+      plan.constants.emplace_back(step.first_output, node.outputs[0].value);
+    } else if (node.Is("Switch") || node.Is("Merge")) {
+      step.kind = node.Is("Switch") ? Step::Kind::kSwitch : Step::Kind::kMerge;
+    } else if (!node.Is(kInputOp) && !node.Is("NoOp")) {
+      PrepareEarly(step, plan);
+    }
+    plan.steps.push_back(std::move(step));
+  }
+  FormWaves(plan);
+  PlanMemory(plan);
+  std::erase_if(plan.steps, [](const Step& step) {
+    return step.kind == Step::Kind::kNothing && !step.may_be_dead && step.releases.empty();
+  });
+  return plan;
+}
+
+}  // namespace tensorctl

@@ -1,0 +1,138 @@
+#include "lib/runtime/session.h"
+
+#include <algorithm>
+#include <list>
+#include <mutex>
+
+#include "lib/analysis/propagate.h"
+#include "lib/runtime/executor.h"
+#include "lib/runtime/initialize.h"
+
+namespace tensorctl {
+namespace {
+
+// Each plan keeps its arenas, so a stream of ever-changing shapes must not keep them all.
+constexpr size_t kMostPlans = 16;
+
+void WarnOfTrainingMode(const Flow& flow, Findings& findings) {
+  const auto is_training = [](const FlowNode& node) {
+    return node.op_name.starts_with("FusedBatchNorm") && !node.is_broken && node.attrs.Bool("is_training");
+  };
+  // With a Switch, whether that node runs is up to a feed.
+  if (std::ranges::any_of(flow.nodes, [](const FlowNode& node) { return node.Is("Switch"); })) return;
+  if (const auto node = std::ranges::find_if(flow.nodes, is_training); node != flow.nodes.end()) {
+    findings.push_back({Severity::kWarning, "training-mode", node->name, node->op_name,
+                        "it is in training mode, so each result depends on the rest of its batch", node->line});
+  }
+}
+
+}  // namespace
+
+struct Session::State {
+  struct CachedPlan {
+    std::vector<TensorInfo> inputs;
+    std::shared_ptr<const Executor> executor;
+  };
+
+  State(const Model& model, SessionOptions session_options)
+      : model(model),
+        options(std::move(session_options)),
+        device(OpenDevice(options.device)),
+        environment{options.seed, model.folder},
+        settings{&environment, device.get(), options.rewrite} {
+    Findings findings;
+    flow = BuildModelFlow(model, {options.inputs, options.outputs}, findings);
+    ReportMissingFeeds(flow, findings);
+    ThrowIfErrors(findings);
+    WarnOfTrainingMode(flow, findings);
+    if (options.warn) std::ranges::for_each(findings, options.warn);
+    declared = DeclaredInputs(flow);
+    if (options.init.empty()) Initialize({});
+  }
+
+  // Also does the part of planning that holds for all feeds.
+  void Initialize(std::span<const Tensor> feeds) {
+    Initializer initializer(model, settings, resources, options.warn);
+    initializer.InitializeFor(flow, options.init.empty());
+    for (const std::string& name : options.init) initializer.RunNode(name, options.inputs, feeds);
+    FixVariables(flow, resources);
+    Specialize(flow, declared, settings, true);
+    is_initialized = true;
+  }
+
+  void CheckFeeds(std::span<const Tensor> feeds) const {
+    if (feeds.size() != declared.size())
+      Fail(ErrorKind::kInternal, "{} feeds for {} inputs", feeds.size(), declared.size());
+    for (size_t i = 0; i < feeds.size(); ++i) {
+      const bool fits = (declared[i].dtype == DType::kUnknown || feeds[i].dtype() == declared[i].dtype) &&
+                        Compatible(feeds[i].shape(), declared[i].shape);
+      Require(fits, "input {} takes {} {}, but was fed {} {}", options.inputs[i], declared[i].dtype, declared[i].shape,
+              feeds[i].dtype(), feeds[i].shape());
+    }
+  }
+
+  std::shared_ptr<const Executor> ExecutorFor(std::span<const Tensor> feeds) {
+    const std::lock_guard lock(mutex);
+    const auto fits = [](const TensorInfo& info, const Tensor& feed) {
+      return info.dtype == feed.dtype() && info.shape == feed.shape();
+    };
+    const auto found = std::ranges::find_if(
+        plans, [&](const CachedPlan& plan) { return std::ranges::equal(plan.inputs, feeds, fits); });
+    if (found != plans.end()) {
+      plans.splice(plans.begin(), plans, found);
+      return found->executor;
+    }
+    CheckFeeds(feeds);
+    if (!is_initialized) Initialize(feeds);
+    std::vector<TensorInfo> inputs(feeds.size());
+    std::ranges::transform(feeds, inputs.begin(), TensorInfo::OfShape);
+    plans.push_front({inputs, std::make_shared<Executor>(PlanFor(inputs))});
+    if (plans.size() > kMostPlans) plans.pop_back();
+    return plans.front().executor;
+  }
+
+  Plan PlanFor(std::span<const TensorInfo> inputs) const {
+    Flow special = flow;
+    if (std::ranges::count(declared, DType::kUnknown, &TensorInfo::dtype) > 0) {
+      for (size_t i = 0; i < inputs.size(); ++i) special.nodes[special.inputs[i]].outputs[0].dtype = inputs[i].dtype;
+      Findings findings;
+      BindFlowTypes(special, findings);
+      ThrowIfErrors(findings);
+    }
+    Specialize(special, inputs, settings, true);
+    return MakePlan(std::move(special), settings);
+  }
+
+  const Model& model;
+  const SessionOptions options;
+  const std::unique_ptr<Device> device;
+  const Environment environment;
+  const PlanSettings settings;
+  Resources resources;
+  std::vector<TensorInfo> declared;
+
+  std::mutex mutex;  // Guards the rest.
+  Flow flow;
+  bool is_initialized = false;
+  std::list<CachedPlan> plans;  // The most recently used first.
+};
+
+Session::Session(const Model& model, SessionOptions options)
+    : state_(std::make_unique<State>(model, std::move(options))) {}
+Session::~Session() = default;
+
+const std::vector<TensorInfo>& Session::inputs() const { return state_->declared; }
+
+std::vector<Tensor> Session::Run(std::span<const Tensor> feeds, std::vector<StepProfile>* profile) {
+  std::vector<Tensor> arguments(feeds.size());
+  std::ranges::transform(feeds, arguments.begin(), [](const Tensor& feed) { return feed.Aligned().Owned(); });
+  std::vector<Tensor> results(state_->options.outputs.size());
+  state_->ExecutorFor(arguments)->Run(arguments, results, state_->resources, profile);
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (!results[i]) FailUnsupported("{} is an output that is not computed here", state_->options.outputs[i]);
+    results[i] = results[i].Aligned();
+  }
+  return results;
+}
+
+}  // namespace tensorctl
