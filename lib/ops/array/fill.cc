@@ -3,6 +3,7 @@
 
 #include "lib/base/cast.h"
 #include "lib/ops/array/copying.h"
+#include "lib/ops/state/tensor_list.h"
 
 namespace tensorctl {
 namespace {
@@ -23,6 +24,7 @@ Kernel FillCpu(const PrepareContext& c) {
 void InferEmpty(InferContext& c) { c.set_shape(0, c.ShapeFromValue(0)); }
 
 Kernel ZerosCpu(const PrepareContext& c) {
+  if (c.dtype(0) == DType::kVariant) return [](RunContext& r) { r.set_output(0, ZerosLikeList(r.input(0))); };
   if (kHandles.contains(c.output(0).dtype)) FailUnsupported("zeros of dtype {} are not supported", c.output(0).dtype);
   return [](RunContext& r) { ClearElements(r.output(0)); };
 }

@@ -46,6 +46,16 @@ bool ToleratesBadIndices(const AttrMap& attrs) {
   return true;
 }
 
+Shape SliceShape(const NodeContext& c, int data, int indices) {
+  if (!c.shape(data).has_rank() || !c.shape(indices).has_rank()) return Shape::Unknown();
+  const int rank = c.shape(indices).rank();
+  if (rank > c.shape(data).rank() || !Compatible(c.shape(data).Slice(0, rank), c.shape(indices))) {
+    Fail("{} has shape {}, which does not start with that of {}, {}", c.InputName(data), c.shape(data),
+         c.InputName(indices), c.shape(indices));
+  }
+  return c.shape(data).Slice(rank);
+}
+
 void GatherRows(const Tensor& from, const std::vector<int64_t>& rows, int64_t row_size, Tensor& to) {
   const size_t bytes = row_size * from.element_size();
   const bool is_plain = kPlainTypes.contains(from.dtype());
@@ -65,6 +75,21 @@ void GatherRows(const Tensor& from, const std::vector<int64_t>& rows, int64_t ro
       }
     }
   });
+}
+
+void ScatterRows(const Tensor& from, const std::vector<int64_t>& rows, int64_t row_size,
+                 std::optional<cpu::Combine> how, Tensor& to) {
+  const cpu::ElementLoop loop = how ? cpu::CombineLoop(*how, to.dtype()) : nullptr;
+  const size_t bytes = row_size * to.element_size();
+  for (int64_t i = 0; i < std::ssize(rows); ++i) {
+    if (rows[i] < 0) continue;
+    if (loop == nullptr) {
+      CopyElements(from, i * row_size, to, rows[i] * row_size, row_size);
+    } else {
+      std::byte* target = to.mutable_bytes() + rows[i] * bytes;
+      loop(row_size, target, target, from.bytes() + i * bytes, nullptr);
+    }
+  }
 }
 
 }  // namespace tensorctl

@@ -5,6 +5,7 @@
 
 #include "kernels/cpu/combine.h"
 #include "lib/ops/math/elementwise.h"
+#include "lib/ops/state/tensor_list.h"
 
 namespace tensorctl {
 namespace {
@@ -138,6 +139,13 @@ Kernel BiasAddCpu(const PrepareContext& c) {
 void InferAddN(InferContext& c) { c.set_shape(0, c.MergedShape(0, c.num_inputs())); }
 
 Kernel AddNCpu(const PrepareContext& c) {
+  if (c.dtype(0) == DType::kVariant) {
+    return [](RunContext& r) {
+      Tensor sum = r.input(0);
+      for (int i = 1; i < r.num_inputs(); ++i) sum = AddLists(sum, r.input(i));
+      r.set_output(0, sum);
+    };
+  }
   return [add = cpu::CombineLoop(Combine::kAdd, c.dtype(0))](RunContext& r) {
     if (r.num_inputs() == 1) return r.set_output(0, r.Take(0));
     Tensor& sum = r.output(0);

@@ -1,0 +1,198 @@
+// Ops that rank elements or search among sorted ones.
+#include <cmath>
+
+#include "lib/base/cast.h"
+#include "lib/ops/array/indices.h"
+#include "lib/ops/op.h"
+
+namespace tensorctl {
+namespace {
+
+// Integers in the order of the values, so that one sort serves every dtype. NaN is the greatest.
+template <class T>
+void WriteKeys(const std::byte* data, int64_t count, int64_t* keys) {
+  for (int64_t i = 0; i < count; ++i) {
+    const T value = reinterpret_cast<const T*>(data)[i];
+    if constexpr (std::is_floating_point_v<T>) {
+      const auto magnitude = std::bit_cast<int64_t>(static_cast<double>(std::abs(value)));
+      keys[i] = value < 0 ? -magnitude : magnitude;
+    } else {
+      keys[i] = static_cast<int64_t>(std::is_same_v<T, uint64_t> ? value - (uint64_t{1} << 63) : +value);
+    }
+  }
+}
+
+void ReadKeys(const Tensor& tensor, int64_t first, std::span<int64_t> keys) {
+  const auto write = Dispatch<kReals>(tensor.dtype(), []<class T>() { return &WriteKeys<T>; });
+  write(tensor.bytes() + first * tensor.element_size(), std::ssize(keys), keys.data());
+}
+
+struct Ranked {
+  int64_t key;
+  int64_t position;
+
+  // Best first; of equals, the earlier.
+  bool operator<(const Ranked& other) const { return key != other.key ? key > other.key : position < other.position; }
+};
+
+// Leaves the best `k` of a row in `best`, the worst of them last. Candidates pile up to twice that and are
+// then halved, which raises the bar for the rest, so the time is linear.
+void SelectBest(const Tensor& input, int64_t row, int64_t k, std::vector<Ranked>& best) {
+  constexpr int64_t kBlock = 256;
+  const int64_t length = input.dim(-1);
+  const auto halve = [&] {
+    std::nth_element(best.begin(), best.begin() + k - 1, best.end());
+    best.resize(k);
+    return best.back().key;
+  };
+  best.clear();
+  std::optional<int64_t> bar;
+  for (int64_t begin = 0; begin < length; begin += kBlock) {
+    int64_t keys[kBlock];
+    const int64_t count = std::min(kBlock, length - begin);
+    ReadKeys(input, row * length + begin, {keys, static_cast<size_t>(count)});
+    for (int64_t i = 0; i < count; ++i) {
+      if (bar && keys[i] <= *bar) continue;
+      best.push_back({keys[i], begin + i});
+      if (std::ssize(best) > 2 * k + 16) bar = halve();
+    }
+  }
+  halve();
+}
+
+void InferTopK(InferContext& c) {
+  Shape shape = c.ShapeOfRankBetween(0, 1);
+  if (c.num_inputs() > 1) c.RequireScalar(1);
+  const std::optional<int64_t> k = c.num_inputs() > 1 ? c.Int(1) : c.attrs().Int("k");
+  Require(!k || (*k >= 0 && (shape[-1] == kUnknownDim || *k <= shape[-1])), "k is {}, but input has shape {}",
+          k.value_or(0), shape);
+  shape.Set(-1, k.value_or(kUnknownDim));
+  c.set_shape(0, shape);
+  c.set_shape(1, shape);
+}
+
+// The results are sorted even when they need not be.
+Kernel TopKCpu(const PrepareContext& c) {
+  return [k = c.output(0).shape[-1]](RunContext& r) {
+    const Tensor& input = r.input(0);
+    Tensor positions(DType::kInt64, r.output(1).shape());
+    std::vector<int64_t> sources(positions.size());
+    ParallelFor(positions.size() / k, 4 * static_cast<double>(input.dim(-1)), [&](int64_t begin, int64_t end) {
+      std::vector<Ranked> best;
+      for (int64_t row = begin; row < end; ++row) {
+        SelectBest(input, row, k, best);
+        std::sort(best.begin(), best.end());
+        for (int64_t i = 0; i < k; ++i) {
+          positions.mutable_data<int64_t>()[row * k + i] = best[i].position;
+          sources[row * k + i] = row * input.dim(-1) + best[i].position;
+        }
+      }
+    });
+    GatherRows(input, sources, 1, r.output(0));
+    CastElements(positions, r.output(1));
+  };
+}
+
+void InferNthElement(InferContext& c) {
+  const Shape& input = c.ShapeOfRankBetween(0, 1);
+  c.RequireScalar(1);
+  const std::optional<int64_t> n = c.Int(1);
+  Require(!n || (*n >= 0 && (input[-1] == kUnknownDim || *n < input[-1])), "n is {}, but input has shape {}",
+          n.value_or(0), input);
+  c.set_shape(0, input.Slice(0, -1));
+}
+
+Kernel NthElementCpu(const PrepareContext& c) {
+  const int64_t length = c.shape(0)[-1];
+  return [length, k = c.attrs().Bool("reverse") ? c.Int(1) + 1 : length - c.Int(1)](RunContext& r) {
+    std::vector<int64_t> sources(r.output(0).size());
+    std::vector<Ranked> best;
+    for (int64_t row = 0; row < std::ssize(sources); ++row) {
+      SelectBest(r.input(0), row, k, best);
+      sources[row] = row * length + best.back().position;
+    }
+    GatherRows(r.input(0), sources, 1, r.output(0));
+  };
+}
+
+void InferInTopK(InferContext& c) {
+  if (c.num_inputs() > 2) c.RequireScalar(2);
+  c.set_shape(
+      0, {MergeDims(c.ShapeOfRank(0, 2)[0], c.ShapeOfRank(1, 1)[0], "the batch sizes of predictions and targets")});
+}
+
+// A target out of range, or a row that is not all finite, gives false.
+Kernel InTopKCpu(const PrepareContext& c) {
+  return [k = c.num_inputs() > 2 ? c.Int(2) : c.attrs().Int("k"), classes = c.shape(0)[1]](RunContext& r) {
+    const std::vector<int64_t> targets = r.input(1).ToInts();
+    for (size_t i = 0; i < targets.size(); ++i) {
+      const std::span<const float> row = r.input(0).values<float>().subspan(i * classes, classes);
+      r.output(0).mutable_data<bool>()[i] =
+          targets[i] >= 0 && targets[i] < classes &&
+          std::ranges::all_of(row, [](float x) { return std::isfinite(x); }) &&
+          std::ranges::count_if(row, [&](float x) { return x > row[targets[i]]; }) < k;
+    }
+  };
+}
+
+void InferBound(InferContext& c) {
+  const Shape values = c.ShapeOfRank(1, 2);
+  c.set_shape(0,
+              {MergeDims(c.ShapeOfRank(0, 2)[0], values[0], "the batch sizes of sorted_inputs and values"), values[1]});
+}
+
+Kernel BoundCpu(const PrepareContext& c) {
+  return [is_upper = c.op().name == "UpperBound"](RunContext& r) {
+    std::vector<int64_t> sorted(r.input(0).dim(1));
+    Tensor positions(DType::kInt64, r.input(1).shape());
+    for (int64_t row = 0; row < positions.dim(0); ++row) {
+      const std::span<int64_t> keys =
+          positions.mutable_values<int64_t>().subspan(row * positions.dim(1), positions.dim(1));
+      ReadKeys(r.input(0), row * std::ssize(sorted), sorted);
+      ReadKeys(r.input(1), row * positions.dim(1), keys);
+      for (int64_t& key : keys)
+        key =
+            (is_upper ? std::ranges::upper_bound(sorted, key) : std::ranges::lower_bound(sorted, key)) - sorted.begin();
+    }
+    CastElements(positions, r.output(0));
+  };
+}
+
+Kernel BucketizeCpu(const PrepareContext& c) {
+  const std::vector<float> boundaries = c.attrs().Floats("boundaries");
+  Require(std::ranges::is_sorted(boundaries), "boundaries is not sorted");
+  return [boundaries](RunContext& r) {
+    int32_t* out = r.output(0).mutable_data<int32_t>();
+    // TensorFlow compares integers as float32.
+    const Tensor values =
+        Cast(kInts.contains(r.input(0).dtype()) ? Cast(r.input(0), DType::kFloat32) : r.input(0), DType::kFloat64);
+    for (double value : values.values<double>())
+      *out++ = std::upper_bound(boundaries.begin(), boundaries.end(), value) - boundaries.begin();
+  };
+}
+
+constexpr OpDef kOps[] = {
+    {"TopK", "input: T", "values: T; indices: int32", "k: int >= 0; sorted: bool = true; T: {real}", InferTopK, TopKCpu,
+     kWidensHalves},
+    {"TopKV2", "input: T; k: Tk", "values: T; indices: index_type",
+     "sorted: bool = true; T: {real}; Tk: {index, int16} = int32; index_type: {index, int16} = int32", InferTopK,
+     TopKCpu, kWidensHalves},
+    {"NthElement", "input: T; n: int32", "values: T", "reverse: bool = false; T: {real}", InferNthElement,
+     NthElementCpu, kWidensHalves},
+    {"InTopK", "predictions: float32; targets: T", "precision: bool", "k: int; T: {index} = int32", InferInTopK,
+     InTopKCpu},
+    {"InTopKV2", "predictions: float32; targets: T; k: T", "precision: bool", "T: {index} = int32", InferInTopK,
+     InTopKCpu},
+    {"LowerBound", "sorted_inputs: T; values: T", "output: out_type", "T: type; out_type: {index} = int32", InferBound,
+     BoundCpu, kWidensHalves},
+    {"UpperBound", "sorted_inputs: T; values: T", "output: out_type", "T: type; out_type: {index} = int32", InferBound,
+     BoundCpu, kWidensHalves},
+    {"Bucketize", "input: T", "output: int32", "T: {index, float32, float64}; boundaries: list(float)", InferSameShape,
+     BucketizeCpu},
+};
+
+}  // namespace
+
+std::span<const OpDef> OrderOps() { return kOps; }
+
+}  // namespace tensorctl
