@@ -27,6 +27,8 @@ TENSORCTL_OP_TABLE(ResizeOps)
 TENSORCTL_OP_TABLE(SuppressionOps)
 
 // linalg
+TENSORCTL_OP_TABLE(DecompositionOps)
+TENSORCTL_OP_TABLE(SolverOps)
 
 // math
 TENSORCTL_OP_TABLE(UnaryOps)
@@ -37,6 +39,7 @@ TENSORCTL_OP_TABLE(OrderOps)
 TENSORCTL_OP_TABLE(SegmentOps)
 TENSORCTL_OP_TABLE(BincountOps)
 TENSORCTL_OP_TABLE(CrossEntropyOps)
+TENSORCTL_OP_TABLE(SpecialOps)
 
 // nn
 
