@@ -17,6 +17,9 @@ option(TENSORCTL_WERROR "Treat compiler warnings as errors" OFF)
 
 find_package(fmt REQUIRED)
 find_package(TBB REQUIRED)
+# The shared library alone takes longer to load than a small model takes to run.
+set(Protobuf_USE_STATIC_LIBS ON)
+find_package(Protobuf REQUIRED)
 find_package(hwy REQUIRED)
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 
@@ -43,6 +46,7 @@ add_subdirectory(kernels/cpu)
 add_subdirectory(lib/codecs)
 add_subdirectory(lib/graph)
 add_subdirectory(lib/ops)
+add_subdirectory(lib/formats)
 add_subdirectory(lib/analysis)
 add_subdirectory(lib/passes)
 add_subdirectory(lib/runtime)

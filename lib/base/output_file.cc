@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
+#include <utility>
 
 #include "lib/base/error.h"
 
@@ -90,10 +91,12 @@ void OutputFile::Write(std::string_view bytes) {
   }
 }
 
+void OutputFile::Close() {
+  if (descriptor_ >= 0 && close(std::exchange(descriptor_, -1)) != 0) FailToWrite(path_);
+}
+
 void OutputFile::Commit() {
-  const int descriptor = descriptor_;
-  descriptor_ = -1;
-  if (close(descriptor) != 0) FailToWrite(path_);
+  Close();
   if (!temporary_.empty() && rename(temporary_.front().path().c_str(), path_.c_str()) != 0) FailToWrite(path_);
 }
 

@@ -32,6 +32,7 @@ class OutputFile {
   ~OutputFile();
 
   void Write(std::string_view bytes);
+  void Close();  // Optional: gives the descriptor back ahead of Commit().
   void Commit();
 
  private:

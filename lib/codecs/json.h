@@ -1,0 +1,23 @@
+// Parsed JSON, for the few source files that walk a document. Others use json_text.h and tensor_file.h.
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string_view>
+
+#include "lib/base/tensor.h"
+
+namespace tensorctl {
+
+using Json = nlohmann::json;
+
+// Skips a byte-order mark. Malformed text, a repeated key and very deep nesting are bad input.
+Json ParseJson(std::string_view text);
+
+// Whether it is {"b64": "..."}.
+bool IsJsonBytes(const Json& value);
+
+// Nested lists of numbers, booleans or strings. With an unknown dtype it is int64, float64, bool or string,
+// as the values are; with a known one, a value that does not fit is bad input.
+Tensor TensorFromJson(const Json& value, DType dtype);
+
+}  // namespace tensorctl

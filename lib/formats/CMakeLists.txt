@@ -1,0 +1,15 @@
+find_package(nlohmann_json REQUIRED)
+
+tensorctl_library(tensorctl_formats PUBLIC tensorctl_graph
+                  PRIVATE tensorctl_codecs protobuf::libprotobuf nlohmann_json::nlohmann_json)
+
+# The schemas, compiled to descriptors, as the bytes of an array.
+file(GLOB schemas CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/schemas/*.proto)
+add_custom_command(
+  OUTPUT schemas.inc
+  COMMAND protobuf::protoc -I${PROJECT_SOURCE_DIR}/schemas -I${Protobuf_INCLUDE_DIR} --include_imports
+          --descriptor_set_out=schemas.bin ${schemas}
+  COMMAND ${CMAKE_COMMAND} -DINPUT=schemas.bin -DOUTPUT=schemas.inc -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
+  DEPENDS ${schemas} embed.cmake)
+target_sources(tensorctl_formats PRIVATE schemas.inc)
+target_include_directories(tensorctl_formats PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

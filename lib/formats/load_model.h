@@ -1,0 +1,19 @@
+// Reads a model in any format, which is told from its content.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lib/graph/model.h"
+
+namespace tensorctl {
+
+struct LoadOptions {
+  std::vector<std::string> tags;  // Picks one of a SavedModel's graphs. Empty: the only one, or "serve".
+  std::string checkpoint;         // Empty: the one that belongs to the model's files, if there is one.
+};
+
+// `path` is a file, a folder or "-". Errors name it.
+Model LoadModel(const std::string& path, const LoadOptions& options = {});
+
+}  // namespace tensorctl
