@@ -25,6 +25,9 @@ TENSORCTL_OP_TABLE(RoutingOps)
 TENSORCTL_OP_TABLE(CropOps)
 TENSORCTL_OP_TABLE(ResizeOps)
 TENSORCTL_OP_TABLE(SuppressionOps)
+TENSORCTL_OP_TABLE(ImageFileOps)
+TENSORCTL_OP_TABLE(ColorOps)
+TENSORCTL_OP_TABLE(WarpOps)
 
 // linalg
 TENSORCTL_OP_TABLE(DecompositionOps)
@@ -42,6 +45,8 @@ TENSORCTL_OP_TABLE(CrossEntropyOps)
 TENSORCTL_OP_TABLE(SpecialOps)
 
 // nn
+TENSORCTL_OP_TABLE(CtcOps)
+TENSORCTL_OP_TABLE(RecurrentCellOps)
 
 // parsing
 
@@ -52,15 +57,29 @@ TENSORCTL_OP_TABLE(QuantizationOps)
 TENSORCTL_OP_TABLE(RandomOps)
 
 // signal
+TENSORCTL_OP_TABLE(AudioOps)
+TENSORCTL_OP_TABLE(FourierOps)
 
 // sparse
+TENSORCTL_OP_TABLE(SparseArithmeticOps)
+TENSORCTL_OP_TABLE(CrossOps)
+TENSORCTL_OP_TABLE(RaggedOps)
+TENSORCTL_OP_TABLE(SparseRearrangingOps)
+TENSORCTL_OP_TABLE(SetOps)
 
 // state
 TENSORCTL_OP_TABLE(VariableOps)
 TENSORCTL_OP_TABLE(TensorArrayOps)
 TENSORCTL_OP_TABLE(TensorListOps)
+TENSORCTL_OP_TABLE(LookupOps)
+TENSORCTL_OP_TABLE(LookupV1Ops)
+TENSORCTL_OP_TABLE(LookupV2Ops)
 
 // strings
 TENSORCTL_OP_TABLE(PrintingOps)
+TENSORCTL_OP_TABLE(StringEditingOps)
+TENSORCTL_OP_TABLE(HashingOps)
+TENSORCTL_OP_TABLE(JoiningOps)
+TENSORCTL_OP_TABLE(UnicodeOps)
 
 // fused

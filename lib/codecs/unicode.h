@@ -1,0 +1,40 @@
+// Character encodings, case and scripts, through ICU.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "lib/base/function_ref.h"
+
+struct UConverter;
+
+namespace tensorctl {
+
+// For one thread at a time.
+class TextDecoder {
+ public:
+  static constexpr int32_t kMalformed = -1;
+
+  explicit TextDecoder(const std::string& encoding);  // One that ICU does not know is bad input.
+
+  // Calls visit(code point or kMalformed, offset of its first byte).
+  void Decode(std::string_view bytes, FunctionRef<void(int32_t, int64_t)> visit);
+
+ private:
+  std::unique_ptr<UConverter, void (*)(UConverter*)> converter_;
+};
+
+enum class UnicodeEncoding { kUtf8, kUtf16BigEndian, kUtf32BigEndian };
+
+// False for surrogates, noncharacters and numbers outside Unicode.
+bool IsCharacter(int32_t code_point);
+void AppendCodePoint(std::string& bytes, int32_t code_point, UnicodeEncoding encoding);
+
+// ICU's UScriptCode, or -1 for a number outside Unicode.
+int32_t ScriptOf(int32_t code_point);
+
+std::string Utf8WithCase(std::string_view text, bool upper);
+
+}  // namespace tensorctl

@@ -1,0 +1,147 @@
+// Fourier transforms over the last one, two or three axes, which is the op's variant. They go one axis
+// at a time, in complex128.
+#include <cmath>
+
+#include "kernels/cpu/fft.h"
+#include "lib/base/cast.h"
+#include "lib/ops/op.h"
+
+namespace tensorctl {
+namespace {
+
+using Complex = std::complex<double>;
+
+enum class Direction { kForward, kInverse };
+
+// A real signal's spectrum is symmetric, so only this much of it is stored.
+int64_t HalfSpectrum(int64_t length) { return length > 0 ? length / 2 + 1 : length; }
+
+struct AxisTransform {
+  int axis;
+  int64_t length;
+  int64_t read;  // Either `length` or its half spectrum. Anything further along the axis is left out.
+  int64_t kept;  // Likewise.
+};
+
+Tensor Transform(const Tensor& in, const AxisTransform& step, Direction direction) {
+  Shape shape = in.shape();
+  shape.Set(step.axis, step.kept);
+  Tensor out(DType::kComplex128, shape);
+  const int64_t inner = shape.size(step.axis + 1, shape.rank());
+  const int64_t extent = in.dim(step.axis);
+  const auto length = static_cast<double>(step.length);
+  // The inverse is the forward transform between two conjugations.
+  const double sign = direction == Direction::kInverse ? -1 : 1;
+  const double scale = direction == Direction::kInverse ? 1 / length : 1;
+  ParallelFor(out.size() / step.kept, 4 * length * std::log2(length + 1), [&](int64_t begin, int64_t end) {
+    cpu::Fft fft(step.length);
+    std::vector<Complex> line(step.length);
+    std::vector<Complex> result(step.length);
+    for (int64_t i = begin; i < end; ++i) {
+      const Complex* from = in.data<Complex>() + i / inner * extent * inner + i % inner;
+      for (int64_t k = 0; k < step.read; ++k) line[k] = {from[k * inner].real(), sign * from[k * inner].imag()};
+      for (int64_t k = step.read; k < step.length; ++k) line[k] = std::conj(line[step.length - k]);
+      fft.Forward(line.data(), result.data());
+      Complex* to = out.mutable_data<Complex>() + i / inner * step.kept * inner + i % inner;
+      for (int64_t k = 0; k < step.kept; ++k)
+        to[k * inner] = {scale * result[k].real(), sign * scale * result[k].imag()};
+    }
+  });
+  return out;
+}
+
+void InferComplex(InferContext& c) { c.set_shape(0, c.ShapeOfRankBetween(0, c.op().variant)); }
+
+template <Direction kDirection>
+void InferReal(InferContext& c) {
+  const int axes = c.op().variant;
+  Shape shape = c.ShapeOfRankBetween(0, axes);
+  Require(Compatible(c.shape(1), {axes}), "fft_length has shape {}, but must have [{}]", c.shape(1), axes);
+  const Shape lengths = c.ShapeFromValue(1);
+  for (int back = 1; back <= axes; ++back) {
+    const int64_t length = lengths[-back];
+    const int64_t spectrum = back == 1 ? HalfSpectrum(length) : length;
+    const int64_t needed = kDirection == Direction::kForward ? length : spectrum;
+    Require(shape[-back] <= 0 || shape[-back] >= needed,
+            "input has shape {}, but fft_length {} needs {} values along axis {}", c.shape(0), lengths, needed, -back);
+    shape.Set(-back, kDirection == Direction::kForward ? spectrum : length);
+  }
+  c.set_shape(0, shape);
+}
+
+template <Direction kDirection>
+Kernel TransformCpu(const PrepareContext& c) {
+  const Shape lengths = c.num_inputs() > 1 ? Shape(c.Ints(1)) : c.shape(0);
+  std::vector<AxisTransform> steps;
+  for (int back = 1; back <= c.op().variant; ++back) {
+    const bool is_halved = kDirection == Direction::kInverse && c.num_inputs() > 1 && back == 1;
+    const int64_t length = lengths[-back];
+    steps.push_back(
+        {c.shape(0).rank() - back, length, is_halved ? HalfSpectrum(length) : length, c.output(0).shape[-back]});
+  }
+  // The halved axis has to be next to the real signal.
+  if (kDirection == Direction::kInverse) std::ranges::reverse(steps);
+  return [steps](RunContext& r) {
+    if (r.input(0).size() == 0) return ClearElements(r.output(0));
+    Tensor values = Cast(r.input(0), DType::kComplex128);
+    for (const AxisTransform& step : steps) values = Transform(values, step, kDirection);
+    CastElements(values, r.output(0));
+  };
+}
+
+constexpr OpDef OfComplex(std::string_view name, int axes, Kernel (*cpu)(const PrepareContext&)) {
+  return {name, "input: Tcomplex", "output: Tcomplex", "Tcomplex: {complex} = complex64", InferComplex, cpu, 0, axes};
+}
+
+constexpr std::string_view kRealAttrs = "Treal: {float32, float64} = float32; Tcomplex: {complex} = complex64";
+constexpr auto kForward = TransformCpu<Direction::kForward>;
+constexpr auto kInverse = TransformCpu<Direction::kInverse>;
+
+constexpr OpDef FromReal(std::string_view name, int axes) {
+  return {name,
+          "input: Treal; fft_length: int32",
+          "output: Tcomplex",
+          kRealAttrs,
+          InferReal<Direction::kForward>,
+          kForward,
+          0,
+          axes};
+}
+
+constexpr OpDef ToReal(std::string_view name, int axes) {
+  return {name,
+          "input: Tcomplex; fft_length: int32",
+          "output: Treal",
+          kRealAttrs,
+          InferReal<Direction::kInverse>,
+          kInverse,
+          0,
+          axes};
+}
+
+constexpr OpDef kOps[] = {
+    OfComplex("FFT", 1, kForward),
+    OfComplex("FFT2D", 2, kForward),
+    OfComplex("FFT3D", 3, kForward),
+    OfComplex("IFFT", 1, kInverse),
+    OfComplex("IFFT2D", 2, kInverse),
+    OfComplex("IFFT3D", 3, kInverse),
+    OfComplex("BatchFFT", 1, kForward),
+    OfComplex("BatchFFT2D", 2, kForward),
+    OfComplex("BatchFFT3D", 3, kForward),
+    OfComplex("BatchIFFT", 1, kInverse),
+    OfComplex("BatchIFFT2D", 2, kInverse),
+    OfComplex("BatchIFFT3D", 3, kInverse),
+    FromReal("RFFT", 1),
+    FromReal("RFFT2D", 2),
+    FromReal("RFFT3D", 3),
+    ToReal("IRFFT", 1),
+    ToReal("IRFFT2D", 2),
+    ToReal("IRFFT3D", 3),
+};
+
+}  // namespace
+
+std::span<const OpDef> FourierOps() { return kOps; }
+
+}  // namespace tensorctl
