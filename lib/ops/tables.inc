@@ -49,6 +49,9 @@ TENSORCTL_OP_TABLE(CtcOps)
 TENSORCTL_OP_TABLE(RecurrentCellOps)
 
 // parsing
+TENSORCTL_OP_TABLE(ExampleOps)
+TENSORCTL_OP_TABLE(SerializedOps)
+TENSORCTL_OP_TABLE(TextParsingOps)
 
 // quantized
 TENSORCTL_OP_TABLE(QuantizationOps)
