@@ -28,6 +28,7 @@ TENSORCTL_OP_TABLE(SuppressionOps)
 TENSORCTL_OP_TABLE(ImageFileOps)
 TENSORCTL_OP_TABLE(ColorOps)
 TENSORCTL_OP_TABLE(WarpOps)
+TENSORCTL_OP_TABLE(ResizeConvOps)
 
 // linalg
 TENSORCTL_OP_TABLE(DecompositionOps)
@@ -55,6 +56,7 @@ TENSORCTL_OP_TABLE(TextParsingOps)
 
 // quantized
 TENSORCTL_OP_TABLE(QuantizationOps)
+TENSORCTL_OP_TABLE(QuantizedLayerOps)
 
 // random
 TENSORCTL_OP_TABLE(RandomOps)

@@ -1,0 +1,322 @@
+// The layers of 8-bit graphs. Every quantized tensor comes with the two floats that its lowest and highest levels
+// stand for. The arithmetic is that of the ordinary op, on levels in float64, where it is exact.
+#include "lib/base/cast.h"
+#include "lib/ops/core/delegate.h"
+#include "lib/ops/op.h"
+#include "lib/ops/quantized/levels.h"
+
+namespace tensorctl {
+namespace {
+
+Tensor LevelsOf(const Tensor& tensor) {
+  return Cast(tensor.Reinterpreted(StorageType(tensor.dtype()), tensor.shape()), DType::kFloat64);
+}
+
+template <class Function>
+Tensor MappedLevels(const Tensor& tensor, Function function) {
+  Tensor levels = LevelsOf(tensor);
+  for (double& level : levels.mutable_values<double>()) level = static_cast<double>(function(level));
+  return levels;
+}
+
+void SetRange(RunContext& r, float min, float max) {
+  *r.output(r.num_outputs() - 2).mutable_data<float>() = min;
+  *r.output(r.num_outputs() - 1).mutable_data<float>() = max;
+}
+
+void SetResult(RunContext& r, const Tensor& levels, float min, float max) {
+  Tensor& out = r.output(0);
+  r.set_output(0, Cast(levels, StorageType(out.dtype())).Reinterpreted(out.dtype(), out.shape()));
+  SetRange(r, min, max);
+}
+
+QuantizedRange RangeOf(const RunContext& r, int input, int min, int max) {
+  return {Levels(r.input(input).dtype()), r.input(min).scalar<float>(), r.input(max).scalar<float>()};
+}
+
+// For an op with one tensor, whose bounds are the last inputs.
+QuantizedRange RangeOf(const RunContext& r) { return RangeOf(r, 0, r.num_inputs() - 2, r.num_inputs() - 1); }
+
+Tensor Requantized(const Tensor& tensor, const QuantizedRange& from, const QuantizedRange& to) {
+  if (tensor.dtype() != DType::kQInt32 || to.levels.highest != 255) {
+    return MappedLevels(tensor, [&](double level) { return to.Level(from.Value(level)); });
+  }
+  // TensorFlow's usual case goes through fixed point, with 16 bits of fraction.
+  const float width = to.max - to.min;
+  const auto fixed = [&](double value) {
+    return width == 0 ? 0 : static_cast<int64_t>(std::fmax(std::fmin(value, 0x1p62), -0x1p62));
+  };
+  const int64_t scale = fixed(255.0 * 0x10000 * (from.max - from.min) / width);
+  const int64_t offset = fixed((from.min + from.max) / 2 * static_cast<float>(255.0 / width) * 0x10000) -
+                         fixed(0x10000 * (to.min * 255.0) / width);
+  return MappedLevels(tensor, [&](double level) {
+    return std::clamp<int64_t>(((static_cast<int64_t>(level) * scale >> 32) + offset + 0x8000) >> 16, 0, 255);
+  });
+}
+
+// The ordinary op that a row stands on is its variant.
+enum Layer { kConvolution, kMatMul, kMul, kAdd, kBiasAdd, kMaxPool, kAvgPool, kReshape, kConcat, kConcatV2 };
+
+Delegate OrdinaryOp(const NodeContext& c) {
+  switch (c.op().variant) {
+    case kConvolution:
+      return {c, "Conv2D", {"strides", "padding", "dilations"}};
+    case kMatMul:
+      return {c, "MatMul", {"transpose_a", "transpose_b"}};
+    case kMaxPool:
+    case kAvgPool:
+      return {c, c.op().variant == kMaxPool ? "MaxPool" : "AvgPool", {"ksize", "strides", "padding"}};
+    default:
+      return {c, c.op().name.substr(std::string_view("Quantized").size())};
+  }
+}
+
+// The inputs that are not float32 go to the ordinary op. The rest are bounds.
+void InferLayer(InferContext& c) {
+  std::vector<TensorInfo> operands;
+  for (int i = 0; i < c.num_inputs(); ++i) {
+    if (c.dtype(i) == DType::kFloat32) continue;
+    if (kIndexTypes.contains(c.dtype(i))) {
+      const Tensor* value = c.value(i);
+      operands.push_back(value != nullptr ? TensorInfo::OfValue(*value) : c.input(i));
+    } else {
+      Require(kQuantized.contains(c.dtype(i)), "{} is {}, but must be quantized", c.InputName(i), c.dtype(i));
+      operands.push_back({DType::kFloat64, c.shape(i)});
+    }
+  }
+  InferScalars(c);
+  c.set_shape(0, OrdinaryOp(c).Infer(std::move(operands)).shape);
+}
+
+void InferSameLevels(InferContext& c) {
+  InferScalars(c);
+  InferSameShape(c);
+}
+
+void RequireWideResult(const PrepareContext& c) {
+  if (c.output(0).dtype != DType::kQInt32)
+    FailUnsupported("a result of {} is not supported: only qint32 is", c.output(0).dtype);
+}
+
+// With the level of zero taken off both sides, a level of the product is worth the product of their steps.
+Kernel ProductCpu(const PrepareContext& c) {
+  RequireWideResult(c);
+  return [op = OrdinaryOp(c)](RunContext& r) {
+    std::vector<Tensor> operands;
+    float step = 1;
+    for (int i : {0, 1}) {
+      const QuantizedRange range = RangeOf(r, i, 2 + 2 * i, 3 + 2 * i);
+      operands.push_back(
+          MappedLevels(r.input(i), [zero = range.UnclampedLevel(0)](double level) { return level - zero; }));
+      step *= range.step();
+    }
+    SetResult(r, op.Run(std::move(operands)), step * -0x1p31F, step * 0x1p31F);
+  };
+}
+
+// The range of a sum leaves room for many more additions.
+Kernel SumCpu(const PrepareContext& c) {
+  RequireWideResult(c);
+  return [op = OrdinaryOp(c), headroom = c.op().variant == kBiasAdd ? 0x1p17F : 0x1p14F](RunContext& r) {
+    const QuantizedRange a = RangeOf(r, 0, 2, 3);
+    const QuantizedRange b = RangeOf(r, 1, 4, 5);
+    const float bound = std::max({a.max, -a.min, b.max, -b.min}) * headroom;
+    const QuantizedRange sum{Levels(DType::kQInt32), -bound, bound};
+    SetResult(r, op.Run({Requantized(r.input(0), a, sum), Requantized(r.input(1), b, sum)}), sum.min, sum.max);
+  };
+}
+
+Kernel PoolCpu(const PrepareContext& c) {
+  return [op = OrdinaryOp(c)](RunContext& r) {
+    Tensor pooled = op.Run({LevelsOf(r.input(0))});
+    // An average is truncated, and one that is a whole number must not end up just below it.
+    for (double& level : pooled.mutable_values<double>()) level *= 1 + 1e-12;
+    SetResult(r, pooled, RangeOf(r).min, RangeOf(r).max);
+  };
+}
+
+Kernel ReshapeCpu(const PrepareContext& c) {
+  return [shape = c.output(0).shape](RunContext& r) {
+    r.set_output(0, r.input(0).Reshaped(shape));
+    SetRange(r, RangeOf(r).min, RangeOf(r).max);
+  };
+}
+
+Kernel ConcatCpu(const PrepareContext& c) {
+  return [op = OrdinaryOp(c), values = c.InputsNamed("values")](RunContext& r) {
+    const int count = values.count;
+    const auto range_of = [&](int i) { return RangeOf(r, values.begin + i, count + 1 + i, 2 * count + 1 + i); };
+    QuantizedRange all{range_of(0).levels, 0, range_of(0).max};
+    for (int i = 0; i < count; ++i)
+      all = {all.levels, std::min(all.min, range_of(i).min), std::max(all.max, range_of(i).max)};
+    if (all.levels.lowest < 0) all.min = -(all.max = std::max(-all.min, std::abs(all.max)));
+    std::vector<Tensor> operands(count + 1, r.input(values.begin == 0 ? count : 0));
+    for (int i = 0; i < count; ++i) {
+      const Tensor& part = r.input(values.begin + i);
+      const bool fits = range_of(i).min == all.min && range_of(i).max == all.max;
+      operands[values.begin + i] = fits ? LevelsOf(part) : Requantized(part, range_of(i), all);
+    }
+    SetResult(r, op.Run(std::move(operands)), all.min, all.max);
+  };
+}
+
+enum Ceiling { kNoCeiling, kSix, kGivenCeiling };
+
+Kernel ReluCpu(const PrepareContext& c) {
+  if (c.output(0).dtype != c.dtype(0))
+    FailUnsupported("a result of {} from {} is not supported", c.output(0).dtype, c.dtype(0));
+  return [ceiling = c.op().variant](RunContext& r) {
+    const QuantizedRange range = RangeOf(r);
+    const auto lowest = static_cast<double>(range.Level(0));
+    const double highest = ceiling == kNoCeiling
+                               ? range.levels.highest
+                               : static_cast<double>(range.Level(ceiling == kSix ? 6 : r.input(1).scalar<float>()));
+    SetResult(r, MappedLevels(r.input(0), [&](double level) { return std::min(std::max(level, lowest), highest); }),
+              range.min, range.max);
+  };
+}
+
+// From the lowest value in use, or zero, to the highest.
+std::pair<float, float> UsedRange(const RunContext& r) {
+  if (r.input(0).size() == 0) return {0, 0};
+  const Tensor levels = LevelsOf(r.input(0));
+  const auto [lowest, highest] = std::ranges::minmax(levels.values<double>());
+  return {std::min(0.0F, RangeOf(r).Value(lowest)), RangeOf(r).Value(highest)};
+}
+
+Kernel UsedRangeCpu(const PrepareContext& /*c*/) {
+  return [](RunContext& r) {
+    const auto [min, max] = UsedRange(r);
+    SetRange(r, min, max);
+  };
+}
+
+Kernel RequantizeCpu(const PrepareContext& c) {
+  return [levels = Levels(c.output(0).dtype)](RunContext& r) {
+    const auto [min, max] = r.num_inputs() > 3 ? std::pair(RangeOf(r).min, RangeOf(r).max) : UsedRange(r);
+    Require(min <= 0 && min <= max, "the new range is [{}, {}], but must rise from zero or below", min, max);
+    SetResult(r, Requantized(r.input(0), RangeOf(r, 0, 1, 2), {levels, min, max}), min, max);
+  };
+}
+
+constexpr OpDef kOps[] = {
+    {.name = "QuantizedConv2D",
+     .inputs = "input: Tinput; filter: Tfilter; min_input: float32; max_input: float32; min_filter: float32; "
+               "max_filter: float32",
+     .outputs = "output: out_type; min_output: float32; max_output: float32",
+     .attrs = "Tinput: {quantized}; Tfilter: {quantized}; out_type: {quantized} = qint32; strides: list(int); padding: "
+              "{'SAME', 'VALID'}; dilations: list(int) = [1, 1, 1, 1]",
+     .infer = InferLayer,
+     .cpu = ProductCpu,
+     .variant = kConvolution},
+    {.name = "QuantizedMatMul",
+     .inputs = "a: T1; b: T2; min_a: float32; max_a: float32; min_b: float32; max_b: float32",
+     .outputs = "out: Toutput; min_out: float32; max_out: float32",
+     .attrs = "T1: {quantized}; T2: {quantized}; Toutput: {quantized} = qint32; transpose_a: bool = false; "
+              "transpose_b: bool = false; Tactivation: {quantized} = quint8",
+     .infer = InferLayer,
+     .cpu = ProductCpu,
+     .variant = kMatMul},
+    {.name = "QuantizedMul",
+     .inputs = "x: T1; y: T2; min_x: float32; max_x: float32; min_y: float32; max_y: float32",
+     .outputs = "z: Toutput; min_z: float32; max_z: float32",
+     .attrs = "T1: {quantized}; T2: {quantized}; Toutput: {quantized} = qint32",
+     .infer = InferLayer,
+     .cpu = ProductCpu,
+     .variant = kMul},
+    {.name = "QuantizedAdd",
+     .inputs = "x: T1; y: T2; min_x: float32; max_x: float32; min_y: float32; max_y: float32",
+     .outputs = "z: Toutput; min_z: float32; max_z: float32",
+     .attrs = "T1: {quantized}; T2: {quantized}; Toutput: {quantized} = qint32",
+     .infer = InferLayer,
+     .cpu = SumCpu,
+     .variant = kAdd},
+    {.name = "QuantizedBiasAdd",
+     .inputs = "input: T1; bias: T2; min_input: float32; max_input: float32; min_bias: float32; max_bias: float32",
+     .outputs = "output: out_type; min_out: float32; max_out: float32",
+     .attrs = "T1: {quantized}; T2: {quantized}; out_type: {quantized}",
+     .infer = InferLayer,
+     .cpu = SumCpu,
+     .variant = kBiasAdd},
+    {.name = "QuantizedMaxPool",
+     .inputs = "input: T; min_input: float32; max_input: float32",
+     .outputs = "output: T; min_output: float32; max_output: float32",
+     .attrs = "T: {quantized}; ksize: list(int); strides: list(int); padding: {'SAME', 'VALID'}",
+     .infer = InferLayer,
+     .cpu = PoolCpu,
+     .variant = kMaxPool},
+    {.name = "QuantizedAvgPool",
+     .inputs = "input: T; min_input: float32; max_input: float32",
+     .outputs = "output: T; min_output: float32; max_output: float32",
+     .attrs = "T: {quantized}; ksize: list(int); strides: list(int); padding: {'SAME', 'VALID'}",
+     .infer = InferLayer,
+     .cpu = PoolCpu,
+     .variant = kAvgPool},
+    {.name = "QuantizedReshape",
+     .inputs = "tensor: T; shape: Tshape; input_min: float32; input_max: float32",
+     .outputs = "output: T; output_min: float32; output_max: float32",
+     .attrs = "T: type; Tshape: {index} = int32",
+     .infer = InferLayer,
+     .cpu = ReshapeCpu,
+     .variant = kReshape},
+    {.name = "QuantizedConcat",
+     .inputs = "concat_dim: int32; values: N * T; input_mins: N * float32; input_maxes: N * float32",
+     .outputs = "output: T; output_min: float32; output_max: float32",
+     .attrs = "N: int >= 2; T: type",
+     .infer = InferLayer,
+     .cpu = ConcatCpu,
+     .variant = kConcat},
+    {.name = "QuantizedConcatV2",
+     .inputs = "values: N * T; axis: Tidx; input_mins: N * float32; input_maxes: N * float32",
+     .outputs = "output: T; output_min: float32; output_max: float32",
+     .attrs = "N: int >= 2; T: type; Tidx: {index} = int32",
+     .infer = InferLayer,
+     .cpu = ConcatCpu,
+     .variant = kConcatV2},
+    {.name = "QuantizedRelu",
+     .inputs = "features: Tinput; min_features: float32; max_features: float32",
+     .outputs = "activations: out_type; min_activations: float32; max_activations: float32",
+     .attrs = "Tinput: {quantized}; out_type: {quantized} = quint8",
+     .infer = InferSameLevels,
+     .cpu = ReluCpu,
+     .variant = kNoCeiling},
+    {.name = "QuantizedRelu6",
+     .inputs = "features: Tinput; min_features: float32; max_features: float32",
+     .outputs = "activations: out_type; min_activations: float32; max_activations: float32",
+     .attrs = "Tinput: {quantized}; out_type: {quantized} = quint8",
+     .infer = InferSameLevels,
+     .cpu = ReluCpu,
+     .variant = kSix},
+    {.name = "QuantizedReluX",
+     .inputs = "features: Tinput; max_value: float32; min_features: float32; max_features: float32",
+     .outputs = "activations: out_type; min_activations: float32; max_activations: float32",
+     .attrs = "Tinput: {quantized}; out_type: {quantized} = quint8",
+     .infer = InferSameLevels,
+     .cpu = ReluCpu,
+     .variant = kGivenCeiling},
+    {.name = "RequantizationRange",
+     .inputs = "input: Tinput; input_min: float32; input_max: float32",
+     .outputs = "output_min: float32; output_max: float32",
+     .attrs = "Tinput: {quantized}",
+     .infer = InferScalars,
+     .cpu = UsedRangeCpu},
+    {.name = "Requantize",
+     .inputs = "input: Tinput; input_min: float32; input_max: float32; requested_output_min: float32; "
+               "requested_output_max: float32",
+     .outputs = "output: out_type; output_min: float32; output_max: float32",
+     .attrs = "Tinput: {quantized}; out_type: {quantized}",
+     .infer = InferSameLevels,
+     .cpu = RequantizeCpu},
+    {.name = "QuantizeDownAndShrinkRange",
+     .inputs = "input: Tinput; input_min: float32; input_max: float32",
+     .outputs = "output: out_type; output_min: float32; output_max: float32",
+     .attrs = "Tinput: {quantized}; out_type: {quantized}",
+     .infer = InferSameLevels,
+     .cpu = RequantizeCpu},
+};
+
+}  // namespace
+
+std::span<const OpDef> QuantizedLayerOps() { return kOps; }
+
+}  // namespace tensorctl
