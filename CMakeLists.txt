@@ -50,6 +50,8 @@ add_subdirectory(lib/formats)
 add_subdirectory(lib/analysis)
 add_subdirectory(lib/passes)
 add_subdirectory(lib/runtime)
+add_subdirectory(lib/feeds)
+add_subdirectory(cli)
 
 if(TENSORCTL_TESTS)
   enable_testing()

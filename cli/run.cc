@@ -1,0 +1,118 @@
+#include <algorithm>
+
+#include "cli/console.h"
+#include "cli/shared_flags.h"
+#include "lib/base/compare.h"
+#include "lib/base/elements.h"
+#include "lib/base/place.h"
+#include "lib/base/text.h"
+
+namespace tensorctl::cli {
+namespace {
+
+class RunModel : public Command {
+ public:
+  void Declare(Flags& flags) override {
+    flags.Argument("MODEL", path_, "A GraphDef, SavedModel, MetaGraph or TensorFlow.js model");
+    tensors_.Declare(flags);
+    flags.Text("-o,--output", "PATH", output_, "Where to write: .npz, .npy, .json or a folder ending in /");
+    flags.Switch("--json", json_, "Print JSON, even to a terminal");
+    flags.Text("--expect", "FILE", expect_, "Compare with these tensors, and exit with 1 if they differ");
+    flags.Number("--rtol", tolerance_.relative, "Relative tolerance of --expect (default: 1e-4)");
+    flags.Number("--atol", tolerance_.absolute, "Absolute tolerance of --expect (default: 1e-5)");
+    model_flags_.Declare(flags);
+    session_flags_.Declare(flags);
+  }
+
+  ExitStatus Run() override {
+    if (!output_.empty()) CheckTensorPath(output_, 1);
+    if (!expect_.empty()) OpenExpected();
+    const OpenModel& open = open_.emplace(path_, model_flags_, tensors_);
+    const SessionOptions options = session_flags_.Options(open.names, open.feeds, open.outputs);
+    if (!output_.empty()) CheckTensorPath(output_, open.outputs.size());
+
+    At(path_, [&] { session_.emplace(open.model, options); });
+    const std::vector<Tensor> values = FeedValues(open.feeds, session_->inputs(), options.seed);
+    const std::vector<Tensor> tensors = At(path_, [&] { return session_->Run(values); });
+    std::vector<NamedTensor> results;
+    for (size_t i = 0; i < tensors.size(); ++i) results.push_back({open.outputs[i].name, tensors[i]});
+
+    Report(results);
+    return expect_.empty() || MeetsExpectation(open, results) ? kDone : kCheckFailed;
+  }
+
+ private:
+  // With no --fetch, the file's keys say what to fetch.
+  void OpenExpected() {
+    expected_ = OpenTensors(expect_);
+    Require(!expected_.empty(), "{}: it holds no tensors to compare with", expect_);
+    if (!tensors_.fetches.empty() || expected_[0].name.empty()) return;
+    for (const TensorSource& source : expected_) tensors_.fetches.push_back(source.name);
+  }
+
+  void Report(std::span<const NamedTensor> results) const {
+    if (!output_.empty()) WriteTensors(output_, results);
+    if (!json_ && (!output_.empty() || !expect_.empty())) return;
+    if (json_ || !ResultsGoToTerminal()) return PrintResult(EncodeJsonTensors(results));
+    for (const auto& [name, tensor] : results) PrintResult(fmt::format("{}  {}\n", Printable(name), Summary(tensor)));
+  }
+
+  const TensorSource& ExpectedFor(const Endpoint& output, size_t output_count) const {
+    if (expected_[0].name.empty()) {
+      Require(output_count == 1, "{}: it holds one tensor, but there are {} results; pick one with --fetch", expect_,
+              output_count);
+      return expected_[0];
+    }
+    auto found = std::ranges::find(expected_, output.name, &TensorSource::name);
+    if (found == expected_.end()) {
+      found = std::ranges::find(expected_, output.tensor,
+                                [](const TensorSource& source) { return ToString(TensorName::Parse(source.name)); });
+    }
+    Require(found != expected_.end(), "{}: it has no entry {}", expect_, output.name);
+    return *found;
+  }
+
+  bool MeetsExpectation(const OpenModel& open, std::span<const NamedTensor> results) const {
+    bool all_same = true;
+    for (size_t i = 0; i < results.size(); ++i) {
+      const auto& [name, actual] = results[i];
+      const TensorSource& source = ExpectedFor(open.outputs[i], results.size());
+      // JSON spells a float32 in just enough digits to find it again, and a string may look like "NaN".
+      const bool takes_dtype = source.json && (kInexactTypes | kStrings).contains(actual.dtype());
+      Tensor expected = At(expect_, [&] { return source.read(takes_dtype ? actual.dtype() : DType::kUnknown); });
+      if (source.json && expected.size() == 0 && actual.size() == 0) expected = actual;  // [] hides later dimensions.
+      const Comparison comparison = Compare(actual, expected, tolerance_);
+      if (!comparison.same) PrintNote(fmt::format("{} is not as expected: {}", name, comparison.description));
+      all_same = all_same && comparison.same;
+    }
+    if (all_same) PrintNote(fmt::format("{} as expected", Counted(static_cast<int64_t>(results.size()), "result")));
+    return all_same;
+  }
+
+  std::string path_;
+  std::string output_;
+  std::string expect_;
+  bool json_ = false;
+  Tolerance tolerance_{.relative = 1e-4, .absolute = 1e-5};
+  ModelFlags model_flags_;
+  TensorFlags tensors_;
+  SessionFlags session_flags_;
+
+  std::vector<TensorSource> expected_;
+  // Members, so that the process can end without taking them apart.
+  std::optional<OpenModel> open_;
+  std::optional<Session> session_;
+};
+
+}  // namespace
+
+CommandInfo RunCommand() {
+  return {"run", "Compute a model's outputs from some inputs",
+          "  tensorctl run model.pb --feed x=input.npy\n"
+          "  tensorctl run saved_model/ --feed inputs.npz --fetch scores --output results.npz\n"
+          "  tensorctl run model.ckpt.meta --feed 'x=[[1, 2]]' --feed keep_prob=1 --fetch logits\n"
+          "  tensorctl run model.pb --feed image=@cat.jpg --expect golden.npz --atol 1e-3",
+          Make<RunModel>};
+}
+
+}  // namespace tensorctl::cli

@@ -1,0 +1,67 @@
+#include "cli/shared_flags.h"
+
+#include <limits>
+
+#include "cli/console.h"
+#include "lib/base/parallel.h"
+#include "lib/base/place.h"
+#include "lib/base/text.h"
+#include "lib/formats/load_model.h"
+
+namespace tensorctl::cli {
+
+void ModelFlags::Declare(Flags& flags) {
+  flags.Text("--signature", "KEY", signature, "The signature to use (default: serving_default, or the only one)");
+  flags.Text("--tags", "A,B", tags, "The tags of the graph to use in a SavedModel (default: serve, or the only one)");
+  flags.Text("--checkpoint", "PREFIX", checkpoint, "The variables' values: a prefix, one of its files, or a folder");
+}
+
+Model ModelFlags::Load(const std::string& path) const {
+  const std::vector<std::string_view> parts = SplitText(tags, ',');
+  return LoadModel(path, {.tags = {parts.begin(), parts.end()}, .checkpoint = checkpoint});
+}
+
+void TensorFlags::Declare(Flags& flags) {
+  flags.Repeated("--feed", "[NAME=]SOURCE", feeds,
+                 "An input: .npy, .npz, .json, a JSON literal, @FILE (its bytes) or -");
+  flags.Repeated("--fetch", "NAME", fetches, "An output: a signature's key, node or node:k (default: the model's own)");
+}
+
+void TensorFlags::DeclareShapes(Flags& flags) {
+  flags.Repeated("--shape", "NAME=SHAPE", shapes, "An input's shape, such as ?x224x224x3 or scalar");
+}
+
+void SessionFlags::Declare(Flags& flags) {
+  constexpr int64_t kMostThreads = 1024;
+  flags.Text("--device", "cpu|cuda[:N]", device, "Where to run (default: cpu)");
+  flags.Integer("--threads", threads, 1, kMostThreads, "Threads to use (default: one per available core)");
+  flags.Repeated("--init", "NODE", init, "A node to run first, instead of the initializers that would be found");
+  flags.Integer("--seed", seed, 0, std::numeric_limits<int64_t>::max(), "Seed for unseeded random ops (default: 0)");
+}
+
+SessionOptions SessionFlags::Options(const Names& names, std::span<const Feed> feeds,
+                                     std::span<const Endpoint> outputs) const {
+  const bool is_numbered_gpu = device.starts_with("cuda:") && ParseInteger(device.substr(5)).value_or(-1) >= 0;
+  if (device != "cpu" && device != "cuda" && !is_numbered_gpu) {
+    Fail(ErrorKind::kUsage, "--device takes cpu, cuda or cuda:N, not {}", device);
+  }
+  SetThreadCount(static_cast<int>(threads));
+  SessionOptions options{.inputs = TensorsOf(InputsOf(feeds)),
+                         .outputs = TensorsOf(outputs),
+                         .device = device,
+                         .seed = static_cast<uint64_t>(seed),
+                         .warn = [](const Finding& finding) { PrintWarning(ToString(finding)); }};
+  At(names.model().path, [&] {
+    Require(!outputs.empty(), "it has no obvious output; name one with --fetch");
+    for (const std::string& node : init) options.init.push_back(names.NodeName(node));
+  });
+  return options;
+}
+
+OpenModel::OpenModel(const std::string& path, const ModelFlags& model_flags, const TensorFlags& tensor_flags)
+    : model(model_flags.Load(path)),
+      names(At(path, [&] { return Names(model, model_flags.signature); })),
+      outputs(At(path, [&] { return names.Outputs(tensor_flags.fetches); })),
+      feeds(OpenFeeds(names, outputs, tensor_flags.feeds, tensor_flags.shapes)) {}
+
+}  // namespace tensorctl::cli

@@ -1,0 +1,44 @@
+#include "lib/analysis/node_index.h"
+
+#include <algorithm>
+
+namespace tensorctl {
+
+NodeIndex::NodeIndex(std::span<const Node> nodes) : nodes_(nodes) {
+  by_name_.reserve(nodes.size());
+  for (size_t i = 0; i < nodes.size(); ++i) by_name_.emplace(nodes[i].name, i);
+}
+
+int NodeIndex::IndexOf(std::string_view name) const {
+  const auto found = by_name_.find(TensorName::Parse(name).node);
+  return found == by_name_.end() ? -1 : found->second;
+}
+
+const Node* NodeIndex::Find(std::string_view name) const {
+  const int index = IndexOf(name);
+  return index < 0 ? nullptr : &nodes_[index];
+}
+
+std::vector<bool> NodeIndex::Ancestors(std::span<const std::string> roots, std::span<const std::string> cuts) const {
+  std::unordered_multimap<int, int> cut_outputs;
+  for (const std::string& cut : cuts) cut_outputs.emplace(IndexOf(cut), TensorName::Parse(cut).output);
+
+  std::vector<bool> reached(nodes_.size());
+  std::vector<std::string_view> pending(roots.begin(), roots.end());
+  while (!pending.empty()) {
+    const int index = IndexOf(pending.back());
+    const int output = TensorName::Parse(pending.back()).output;
+    pending.pop_back();
+    if (index < 0 || reached[index]) continue;
+    const auto [first, last] = cut_outputs.equal_range(index);
+    const bool waits_for_feed = output == TensorName::kControl && IsPlaceholder(nodes_[index]);
+    if (std::any_of(first, last, [&](const auto& cut) { return cut.second == output || waits_for_feed; })) continue;
+    reached[index] = true;
+    pending.insert(pending.end(), nodes_[index].inputs.begin(), nodes_[index].inputs.end());
+  }
+  return reached;
+}
+
+bool IsPlaceholder(const Node& node) { return node.op == "Placeholder" || node.op == "PlaceholderV2"; }
+
+}  // namespace tensorctl

@@ -1,0 +1,31 @@
+// A graph's top-level nodes by name, and walks over them. The nodes must outlive it, unchanged.
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "lib/graph/graph.h"
+
+namespace tensorctl {
+
+class NodeIndex {
+ public:
+  explicit NodeIndex(std::span<const Node> nodes);
+
+  // These take "node", "node:k" or "^node", and give -1 or null if there is no such node.
+  int IndexOf(std::string_view name) const;
+  const Node* Find(std::string_view name) const;
+
+  // For each node, whether the roots depend on it. The walk does not go on through `cuts`, which are tensors.
+  std::vector<bool> Ancestors(std::span<const std::string> roots, std::span<const std::string> cuts = {}) const;
+
+ private:
+  std::span<const Node> nodes_;
+  std::unordered_map<std::string_view, int> by_name_;
+};
+
+bool IsPlaceholder(const Node& node);  // One that needs a feed.
+
+}  // namespace tensorctl

@@ -1,0 +1,1 @@
+tensorctl_library(tensorctl_feeds PUBLIC tensorctl_analysis tensorctl_codecs)

@@ -1,0 +1,165 @@
+#include "lib/feeds/feeds.h"
+
+#include <algorithm>
+#include <random>
+
+#include "lib/base/cast.h"
+#include "lib/base/elements.h"
+#include "lib/base/place.h"
+#include "lib/base/text.h"
+
+namespace tensorctl {
+namespace {
+
+bool IsJsonLiteral(std::string_view text) {
+  text = Trimmed(text);
+  if (text.find_first_of("[{\"") == 0 || text == "true" || text == "false") return true;
+  return text.find_first_of("-0123456789") == 0 && text.find_first_not_of("+-.0123456789eE") == std::string_view::npos;
+}
+
+// The tensors that one SOURCE holds. `name` is empty for a bare one.
+std::vector<TensorSource> OpenSource(const std::string& source, std::string_view name) {
+  if (source.starts_with('@') && !PathExists(source)) {
+    const Tensor bytes = Tensor::Scalar(std::string(MapFile(source.substr(1)).view));
+    return {{"", [bytes](DType dtype) {
+               Require(dtype == DType::kString || dtype == DType::kUnknown,
+                       "@FILE gives a string, but the input is {}; leave out the @ for .npy or JSON", dtype);
+               return bytes;
+             }}};
+  }
+  if (source != "-" && IsJsonLiteral(source))
+    return {At(source.substr(0, 40), [&] { return OpenJsonLiteral(source); })};
+  Require(source == "-" || PathExists(source) || name.empty(),
+          "{0}: there is no such file, and it is not JSON; text needs quotes, as in {1}='\"{0}\"'", source, name);
+  return OpenTensors(source, !name.empty());
+}
+
+TensorSource PickEntry(std::vector<TensorSource> entries, const std::string& source, const Endpoint& input) {
+  if (entries.size() == 1) return entries[0];
+  std::vector<std::string> keys;
+  for (const TensorSource& entry : entries) {
+    if (entry.name == input.name || ToString(TensorName::Parse(entry.name)) == input.tensor) return entry;
+    keys.push_back(entry.name);
+  }
+  Fail("{} has no entry {}; it has {}", source, input.name, keys.empty() ? "none" : JoinNames(keys));
+}
+
+Feed& FeedFor(const Endpoint& input, std::vector<Feed>& feeds) {
+  const auto found = std::ranges::find(feeds, input.tensor, [](const Feed& feed) { return feed.input.tensor; });
+  return found != feeds.end() ? *found : feeds.emplace_back(Feed{input});
+}
+
+void AddFeed(const Endpoint& input, const TensorSource& source, std::vector<Feed>& feeds) {
+  Feed& feed = FeedFor(input, feeds);
+  if (feed.read) Fail(ErrorKind::kUsage, "{} is fed twice", input.name);
+  feed.read = [place = "feed " + input.name, read = source.read](DType dtype) {
+    return At(place, [&] { return read(dtype); });
+  };
+}
+
+Endpoint OnlyInput(const Names& names, std::span<const Endpoint> outputs, std::span<const Feed> feeds,
+                   std::string_view source) {
+  std::vector<Endpoint> inputs = names.NeededInputs(outputs, InputsOf(feeds));
+  if (inputs.empty() && feeds.empty()) {  // An input that has a default is still the only one.
+    const std::vector<bool> needed = names.nodes().Ancestors(TensorsOf(outputs));
+    for (size_t i = 0; i < needed.size(); ++i) {
+      const Node& node = names.model().graph.nodes[i];
+      if (needed[i] && node.op == "PlaceholderWithDefault") inputs.push_back(names.Input(node.name));
+    }
+  }
+  if (inputs.size() == 1) return inputs[0];
+  std::vector<std::string> choices;
+  choices.reserve(inputs.size());
+  for (const Endpoint& input : inputs) choices.push_back(input.name);
+  Fail("say which input {0:.60} is for, as in --feed NAME={0:.60}: {1}", source,
+       choices.empty() ? "the outputs need no other" : "the outputs need " + JoinNames(choices));
+}
+
+Shape ShapeToMake(const Feed& feed, const Shape& declared) {
+  Shape shape = feed.shape ? MergeShapes(*feed.shape, declared, "--shape and the model's shape") : declared;
+  if (shape.rank() > 0 && shape[0] == kUnknownDim) shape.Set(0, 1);
+  Require(shape.is_known(), "its shape is {}; give it a --feed, or sizes as in --shape {}=1x224x224x3", shape,
+          feed.input.name);
+  return shape;
+}
+
+// Floats are in [0, 1). Integers are 0 or 1, which nearly any index, id or mask may be.
+Tensor SeededTensor(DType dtype, const Shape& shape, std::mt19937_64& random) {
+  Require(kPlainTypes.contains(dtype), "values of dtype {} cannot be made up; give it a --feed", dtype);
+  if (dtype == DType::kBool && shape.rank() == 0) return Tensor::Scalar(false);  // Most likely is_training.
+  const bool is_float = kInexactTypes.contains(dtype);
+  Tensor numbers(DType::kFloat32, shape);
+  for (float& value : numbers.mutable_values<float>()) {
+    value = is_float ? static_cast<float>(random() >> 40) * 0x1p-24F : static_cast<float>(random() >> 63);
+  }
+  return Cast(numbers, dtype);
+}
+
+}  // namespace
+
+Shape ParseShape(std::string_view text) {
+  Shape shape;
+  if (text == "scalar") return shape;
+  for (std::string_view part : SplitText(text.empty() ? "x" : text, 'x')) {
+    const int64_t dim = ParseInteger(part).value_or(kUnknownDim);
+    if (dim < 0 && part != "?") Fail(ErrorKind::kUsage, "\"{}\" is not a shape such as ?x224x224x3 or scalar", text);
+    shape.Append(dim);
+  }
+  return shape;
+}
+
+std::vector<Feed> OpenFeeds(const Names& names, std::span<const Endpoint> outputs, std::span<const std::string> sources,
+                            std::span<const std::string> shapes) {
+  const auto resolve = [&](std::string_view name) { return At(names.model().path, [&] { return names.Input(name); }); };
+  std::vector<Feed> feeds;
+  std::vector<std::pair<std::string_view, TensorSource>> nameless;
+  for (const std::string& argument : sources) {
+    const size_t equals = argument.find('=');
+    if (equals == std::string::npos || PathExists(argument) || argument.find_first_of("[{\"@") == 0) {
+      for (TensorSource& entry : OpenSource(argument, "")) {
+        if (!entry.name.empty()) AddFeed(resolve(entry.name), entry, feeds);
+        if (entry.name.empty()) nameless.emplace_back(argument, std::move(entry));
+      }
+      continue;
+    }
+    const std::string source = argument.substr(equals + 1);
+    if (equals == 0 || source.empty()) Fail(ErrorKind::kUsage, "--feed {} is not [NAME=]SOURCE", argument);
+    const Endpoint input = resolve(argument.substr(0, equals));
+    AddFeed(input, PickEntry(OpenSource(source, input.name), source, input), feeds);
+  }
+  for (const auto& [argument, source] : nameless) AddFeed(OnlyInput(names, outputs, feeds, argument), source, feeds);
+
+  for (std::string_view argument : shapes) {
+    const size_t equals = argument.rfind('=');
+    if (equals == std::string_view::npos) Fail(ErrorKind::kUsage, "--shape {} is not NAME=SHAPE", argument);
+    Shape shape = ParseShape(argument.substr(equals + 1));
+    FeedFor(resolve(argument.substr(0, equals)), feeds).shape = std::move(shape);
+  }
+  return feeds;
+}
+
+void AddNeededInputs(const Names& names, std::span<const Endpoint> outputs, std::vector<Feed>& feeds) {
+  for (Endpoint& input : names.NeededInputs(outputs, InputsOf(feeds))) feeds.push_back({std::move(input)});
+}
+
+std::vector<Endpoint> InputsOf(std::span<const Feed> feeds) {
+  std::vector<Endpoint> inputs;
+  for (const Feed& feed : feeds) inputs.push_back(feed.input);
+  return inputs;
+}
+
+std::vector<Tensor> FeedValues(std::span<const Feed> feeds, std::span<const TensorInfo> declared, uint64_t seed) {
+  std::mt19937_64 random(seed);
+  std::vector<Tensor> values;
+  for (size_t i = 0; i < feeds.size(); ++i) {
+    const Feed& feed = feeds[i];
+    values.push_back(feed.read ? feed.read(declared[i].dtype) : At("input " + feed.input.name, [&] {
+      return SeededTensor(declared[i].dtype, ShapeToMake(feed, declared[i].shape), random);
+    }));
+    Require(!feed.shape || Compatible(*feed.shape, values[i].shape()), "feed {}: its shape is {}, but --shape says {}",
+            feed.input.name, values[i].shape(), feed.shape.value_or(Shape()));
+  }
+  return values;
+}
+
+}  // namespace tensorctl

@@ -1,0 +1,37 @@
+// From --feed and --shape arguments to a model's inputs.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lib/analysis/names.h"
+#include "lib/codecs/tensor_file.h"
+#include "lib/ops/core/tensor_info.h"
+
+namespace tensorctl {
+
+// An input of a run, and what the user said about it.
+struct Feed {
+  Endpoint input;
+  std::function<Tensor(DType)> read;  // Null if no value was given. Errors name the input.
+  std::optional<Shape> shape;         // From --shape.
+};
+
+// `sources` are [NAME=]SOURCE and `shapes` are NAME=?x224x224x3. The outputs settle which input a bare array is for.
+std::vector<Feed> OpenFeeds(const Names& names, std::span<const Endpoint> outputs, std::span<const std::string> sources,
+                            std::span<const std::string> shapes = {});
+
+// Adds, with no value, each placeholder that the outputs need and that has no feed.
+void AddNeededInputs(const Names& names, std::span<const Endpoint> outputs, std::vector<Feed>& feeds);
+
+std::vector<Endpoint> InputsOf(std::span<const Feed> feeds);
+
+// A value for each feed, given what the graph declares of it. One that has none gets seeded numbers in its
+// shape, with 1 for an unknown batch size.
+std::vector<Tensor> FeedValues(std::span<const Feed> feeds, std::span<const TensorInfo> declared, uint64_t seed);
+
+// "?x224x224x3" or "scalar". Anything else is a usage error.
+Shape ParseShape(std::string_view text);
+
+}  // namespace tensorctl
