@@ -99,6 +99,7 @@ void BindFlowTypes(Flow& flow, Findings& findings) {
 }
 
 void Straighten(Flow& flow, Findings& findings) {
+  SpellOutComposites(flow, findings);
   LowerReferences(flow);
   RaiseLoops(flow, findings);
   OrderNodes(flow, findings);

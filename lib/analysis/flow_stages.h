@@ -8,13 +8,16 @@ namespace tensorctl {
 // Copies the nodes that the request needs, inlines calls, and builds the bodies of If, Case and While.
 Flow ExpandGraph(const Graph& graph, const FlowRequest& request, Findings& findings);
 
+// Replaces the ops that stand for several others, such as _FusedConv2D, with those.
+void SpellOutComposites(Flow& flow, Findings& findings);
+
 // Makes reference variables resources, with a read in front of every op that wants the value.
 void LowerReferences(Flow& flow);
 
 // Replaces TensorFlow 1's Enter, Merge, Switch, NextIteration and Exit with While nodes.
 void RaiseLoops(Flow& flow, Findings& findings);
 
-// LowerReferences, RaiseLoops and OrderNodes.
+// SpellOutComposites, LowerReferences, RaiseLoops and OrderNodes.
 void Straighten(Flow& flow, Findings& findings);
 
 // Why an op is not in the table, and what to do about it.

@@ -35,6 +35,7 @@ TENSORCTL_OP_TABLE(DecompositionOps)
 TENSORCTL_OP_TABLE(SolverOps)
 
 // math
+TENSORCTL_OP_TABLE(ProductOps)
 TENSORCTL_OP_TABLE(UnaryOps)
 TENSORCTL_OP_TABLE(BinaryOps)
 TENSORCTL_OP_TABLE(CompareOps)
@@ -46,6 +47,9 @@ TENSORCTL_OP_TABLE(CrossEntropyOps)
 TENSORCTL_OP_TABLE(SpecialOps)
 
 // nn
+TENSORCTL_OP_TABLE(ConvolutionOps)
+TENSORCTL_OP_TABLE(NormalizationOps)
+TENSORCTL_OP_TABLE(PoolingOps)
 TENSORCTL_OP_TABLE(CtcOps)
 TENSORCTL_OP_TABLE(RecurrentCellOps)
 
@@ -88,3 +92,5 @@ TENSORCTL_OP_TABLE(JoiningOps)
 TENSORCTL_OP_TABLE(UnicodeOps)
 
 // fused
+TENSORCTL_OP_TABLE(CompositeOps)
+TENSORCTL_OP_TABLE(FusedElementwiseOps)

@@ -1,7 +1,15 @@
 #include "lib/passes/fuse.h"
 
+#include "lib/passes/fusions.h"
+
 namespace tensorctl {
 
-void FuseForCpu(Flow& flow) { OrderNodes(flow); }
+void FuseForCpu(Flow& flow) {
+  for (const auto pass :
+       {LowerToFloatFunctions, RecognizeActivations, AbsorbIntoWindows, FuseEpilogues, JoinElementwise}) {
+    pass(flow);
+    OrderNodes(flow);
+  }
+}
 
 }  // namespace tensorctl

@@ -151,18 +151,6 @@ constexpr OpDef While(std::string_view name) {
           kAnyShape};
 }
 
-Kernel InlinedCpu(const PrepareContext& /*c*/) { Fail(ErrorKind::kInternal, "calls are inlined before they run"); }
-
-constexpr OpDef Call(std::string_view name) {
-  return {name,
-          "args: Tin",
-          "output: Tout",
-          "Tin: list(type) >= 0; Tout: list(type) >= 0; f: func; config: string = ''; config_proto: string = ''; "
-          "executor_type: string = ''",
-          InferNothing,
-          InlinedCpu};
-}
-
 constexpr OpDef kOps[] = {
     If("If"),
     If("StatelessIf"),
@@ -170,8 +158,6 @@ constexpr OpDef kOps[] = {
     Case("StatelessCase"),
     While("While"),
     While("StatelessWhile"),
-    Call("PartitionedCall"),
-    Call("StatefulPartitionedCall"),
     {.name = "ToBool",
      .inputs = "input: T",
      .outputs = "output: bool",

@@ -1,0 +1,60 @@
+// The product of two tensors whose axes are matched by labels, as in Einstein's notation, in any numeric
+// dtype but the halves. It is a batch of matrix products. A float32 operand is used where it lies
+// whenever its strides allow, so attention's transposes move no data.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "kernels/cpu/product.h"
+#include "kernels/cpu/strided_copy.h"
+
+namespace tensorctl::cpu {
+
+// A label may repeat within a tensor, for a diagonal. An input's axis of length 1 is broadcast.
+struct LabelledShape {
+  Shape shape;
+  std::vector<int> labels;
+
+  // By label. 0 for one that it lacks or that is 1 long here.
+  std::vector<int64_t> StridesByLabel(size_t label_count) const;
+};
+
+class Contraction {
+ public:
+  // Labels that the output lacks are summed over. `extents` is by label, and none is 0.
+  Contraction(DType dtype, const LabelledShape& a, const LabelledShape& b, const LabelledShape& out,
+              const std::vector<int64_t>& extents);
+
+  // The inputs may be unaligned.
+  void Run(const Tensor& a, const Tensor& b, Tensor& out) const;
+
+ private:
+  // One of the three tensors as a batch of matrices.
+  struct Matrices {
+    std::vector<int64_t> batch_strides;
+    int64_t row_stride = 0;
+    int64_t column_stride = 0;
+    std::optional<StridedCopy> copy;  // To or from a dense tensor of `dense_shape`, if it cannot be used in place.
+    Shape dense_shape;
+  };
+  enum Role { kLeft, kRight, kOut };
+
+  Matrices Arrange(Role role, const std::vector<int64_t>& strides, const std::vector<int>& batch,
+                   const std::vector<int>& rows, const std::vector<int>& columns,
+                   const std::vector<int64_t>& extents) const;
+  void Multiply(int64_t index, const Tensor& left, const Tensor& right, Tensor& out) const;
+
+  DType dtype_;
+  bool swaps_ = false;
+  Shape batch_;
+  int64_t rows_ = 1;
+  int64_t columns_ = 1;
+  int64_t depth_ = 1;
+  Matrices left_;
+  Matrices right_;
+  Matrices out_;
+  std::optional<ProductPlan> product_;  // For float32.
+};
+
+}  // namespace tensorctl::cpu

@@ -1,0 +1,49 @@
+// Convolutions of channels-last tensors.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string_view>
+
+#include "kernels/common/window.h"
+#include "kernels/cpu/weights.h"
+#include "lib/base/function_ref.h"
+#include "lib/base/tensor.h"
+
+namespace tensorctl::cpu {
+
+// A float32 filter, which may be unaligned.
+struct Filter {
+  Tensor tensor;
+  // Returns what was made of this filter under that name, after making it if nobody has yet.
+  std::function<Handle(std::string_view name, FunctionRef<Handle()> make)> derive;
+
+  template <class T, class Make>
+  std::shared_ptr<const T> Derived(std::string_view name, const Make& make) const {
+    return derive ? std::static_pointer_cast<T>(derive(name, [&]() -> Handle { return make(); })) : make();
+  }
+};
+
+// `matrix` lies in the filter.
+std::shared_ptr<const Weights> WeightsIn(const Filter& filter, const MatrixView& matrix);
+
+// Threads may call one at the same time. `out` has an epilogue.
+using Convolution = std::function<void(const float* input, const Destination& out)>;
+
+// Picks the fastest way. It goes by the shapes alone, so every run gives the same bits.
+Convolution PrepareConvolution(const ConvShape& shape, const Filter& filter);
+
+// The input of this one is `shape`'s output, and its output is `shape`'s input.
+Convolution PrepareTransposedConvolution(const ConvShape& shape, const Filter& filter);
+
+// The ways that PrepareConvolution picks from.
+Convolution PrepareDirectConvolution(const ConvShape& shape, const Filter& filter);
+Convolution PrepareDepthwiseConvolution(const ConvShape& shape, const Filter& filter);  // One input channel per group.
+Convolution PrepareWinogradConvolution(const ConvShape& shape, const Filter& filter);   // 3x3, one group, steps of 1.
+bool WinogradPays(const ConvShape& shape);
+
+// Plain loops, for any real dtype but the halves.
+void Convolve(const ConvShape& shape, const Tensor& input, const Tensor& filter, Tensor& out);
+void ConvolveTransposed(const ConvShape& shape, const Tensor& input, const Tensor& filter, Tensor& out);
+
+}  // namespace tensorctl::cpu

@@ -1,0 +1,151 @@
+#include "kernels/cpu/product.h"
+
+#include <algorithm>
+
+#include "kernels/cpu/scratch.h"
+#include "lib/base/parallel.h"
+
+namespace tensorctl::cpu {
+namespace {
+
+// 128 KiB of panels in use and as much on its way leave most of a 512 KiB L2 cache to the rows.
+constexpr int64_t kBlockFloats = 32 * 1024;
+constexpr int64_t kBlockDepth = 512;
+constexpr int64_t kMostTaskRows = 32 * kTileRows;
+constexpr double kLeastTaskFlops = 400'000;
+// Reading a weight from L2 takes about as long as this many rows' arithmetic with it.
+constexpr int64_t kLeastCostRows = 3;
+// With more tasks than this along the rows, packing in each would repeat too much.
+constexpr int64_t kMostRepacks = 2;
+
+// Part `index` of `total` things cut into `parts`, in whole units.
+int64_t Boundary(int64_t total, int64_t unit, int64_t parts, int64_t index) {
+  return std::min(CeilDiv(total, unit) * index / parts * unit, total);
+}
+
+void FindRows(const RowLayout& layout, const float* left, int64_t first, std::span<const float*> rows) {
+  std::array<int64_t, 4> position{};
+  for (int64_t axis = 3, rest = first; rest > 0; rest /= layout.counts[axis--])
+    position[axis] = rest % layout.counts[axis];
+  for (size_t i = 0; i < rows.size();) {
+    const float* line =
+        left + position[0] * layout.strides[0] + position[1] * layout.strides[1] + position[2] * layout.strides[2];
+    for (; position[3] < layout.counts[3] && i < rows.size(); ++position[3])
+      rows[i++] = line + position[3] * layout.strides[3];
+    for (int axis = 3; axis > 0 && position[axis] == layout.counts[axis]; --axis) {
+      position[axis] = 0;
+      ++position[axis - 1];
+    }
+  }
+}
+
+}  // namespace
+
+ProductPlan::ProductPlan(const RowLayout& rows, std::span<const Segment> segments, int64_t columns, int threads)
+    : rows_(rows), columns_(columns), panel_width_(PanelShapeOfTarget().width) {
+  CutDepth(segments);
+  CutTasks(threads);
+}
+
+void ProductPlan::CutDepth(std::span<const Segment> segments) {
+  for (const Segment& segment : segments) depth_ += segment.length;
+  const int64_t steps_per_block = CeilDiv(depth_, std::max<int64_t>(CeilDiv(depth_, kBlockDepth), 1));
+  blocks_.emplace_back();
+  for (Segment rest : segments) {
+    while (rest.length > 0) {
+      if (blocks_.back().steps == steps_per_block) blocks_.push_back({blocks_.back().first_step + steps_per_block});
+      const int64_t length = std::min(rest.length, steps_per_block - blocks_.back().steps);
+      blocks_.back().segments.push_back({rest.offset, length});
+      blocks_.back().steps += length;
+      rest = {rest.offset + length, rest.length - length};
+    }
+  }
+  const int64_t panels = blocks_.size() > 1 ? 1 : kBlockFloats / (std::max<int64_t>(depth_, 1) * panel_width_);
+  block_columns_ = std::max<int64_t>(panels, 1) * panel_width_;
+}
+
+// Every task reads all the rows or all the columns of its share, so the larger operand is the one to cut.
+void ProductPlan::CutTasks(int threads) {
+  const int64_t rows = rows_.size();
+  const double flops =
+      2.0 * static_cast<double>(std::max(rows, kLeastCostRows)) * static_cast<double>(depth_ * columns_);
+  const auto wanted =
+      static_cast<int64_t>(std::clamp(flops / kLeastTaskFlops, 1.0, threads == 1 ? 1.0 : 8.0 * threads));
+  const int64_t panels = std::max<int64_t>(CeilDiv(columns_, panel_width_), 1);
+  const int64_t tiles = std::max<int64_t>(CeilDiv(rows, kTileRows), 1);
+  is_parallel_ = wanted > 1;
+  row_tasks_ = std::max<int64_t>(CeilDiv(rows, kMostTaskRows), 1);
+  if (columns_ > rows) {
+    column_tasks_ = std::min(panels, CeilDiv(wanted, row_tasks_));
+    if (column_tasks_ < 2 * threads)
+      row_tasks_ = std::clamp(std::min<int64_t>(wanted / column_tasks_, threads), row_tasks_, tiles);
+  } else {
+    row_tasks_ = std::clamp(wanted, row_tasks_, tiles);
+    if (row_tasks_ < threads) column_tasks_ = std::min(panels, CeilDiv(wanted, row_tasks_));
+  }
+  // An odd task out would leave the other threads idle.
+  int64_t& cut = column_tasks_ > row_tasks_ ? column_tasks_ : row_tasks_;
+  if (is_parallel_ && cut > threads && CeilDiv(cut, threads) * threads <= (&cut == &row_tasks_ ? tiles : panels)) {
+    cut = CeilDiv(cut, threads) * threads;
+  }
+}
+
+void ProductPlan::Run(const float* left, const Weights& right, const Destination& out) const {
+  const float* panels = right.Panels(row_tasks_ > kMostRepacks);
+  RunTasks(left, right.matrix(), panels, out);
+  if (panels == nullptr) right.ReleaseSource();
+}
+
+void ProductPlan::Run(const float* left, const MatrixView& right, const Destination& out) const {
+  if (row_tasks_ <= kMostRepacks) return RunTasks(left, right, nullptr, out);
+  const Scratch panels(depth_ * PackedColumns(columns_));
+  PackAllPanels(right, panels.data());
+  RunTasks(left, right, panels.data(), out);
+}
+
+void ProductPlan::RunTasks(const float* left, const MatrixView& right, const float* panels,
+                           const Destination& out) const {
+  const auto run = [&](int64_t task) { RunTask(task, left, right, panels, out); };
+  if (is_parallel_) return ParallelTasks(row_tasks_ * column_tasks_, run);
+  for (int64_t task = 0; task < row_tasks_ * column_tasks_; ++task) run(task);
+}
+
+void ProductPlan::RunTask(int64_t task, const float* left, const MatrixView& right, const float* panels,
+                          const Destination& out) const {
+  const int64_t first_row = Boundary(rows_.size(), kTileRows, row_tasks_, task / column_tasks_);
+  const int64_t end_row = Boundary(rows_.size(), kTileRows, row_tasks_, task / column_tasks_ + 1);
+  const int64_t first_column = Boundary(columns_, panel_width_, column_tasks_, task % column_tasks_);
+  const int64_t end_column = Boundary(columns_, panel_width_, column_tasks_, task % column_tasks_ + 1);
+  const float* row_starts[kMostTaskRows];
+  const std::span<const float*> rows(row_starts, end_row - first_row);
+  FindRows(rows_, left, first_row, rows);
+  const Scratch block_panels(panels == nullptr ? std::max(kBlockFloats, kBlockDepth * panel_width_) : 0);
+  const int64_t all_floats = depth_ * PackedColumns(columns_);
+  for (int64_t column = first_column; column < end_column; column += block_columns_) {
+    const int64_t count = std::min(block_columns_, end_column - column);
+    const int64_t width = PackedColumns(count);
+    for (const DepthBlock& block : blocks_) {
+      TileJob job{rows,
+                  block.segments,
+                  block_panels.data(),
+                  block.steps,
+                  count,
+                  out.At(first_row, column),
+                  block.first_step > 0};
+      if (&block != &blocks_.back()) job.out.epilogue = nullptr;
+      if (panels == nullptr) {
+        PackPanels(right.Block(block.first_step, block.steps, column, count), block_panels.data());
+      } else {
+        // Blocks are visited in the order in which they lie.
+        const int64_t start = column * depth_ + block.first_step * width;
+        const int64_t floats = block.steps * width;
+        job.panels = panels + start;
+        job.next = job.panels + floats;
+        job.next_floats = std::ssize(rows) >= kTileRows ? std::min(floats, all_floats - start - floats) : 0;
+      }
+      MultiplyTiles(job);
+    }
+  }
+}
+
+}  // namespace tensorctl::cpu

@@ -1,0 +1,55 @@
+// A float32 product, cut into blocks for the caches and tasks for the threads. The left operand is read
+// where it lies: a row is some segments at fixed offsets from its start, which lets a convolution be a
+// product with no copy of its patches. The sums do not depend on the number of threads.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "kernels/cpu/weights.h"
+
+namespace tensorctl::cpu {
+
+// Rows are numbered over four nested axes, the last fastest.
+struct RowLayout {
+  std::array<int64_t, 4> counts;
+  std::array<int64_t, 4> strides;
+
+  static RowLayout Strided(int64_t rows, int64_t stride) { return {{1, 1, 1, rows}, {0, 0, 0, stride}}; }
+  int64_t size() const { return counts[0] * counts[1] * counts[2] * counts[3]; }
+};
+
+class ProductPlan {
+ public:
+  // `threads` is how many the tasks should keep busy; with 1, all runs on the caller's.
+  ProductPlan(const RowLayout& rows, std::span<const Segment> segments, int64_t columns, int threads);
+
+  void Run(const float* left, const Weights& right, const Destination& out) const;
+  void Run(const float* left, const MatrixView& right, const Destination& out) const;
+
+ private:
+  // A stretch of the depth whose part of one panel stays in the cache.
+  struct DepthBlock {
+    int64_t first_step = 0;
+    int64_t steps = 0;
+    std::vector<Segment> segments;
+  };
+
+  void CutDepth(std::span<const Segment> segments);
+  void CutTasks(int threads);
+  void RunTasks(const float* left, const MatrixView& right, const float* panels, const Destination& out) const;
+  void RunTask(int64_t task, const float* left, const MatrixView& right, const float* panels,
+               const Destination& out) const;
+
+  RowLayout rows_;
+  int64_t columns_;
+  int64_t depth_ = 0;
+  std::vector<DepthBlock> blocks_;
+  int64_t panel_width_;
+  int64_t block_columns_ = 0;
+  int64_t row_tasks_ = 1;
+  int64_t column_tasks_ = 1;
+  bool is_parallel_ = false;
+};
+
+}  // namespace tensorctl::cpu

@@ -1,0 +1,138 @@
+// A tile of results stays in registers. Each step of the depth loads one row of a panel, and multiplies
+// it by one float of each left row.
+#include "kernels/cpu/simd/tiles.h"
+
+#include <algorithm>
+
+#include "kernels/cpu/simd/functions.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/simd/tiles.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tensorctl::cpu::HWY_NAMESPACE {
+namespace {
+
+// Sums take 24 of 32 registers, or 12 of AVX2's 16.
+constexpr int kPanelVectors = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 2 : 4;
+constexpr int kMostSums = 6 * kPanelVectors;
+constexpr int kLineFloats = 16;
+
+struct Tile {
+  const float* const* rows;
+  const float* panel;
+  int64_t columns;
+  Destination out;
+  const float* prefetch;
+  int64_t prefetch_step;
+};
+
+template <int kRows, int kVectors>
+HWY_NOINLINE void MultiplyTile(const TileJob& job, const Tile& tile) {
+  const auto count = [&](int v) { return v + 1 < kVectors ? kLanes : tile.columns - v * kLanes; };
+  const int64_t stride = tile.out.row_stride;
+  Vector sums[kRows][kVectors];
+  TENSORCTL_UNROLL for (int r = 0; r < kRows; ++r) {
+    TENSORCTL_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = Splat(0);
+  }
+  const float* panel = tile.panel;
+  const float* prefetch = tile.prefetch;
+  for (const Segment& segment : job.segments) {
+    const float* rows[kRows];
+    TENSORCTL_UNROLL for (int r = 0; r < kRows; ++r) rows[r] = tile.rows[r];
+    for (int64_t k = segment.offset, end = k + segment.length; k < end; ++k, panel += kVectors * kLanes) {
+      // Taller tiles have no register left for it.
+      if constexpr (kRows <= 6) __builtin_prefetch(prefetch += tile.prefetch_step, 0, 2);
+      Vector weights[kVectors];
+      TENSORCTL_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = Load(panel + v * kLanes);
+      TENSORCTL_UNROLL for (int r = 0; r < kRows; ++r) {
+        const Vector left = Splat(rows[r][k]);
+        TENSORCTL_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(left, weights[v], sums[r][v]);
+      }
+    }
+  }
+  float* const out = tile.out.data;
+  if (job.accumulate) {
+    TENSORCTL_UNROLL for (int r = 0; r < kRows; ++r) {
+      TENSORCTL_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] =
+          hn::Add(sums[r][v], Load(out + r * stride + v * kLanes, count(v)));
+    }
+  }
+  if (tile.out.epilogue == nullptr) {
+    TENSORCTL_UNROLL for (int r = 0; r < kRows; ++r) {
+      TENSORCTL_UNROLL for (int v = 0; v < kVectors; ++v) Store(sums[r][v], out + r * stride + v * kLanes, count(v));
+    }
+    return;
+  }
+  TENSORCTL_UNROLL for (int v = 0; v < kVectors; ++v) {
+    const Finisher finisher(tile.out, v * kLanes);
+    TENSORCTL_UNROLL for (int r = 0; r < kRows; ++r) finisher.Write(sums[r][v], r * stride, count(v));
+  }
+}
+
+// Does as many of the rows as suit one tile, and returns how many.
+template <int kVectors>
+int MultiplySomeRows(const TileJob& job, const Tile& tile, int64_t rows) {
+  if constexpr (kTileRows * kVectors <= kMostSums) {
+    if (rows >= kTileRows) return MultiplyTile<kTileRows, kVectors>(job, tile), kTileRows;
+  }
+  if (rows >= 6 && rows != 7 && rows != 8) return MultiplyTile<6, kVectors>(job, tile), 6;
+  if (rows >= 4 && rows != 5) return MultiplyTile<4, kVectors>(job, tile), 4;
+  if (rows >= 3) return MultiplyTile<3, kVectors>(job, tile), 3;
+  if (rows == 2) return MultiplyTile<2, kVectors>(job, tile), 2;
+  return MultiplyTile<1, kVectors>(job, tile), 1;
+}
+
+template <int kVectors = kPanelVectors>
+int MultiplyPanel(const TileJob& job, const Tile& tile, int64_t rows) {
+  if constexpr (kVectors > 1) {
+    if (tile.columns <= (kVectors - 1) * kLanes) return MultiplyPanel<kVectors - 1>(job, tile, rows);
+  }
+  return MultiplySomeRows<kVectors>(job, tile, rows);
+}
+
+}  // namespace
+
+PanelShape GetPanelShape() { return {kPanelVectors * kLanes, kLanes}; }
+
+void RunTiles(const TileJob& job) {
+  constexpr int64_t kWidth = kPanelVectors * kLanes;
+  const auto row_count = static_cast<int64_t>(job.rows.size());
+  int64_t prefetched = 0;
+  for (int64_t first = 0, end = 0; first < row_count; first = end) {
+    // A short remainder joins the last group, so that it is not left to a tile of one row.
+    end = row_count - first < kTileRows + 3 ? row_count : first + kTileRows;
+    for (int64_t column = 0; column < job.columns; column += kWidth) {
+      for (int64_t row = first; row < end;) {
+        const bool prefetches = prefetched < job.next_floats;
+        const Tile tile{&job.rows[row],
+                        job.panels + column * job.depth,
+                        std::min(kWidth, job.columns - column),
+                        job.out.At(row, column),
+                        prefetches ? job.next + prefetched : job.panels,
+                        prefetches ? kLineFloats : 0};
+        prefetched += job.depth * kLineFloats;
+        row += MultiplyPanel(job, tile, end - row);
+      }
+    }
+    if (job.out.epilogue != nullptr) Activate(job.out.At(first, 0), end - first, job.columns);
+  }
+}
+
+}  // namespace tensorctl::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tensorctl::cpu {
+
+HWY_EXPORT(GetPanelShape);
+HWY_EXPORT(RunTiles);
+
+PanelShape PanelShapeOfTarget() { return HWY_DYNAMIC_DISPATCH(GetPanelShape)(); }
+void MultiplyTiles(const TileJob& job) { HWY_DYNAMIC_DISPATCH(RunTiles)(job); }
+
+}  // namespace tensorctl::cpu
+#endif

@@ -1,0 +1,89 @@
+// What the SIMD kernels share. Highway includes it once per target, hence the toggling guard.
+#if defined(TENSORCTL_SIMD_VECTOR_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef TENSORCTL_SIMD_VECTOR_INL_H
+#undef TENSORCTL_SIMD_VECTOR_INL_H
+#else
+#define TENSORCTL_SIMD_VECTOR_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include <cstring>
+
+#include "kernels/cpu/epilogue.h"
+
+// Arrays of vectors stay in registers only if every loop over them is unrolled.
+#undef TENSORCTL_UNROLL
+#define TENSORCTL_UNROLL _Pragma("GCC unroll 32")
+
+HWY_BEFORE_NAMESPACE();
+namespace tensorctl::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::CappedTag<float, kMostLanes>;
+using Vector = hn::Vec<Floats>;
+inline constexpr int kLanes = static_cast<int>(hn::MaxLanes(Floats()));
+
+HWY_INLINE Vector Splat(float value) { return hn::Set(Floats(), value); }
+HWY_INLINE Vector Load(const float* from) { return hn::LoadU(Floats(), from); }
+HWY_INLINE void Store(Vector value, float* to) { hn::StoreU(value, Floats(), to); }
+
+// These touch only the first `count` floats, if that is less than a vector. Lanes past them load as zero.
+HWY_INLINE Vector Load(const float* from, int64_t count) {
+  if (HWY_LIKELY(count >= kLanes)) return Load(from);
+#if HWY_MEM_OPS_MIGHT_FAULT
+  float lanes[kLanes] = {};
+  std::memcpy(lanes, from, count * sizeof(float));
+  return Load(lanes);
+#else
+  return hn::MaskedLoad(hn::FirstN(Floats(), count), Floats(), from);
+#endif
+}
+
+HWY_INLINE void Store(Vector value, float* to, int64_t count) {
+  if (HWY_LIKELY(count >= kLanes)) return Store(value, to);
+#if HWY_MEM_OPS_MIGHT_FAULT
+  float lanes[kLanes];
+  Store(value, lanes);
+  std::memcpy(to, lanes, count * sizeof(float));
+#else
+  hn::BlendedStore(value, hn::FirstN(Floats(), count), Floats(), to);
+#endif
+}
+
+// A NaN stays one: x86 returns the second operand of a comparison that has one.
+HWY_INLINE Vector Clamp(Vector value, Vector low, Vector high) { return hn::Min(high, hn::Max(low, value)); }
+HWY_INLINE Vector MaxOrNan(Vector a, Vector b) { return hn::IfThenElse(hn::IsNaN(a), a, hn::Max(a, b)); }
+HWY_INLINE Vector MinOrNan(Vector a, Vector b) { return hn::IfThenElse(hn::IsNaN(a), a, hn::Min(a, b)); }
+
+// All of an epilogue but its activation, for one vector of columns.
+class Finisher {
+ public:
+  HWY_INLINE Finisher(const Destination& out, int64_t column)
+      : scale_(Load(out.epilogue->scale.data() + out.first_column + column)),
+        bias_(Load(out.epilogue->bias.data() + out.first_column + column)),
+        low_(Splat(out.epilogue->low)),
+        high_(Splat(out.epilogue->high)),
+        data_(out.data + column),
+        residual_(out.residual != nullptr ? out.residual + column : nullptr) {}
+
+  HWY_INLINE void Write(Vector sum, int64_t offset, int64_t count) const {
+    Vector value = hn::MulAdd(sum, scale_, bias_);
+    if (residual_ != nullptr) value = hn::Add(value, Load(residual_ + offset, count));
+    Store(Clamp(value, low_, high_), data_ + offset, count);
+  }
+
+ private:
+  Vector scale_;
+  Vector bias_;
+  Vector low_;
+  Vector high_;
+  float* data_;
+  const float* residual_;
+};
+
+}  // namespace tensorctl::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,24 @@
+// The steps of FuseForCpu, in its order. Each takes an ordered flow and may leave it unordered.
+#pragma once
+
+#include "lib/analysis/flow.h"
+
+namespace tensorctl {
+
+// Turns float32 elementwise ops, bias additions and inference batch norms into "@Elementwise" nodes of one function
+// each.
+void LowerToFloatFunctions(Flow& flow);
+
+// Makes one node of the several that spell swish or GELU.
+void RecognizeActivations(Flow& flow);
+
+// Moves zero padding, and the SpaceToBatch pair that spells dilation, into a convolution's attributes.
+void AbsorbIntoWindows(Flow& flow);
+
+// Gives convolutions and products with constant weights the scaling, bias, residual and activation after them.
+void FuseEpilogues(Flow& flow);
+
+// Joins what is left of the "@Elementwise" nodes into programs.
+void JoinElementwise(Flow& flow);
+
+}  // namespace tensorctl
