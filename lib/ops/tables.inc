@@ -64,6 +64,7 @@ TENSORCTL_OP_TABLE(QuantizedLayerOps)
 
 // random
 TENSORCTL_OP_TABLE(RandomOps)
+TENSORCTL_OP_TABLE(RejectionSamplingOps)
 
 // signal
 TENSORCTL_OP_TABLE(AudioOps)

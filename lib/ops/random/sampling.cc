@@ -1,129 +1,18 @@
 // Random ops, which give TensorFlow's bits for the same seeds. Each distribution comes in three forms
 // that differ only in where the Philox stream starts.
-#include <atomic>
-#include <bit>
-#include <cmath>
-#include <numbers>
 #include <numeric>
 
 #include "lib/base/cast.h"
 #include "lib/ops/core/environment.h"
-#include "lib/ops/op.h"
-#include "lib/ops/random/philox.h"
+#include "lib/ops/random/stream.h"
 #include "lib/ops/state/variable.h"
 
 namespace tensorctl {
 namespace {
 
-// The variant of an op. The input that it names comes just before minval and maxval, or else last.
-enum Seeding {
-  kSeedAttrs,  // The stream goes on from run to run.
-  kSeedInput,
-  kKeyAndCounter,
-};
-
-constexpr int32_t kPhiloxAlgorithm = 1;
-constexpr int32_t kAnyAlgorithm = 3;
-// TensorFlow sets this much of the stream aside for each element, however little it uses.
-constexpr uint64_t kReserve = 256;
-
-void RequirePhilox(const Tensor& algorithm) {
-  const int64_t id = algorithm.ToInt();
-  if (id != kPhiloxAlgorithm && id != kAnyAlgorithm)
-    FailUnsupported("random algorithm {} is not supported: only Philox (1) is", id);
-}
-
-uint64_t Joined(uint32_t low, uint32_t high) { return low | uint64_t{high} << 32; }
-
-Philox FromSeed(const Tensor& seed) {
-  constexpr uint64_t kScramblingKey = 0x02461e293ec8f720;
-  const std::vector<int64_t> words = seed.ToInts();
-  const Philox::Block mixed = Philox(kScramblingKey, words[0], words[1]).Next();
-  return {Joined(mixed[0], mixed[1]), 0, Joined(mixed[2], mixed[3])};
-}
-
-struct StreamPosition : Object {
-  std::atomic<uint64_t> blocks = 0;
-};
-
-class StreamSource {
- public:
-  explicit StreamSource(const PrepareContext& c)
-      : seeding_(c.op().variant), name_("random stream of " + c.node().name) {
-    if (seeding_ != kSeedAttrs) {
-      input_ = c.InputsNamed(seeding_ == kSeedInput ? "seed" : "key").begin;
-      return;
-    }
-    start_ = Philox(c.attrs().Int("seed"), 0, c.attrs().Int("seed2"));
-    if (start_.key() != 0 || start_.counter_high() != 0) return;
-    uint64_t name_hash = 0xcbf29ce484222325;  // FNV-1a, which is the same everywhere.
-    for (const unsigned char byte : c.node().name) name_hash = (name_hash ^ byte) * 0x100000001b3;
-    start_ = Philox(c.environment().seed, 0, name_hash);
-  }
-
-  Philox Take(const RunContext& r, uint64_t blocks) const {
-    if (seeding_ == kSeedInput) return FromSeed(r.input(input_));
-    if (seeding_ == kKeyAndCounter) {
-      RequirePhilox(r.input(input_ + 2));
-      const auto* counter = r.input(input_ + 1).data<uint64_t>();
-      return {r.input(input_).scalar<uint64_t>(), counter[0], counter[1]};
-    }
-    const auto position =
-        r.resources().FindOrMake<StreamPosition>(name_, [] { return std::make_shared<StreamPosition>(); });
-    return start_.Skipped(position->blocks.fetch_add(blocks));
-  }
-
- private:
-  int seeding_;
-  std::string name_;
-  int input_ = 0;
-  Philox start_{0, 0, 0};
-};
-
-void RequireSeedShape(const InferContext& c, int i) {
-  Require(Compatible(c.shape(i), {2}), "seed has shape {}, but must have [2]", c.shape(i));
-}
-
-void CheckSeeding(const InferContext& c) {
-  if (c.op().variant == kSeedInput) RequireSeedShape(c, c.InputsNamed("seed").begin);
-  if (c.op().variant != kKeyAndCounter) return;
-  const int key = c.InputsNamed("key").begin;
-  const int64_t counter = c.ShapeOfRank(key + 1, 1)[0];
-  Require(Compatible(c.shape(key), {1}) && (counter == kUnknownDim || counter >= 2),
-          "key and counter have shapes {} and {}, but must have [1] and [2]", c.shape(key), c.shape(key + 1));
-  c.RequireScalar(key + 2);
-}
-
-void InferSamples(InferContext& c) {
-  CheckSeeding(c);
-  c.set_shape(0, c.ShapeFromValue(0));
-}
-
 void InferBoundedSamples(InferContext& c) {
   InferSamples(c);
   for (int back : {1, 2}) c.RequireScalar(c.num_inputs() - back);
-}
-
-// In [0, 1): random fraction bits under the exponent of 1.
-template <class T>
-T Uniform(PhiloxWords& words) {
-  const uint32_t word = words();
-  if constexpr (std::is_same_v<T, double>) {
-    return std::bit_cast<double>(Joined(words(), 0x3ff00000 | (word & 0xfffff))) - 1;
-  } else if constexpr (std::is_same_v<T, float>) {
-    return std::bit_cast<float>(0x3f800000 | (word & 0x7fffff)) - 1;
-  } else {
-    constexpr int kFractionBits = std::is_same_v<T, Float16> ? 10 : 7;
-    return T(static_cast<float>(word % (1 << kFractionBits)) / (1 << kFractionBits));
-  }
-}
-
-// The Box-Muller transform.
-template <class T>
-std::array<T, 2> NormalPair(PhiloxWords& words) {
-  const T radius = std::sqrt(-2 * std::log(std::max(Uniform<T>(words), static_cast<T>(1e-7))));
-  const auto angle = static_cast<T>(2 * std::numbers::pi * Uniform<T>(words));
-  return {std::sin(angle) * radius, std::cos(angle) * radius};
 }
 
 // Elements are made in groups that one block would fill. Group g starts at block g * blocks_per_group, and
@@ -283,8 +172,6 @@ Kernel SkipCpu(const PrepareContext& /*c*/) {
     });
   };
 }
-
-constexpr uint32_t kDraws = kStateful | kRandom;
 
 constexpr OpDef kOps[] = {
     {.name = "RandomUniform",

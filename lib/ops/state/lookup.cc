@@ -98,6 +98,13 @@ Kernel ExportCpu(const PrepareContext& /*c*/) {
   };
 }
 
+// An asset's path has the model's folder in front already.
+std::string ModelFile(const std::string& folder, std::string_view name) {
+  Require(!folder.empty(), "the model has no folder in which to find {}", name);
+  if (name.starts_with(folder + '/')) name.remove_prefix(folder.size() + 1);
+  return PathInside(folder, name);
+}
+
 struct VocabularyFile {
   static constexpr int64_t kWholeLine = -2;
   static constexpr int64_t kLineNumber = -1;
@@ -150,7 +157,7 @@ Kernel FromFileCpu(const PrepareContext& c) {
   const VocabularyFile file{attrs.Int("key_index"), attrs.Int("value_index"), attrs.Int("vocab_size"),
                             attrs.Int("offset"), attrs.String("delimiter")[0]};
   return [file, folder = c.environment().model_folder](RunContext& r) {
-    const std::string path = PathInside(folder, r.input(1).scalar<std::string>());
+    const std::string path = ModelFile(folder, r.input(1).scalar<std::string>());
     const Bytes bytes = MapFile(path);
     At(path, [&] { file.Fill(TableOf(r), bytes.view); });
   };
@@ -163,7 +170,7 @@ void InferReadFile(InferContext& c) {
 
 Kernel ReadFileCpu(const PrepareContext& c) {
   return [folder = c.environment().model_folder](RunContext& r) {
-    r.set_output(0, Tensor::Scalar(std::string(MapFile(PathInside(folder, r.input(0).scalar<std::string>())).view)));
+    r.set_output(0, Tensor::Scalar(std::string(MapFile(ModelFile(folder, r.input(0).scalar<std::string>())).view)));
   };
 }
 
