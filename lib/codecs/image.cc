@@ -6,22 +6,22 @@
 
 namespace tensorctl {
 
-ImageFormat ImageFormatOf(std::string_view bytes) {
-  if (bytes.starts_with("\xff\xd8\xff")) return ImageFormat::kJpeg;
-  if (bytes.starts_with("\x89PNG\r\n\x1a\n")) return ImageFormat::kPng;
-  if (bytes.starts_with("GIF8")) return ImageFormat::kGif;
-  return bytes.starts_with("BM") ? ImageFormat::kBmp : ImageFormat::kNone;
+ImageFileType ImageFileTypeOf(std::string_view bytes) {
+  if (bytes.starts_with("\xff\xd8\xff")) return ImageFileType::kJpeg;
+  if (bytes.starts_with("\x89PNG\r\n\x1a\n")) return ImageFileType::kPng;
+  if (bytes.starts_with("GIF8")) return ImageFileType::kGif;
+  return bytes.starts_with("BM") ? ImageFileType::kBmp : ImageFileType::kNone;
 }
 
 Tensor DecodeImage(std::string_view bytes, int channels) {
-  switch (ImageFormatOf(bytes)) {
-    case ImageFormat::kJpeg:
+  switch (ImageFileTypeOf(bytes)) {
+    case ImageFileType::kJpeg:
       return DecodeJpeg(bytes, {.channels = channels});
-    case ImageFormat::kPng:
+    case ImageFileType::kPng:
       return DecodePng(bytes, channels, DType::kUInt8);
-    case ImageFormat::kBmp:
+    case ImageFileType::kBmp:
       return DecodeBmp(bytes, channels);
-    case ImageFormat::kGif: {
+    case ImageFileType::kGif: {
       Require(channels == 0 || channels == 3, "a GIF gives 3 channels, not {}", channels);
       const Tensor frames = DecodeGif(bytes, true);
       return frames.Reshaped(frames.shape().Slice(1));

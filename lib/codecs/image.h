@@ -9,9 +9,9 @@
 
 namespace tensorctl {
 
-enum class ImageFormat { kNone, kJpeg, kPng, kGif, kBmp };
+enum class ImageFileType { kNone, kJpeg, kPng, kGif, kBmp };
 
-ImageFormat ImageFormatOf(std::string_view bytes);
+ImageFileType ImageFileTypeOf(std::string_view bytes);
 
 // Any of the formats, as uint8. Of an animation, the first frame.
 Tensor DecodeImage(std::string_view bytes, int channels);

@@ -29,6 +29,22 @@ void AppendBigEndian(std::string& bytes, uint32_t value, int size) {
   for (int i = size - 1; i >= 0; --i) bytes += static_cast<char>(value >> 8 * i);
 }
 
+void AppendCodePoint(std::string& bytes, int32_t code_point, UnicodeEncoding encoding) {
+  if (encoding == UnicodeEncoding::kUtf8) {
+    uint8_t units[U8_MAX_LENGTH];
+    int length = 0;
+    U8_APPEND_UNSAFE(units, length, code_point);
+    bytes.append(units, units + length);
+  } else if (encoding == UnicodeEncoding::kUtf32BigEndian) {
+    AppendBigEndian(bytes, code_point, 4);
+  } else if (U_IS_BMP(code_point)) {
+    AppendBigEndian(bytes, code_point, 2);
+  } else {
+    AppendBigEndian(bytes, U16_LEAD(code_point), 2);
+    AppendBigEndian(bytes, U16_TRAIL(code_point), 2);
+  }
+}
+
 }  // namespace
 
 TextDecoder::TextDecoder(const std::string& encoding) : converter_(nullptr, ucnv_close) {
@@ -55,20 +71,17 @@ void TextDecoder::Decode(std::string_view bytes, FunctionRef<void(int32_t, int64
 
 bool IsCharacter(int32_t code_point) { return U_IS_UNICODE_CHAR(code_point); }
 
-void AppendCodePoint(std::string& bytes, int32_t code_point, UnicodeEncoding encoding) {
-  if (encoding == UnicodeEncoding::kUtf8) {
-    uint8_t units[U8_MAX_LENGTH];
-    int length = 0;
-    U8_APPEND_UNSAFE(units, length, code_point);
-    bytes.append(units, units + length);
-  } else if (encoding == UnicodeEncoding::kUtf32BigEndian) {
-    AppendBigEndian(bytes, code_point, 4);
-  } else if (U_IS_BMP(code_point)) {
-    AppendBigEndian(bytes, code_point, 2);
-  } else {
-    AppendBigEndian(bytes, U16_LEAD(code_point), 2);
-    AppendBigEndian(bytes, U16_TRAIL(code_point), 2);
+std::string EncodeText(std::span<const int32_t> code_points, UnicodeEncoding encoding) {
+  std::string bytes;
+  for (size_t i = 0; i < code_points.size(); ++i) {
+    int32_t code_point = code_points[i];
+    if (U16_IS_LEAD(code_point) && i + 1 < code_points.size() && U16_IS_TRAIL(code_points[i + 1])) {
+      code_point = U16_GET_SUPPLEMENTARY(code_point, code_points[++i]);
+    }
+    if (U_IS_SURROGATE(code_point) && encoding != UnicodeEncoding::kUtf16BigEndian) code_point = 0xfffd;
+    if (code_point >= 0 && code_point <= 0x10ffff) AppendCodePoint(bytes, code_point, encoding);
   }
+  return bytes;
 }
 
 int32_t ScriptOf(int32_t code_point) {

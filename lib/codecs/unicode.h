@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -30,7 +31,8 @@ enum class UnicodeEncoding { kUtf8, kUtf16BigEndian, kUtf32BigEndian };
 
 // False for surrogates, noncharacters and numbers outside Unicode.
 bool IsCharacter(int32_t code_point);
-void AppendCodePoint(std::string& bytes, int32_t code_point, UnicodeEncoding encoding);
+// Joins pairs of surrogates, and leaves out numbers outside Unicode. A lone surrogate is U+FFFD, except in UTF-16.
+std::string EncodeText(std::span<const int32_t> code_points, UnicodeEncoding encoding);
 
 // ICU's UScriptCode, or -1 for a number outside Unicode.
 int32_t ScriptOf(int32_t code_point);

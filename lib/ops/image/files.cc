@@ -70,13 +70,13 @@ Tensor Cropped(const Tensor& image, const std::vector<int64_t>& window) {
 Kernel DecodeCpu(const PrepareContext& c) {
   return [jpeg = JpegOptionsOf(c.attrs()), frames = FramesOf(c), dtype = c.output(0).dtype](RunContext& r) {
     const auto& bytes = r.input(0).scalar<std::string>();
-    const ImageFormat format = ImageFormatOf(bytes);
+    const ImageFileType format = ImageFileTypeOf(bytes);
     Tensor image;
-    if (format == ImageFormat::kJpeg) {
+    if (format == ImageFileType::kJpeg) {
       image = DecodeJpeg(bytes, jpeg);
-    } else if (format == ImageFormat::kPng) {
+    } else if (format == ImageFileType::kPng) {
       image = DecodePng(bytes, jpeg.channels, dtype == DType::kUInt8 ? dtype : DType::kUInt16);
-    } else if (format == ImageFormat::kGif && frames != kOneFrame && jpeg.channels % 3 == 0) {
+    } else if (format == ImageFileType::kGif && frames != kOneFrame && jpeg.channels % 3 == 0) {
       image = DecodeGif(bytes, false);
     } else {
       image = DecodeImage(bytes, jpeg.channels);

@@ -13,6 +13,7 @@ namespace {
 struct Column {
   RowSplits splits;
   Tensor values;  // int64 or string.
+  bool is_dense = false;
 
   int64_t rows() const { return std::ssize(splits) - 1; }
   bool is_text() const { return values.dtype() == DType::kString; }
@@ -22,7 +23,7 @@ struct Column {
 };
 
 Column DenseColumn(const Tensor& dense) {
-  Column column{RowSplits(dense.dim(0) + 1), dense};
+  Column column{RowSplits(dense.dim(0) + 1), dense, true};
   for (int64_t row = 0; row <= dense.dim(0); ++row) column.splits[row] = row * dense.dim(1);
   return column;
 }
@@ -51,7 +52,7 @@ struct Crossing {
     if (column.is_text())
       return salt.empty() ? Fingerprint64(column.Text(i)) : SipHash(salt[0], salt[1], column.Text(i));
     const int64_t* number = column.values.data<int64_t>() + i;
-    if (hash_key) return *number;
+    if (hash_key || (column.is_dense && salt.empty())) return *number;
     // TensorFlow hashes only the lowest 4 bytes here: it takes the size of a dtype for that of the number.
     const std::string_view bytes(reinterpret_cast<const char*>(number), 4);
     return salt.empty() ? Fingerprint64(bytes) : SipHash(salt[0], salt[1], bytes);

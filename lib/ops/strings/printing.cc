@@ -117,7 +117,7 @@ Kernel FormatCpu(const PrepareContext& c) {
     for (int i = 0; i < r.num_inputs(); ++i) {
       const Tensor& tensor = r.input(i);
       if (tensor.rank() == 0) {
-        text += most == 0 ? "..." : ElementText(tensor, 0, false);
+        text += most == 0 ? "..." : ElementText(tensor, 0, true);
       } else if (tensor.size() == 0) {
         text += "[]";
       } else {

@@ -73,11 +73,11 @@ Kernel TranscodeCpu(const PrepareContext& c) {
     TextDecoder decoder(from);
     auto* out = r.output(0).mutable_data<std::string>();
     for (const std::string& text : r.input(0).values<std::string>()) {
-      std::string bytes;
+      std::vector<int32_t> code_points;
       decoder.Decode(text, [&](int32_t code_point, int64_t /*offset*/) {
-        if (repair.Apply(code_point)) AppendCodePoint(bytes, code_point, to);
+        if (repair.Apply(code_point)) code_points.push_back(code_point);
       });
-      *out++ = std::move(bytes);
+      *out++ = EncodeText(code_points, to);
     }
   };
 }
@@ -89,16 +89,19 @@ void InferEncode(InferContext& c) {
   c.set_shape(0, {splits == kUnknownDim ? kUnknownDim : splits - 1});
 }
 
+// As in TensorFlow, "ignore" lets surrogates and noncharacters through.
 Kernel EncodeCpu(const PrepareContext& c) {
-  return [repair = Repair(c.attrs()), encoding = OutputEncoding(c.attrs())](RunContext& r) {
+  return [repair = Repair(c.attrs()), encoding = OutputEncoding(c.attrs()),
+          ignores = c.attrs().String("errors") == "ignore"](RunContext& r) {
     const RowSplits splits = CheckedSplits(r.input(1), r.input(0).size());
+    std::vector<int32_t> code_points;
     for (size_t row = 0; row + 1 < splits.size(); ++row) {
-      std::string bytes;
+      code_points.clear();
       for (int32_t code_point : r.input(0).values<int32_t>().subspan(splits[row], splits[row + 1] - splits[row])) {
-        if (!IsCharacter(code_point)) code_point = TextDecoder::kMalformed;
-        if (repair.Apply(code_point)) AppendCodePoint(bytes, code_point, encoding);
+        if (!IsCharacter(code_point) && !ignores) code_point = TextDecoder::kMalformed;
+        if (repair.Apply(code_point)) code_points.push_back(code_point);
       }
-      r.output(0).mutable_data<std::string>()[row] = std::move(bytes);
+      r.output(0).mutable_data<std::string>()[row] = EncodeText(code_points, encoding);
     }
   };
 }
