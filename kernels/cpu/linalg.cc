@@ -1,5 +1,7 @@
 #include "kernels/cpu/linalg.h"
 
+// The packet code is most of what Eigen costs to compile, and with two doubles to a packet it gains little.
+#define EIGEN_DONT_VECTORIZE
 #include <Eigen/Dense>
 
 namespace tensorctl::cpu {
@@ -34,6 +36,21 @@ std::vector<Tensor> SvdOf(const Tensor& matrix, bool with_vectors, bool full) {
     std::fill_n(reinterpret_cast<double*>(result.mutable_bytes()), result.byte_size() / sizeof(double), std::nan(""));
   }
   return results;
+}
+
+template <class T>
+LuFactors LuOf(const Tensor& matrix) {
+  const Eigen::PartialPivLU<Eigen::MatrixX<T>> lu(ToMatrix<T>(matrix));
+  std::vector<int32_t> permutation(lu.rows());
+  for (int32_t i = 0; i < lu.rows(); ++i) permutation[lu.permutationP().indices()[i]] = i;
+  return {ToTensor<T>(lu.matrixLU()), Tensor::Vector(std::move(permutation)),
+          static_cast<int>(lu.permutationP().determinant())};
+}
+
+template <class Solver>
+std::vector<Tensor> EigenpairsOf(const Solver& solver, bool with_vectors) {
+  Require(solver.info() == Eigen::Success, "the eigenvalues did not converge");
+  return {ToTensor(solver.eigenvalues()), with_vectors ? ToTensor(solver.eigenvectors()) : Tensor()};
 }
 
 // Of an upper triangular matrix, a column at a time.
@@ -76,11 +93,7 @@ Tensor ThroughSchurForm(const Tensor& matrix, Matrix (*function)(const Matrix&))
 }  // namespace
 
 LuFactors FactorLu(const Tensor& matrix) {
-  const Eigen::PartialPivLU<Matrix> lu(ToMatrix(matrix));
-  std::vector<int32_t> permutation(lu.rows());
-  for (int32_t i = 0; i < lu.rows(); ++i) permutation[lu.permutationP().indices()[i]] = i;
-  return {ToTensor(lu.matrixLU()), Tensor::Vector(std::move(permutation)),
-          static_cast<int>(lu.permutationP().determinant())};
+  return matrix.dtype() == DType::kFloat64 ? LuOf<double>(matrix) : LuOf<Complex>(matrix);
 }
 
 Tensor FactorCholesky(const Tensor& matrix) {
@@ -103,16 +116,14 @@ std::vector<Tensor> FactorSvd(const Tensor& matrix, bool with_vectors, bool full
 }
 
 std::vector<Tensor> SelfAdjointEigen(const Tensor& matrix, bool with_vectors) {
-  const Eigen::SelfAdjointEigenSolver<Matrix> solver(
-      ToMatrix(matrix), with_vectors ? Eigen::ComputeEigenvectors : Eigen::EigenvaluesOnly);
-  Require(solver.info() == Eigen::Success, "the eigenvalues did not converge");
-  return {ToTensor<double>(solver.eigenvalues()), with_vectors ? ToTensor(solver.eigenvectors()) : Tensor()};
+  const int options = with_vectors ? Eigen::ComputeEigenvectors : Eigen::EigenvaluesOnly;
+  return EigenpairsOf(Eigen::SelfAdjointEigenSolver<Matrix>(ToMatrix(matrix), options), with_vectors);
 }
 
 std::vector<Tensor> GeneralEigen(const Tensor& matrix, bool with_vectors) {
-  const Eigen::ComplexEigenSolver<Matrix> solver(ToMatrix(matrix), with_vectors);
-  Require(solver.info() == Eigen::Success, "the eigenvalues did not converge");
-  return {ToTensor(solver.eigenvalues()), with_vectors ? ToTensor(solver.eigenvectors()) : Tensor()};
+  if (matrix.dtype() == DType::kFloat64)
+    return EigenpairsOf(Eigen::EigenSolver<Eigen::MatrixXd>(ToMatrix<double>(matrix), with_vectors), with_vectors);
+  return EigenpairsOf(Eigen::ComplexEigenSolver<Matrix>(ToMatrix(matrix), with_vectors), with_vectors);
 }
 
 Tensor SolveTriangular(const Tensor& matrix, const Tensor& rhs, bool lower, bool unit) {

@@ -1,5 +1,6 @@
 // Decompositions and solvers for one matrix that is not empty. Eigen is slow to compile, so they exist in
-// complex128 alone, which gives a real matrix its real results. Only the SVD also takes float64.
+// complex128 alone, which gives a real matrix its real results. FactorLu, FactorSvd and GeneralEigen also take
+// float64: in complex numbers they would give other infinities, signs and orders than TensorFlow.
 #pragma once
 
 #include <vector>

@@ -23,6 +23,11 @@ Kernel FillCpu(const PrepareContext& c) {
 
 void InferEmpty(InferContext& c) { c.set_shape(0, c.ShapeFromValue(0)); }
 
+void InferZerosLike(InferContext& c) {
+  InferSameShape(c);
+  c.output(0).held = c.input(0).held;
+}
+
 Kernel ZerosCpu(const PrepareContext& c) {
   if (c.dtype(0) == DType::kVariant) return [](RunContext& r) { r.set_output(0, ZerosLikeList(r.input(0))); };
   if (kHandles.contains(c.output(0).dtype)) FailUnsupported("zeros of dtype {} are not supported", c.output(0).dtype);
@@ -139,7 +144,7 @@ Kernel OneHotCpu(const PrepareContext& c) {
 constexpr OpDef kOps[] = {
     {"Fill", "dims: index_type; value: T", "output: T", "T: type; index_type: {index} = int32", InferFill, FillCpu},
     {"Empty", "shape: int32", "output: dtype", "dtype: type; init: bool = false", InferEmpty, ZerosCpu},
-    {"ZerosLike", "x: T", "y: T", "T: type", InferSameShape, ZerosCpu},
+    {"ZerosLike", "x: T", "y: T", "T: type", InferZerosLike, ZerosCpu},
     {"OnesLike", "x: T", "y: T", "T: {real, complex, bool}", InferSameShape, OnesCpu},
     {"Range", "start: Tidx; limit: Tidx; delta: Tidx", "output: Tidx", "Tidx: {floats, signed, uint16, uint32} = int32",
      InferRange, RangeCpu},

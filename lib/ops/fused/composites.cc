@@ -33,7 +33,7 @@ constexpr OpDef kOps[] = {
               "transpose_a: bool = false; transpose_b: bool = false; T: {floats}; num_args: int >= 0; "
               "fused_ops: list(string) = []; epsilon: float = 0.0001; leakyrelu_alpha: float = 0.2"),
     Composite("FusedPadConv2D", "input: T; paddings: int32; filter: T", "output: T",
-              "T: {float16, float32, float64}; mode: {'REFLECT', 'SYMMETRIC'}; strides: list(int); padding: {'SAME', "
+              "T: {floats}; mode: {'REFLECT', 'SYMMETRIC'}; strides: list(int); padding: {'SAME', "
               "'VALID'}"),
     Composite("BatchNormWithGlobalNormalization", "t: T; m: T; v: T; beta: T; gamma: T", "result: T",
               "T: {number}; variance_epsilon: float; scale_after_normalization: bool"),

@@ -9,6 +9,8 @@
 namespace tensorctl {
 namespace {
 
+DType WidestOfKind(DType dtype) { return kComplexes.contains(dtype) ? DType::kComplex128 : DType::kFloat64; }
+
 void InferSquare(InferContext& c) { c.set_shape(0, SquareShape(c, 0)); }
 
 // TensorFlow answers a matrix that is not positive definite with NaN, not with an error.
@@ -43,27 +45,29 @@ void InferDeterminant(InferContext& c) {
   for (int i = 0; i < c.num_outputs(); ++i) c.set_shape(i, BatchOf(SquareShape(c, 0)));
 }
 
-Matrices SignAndLogDeterminant(const Matrices& in) {
-  const cpu::LuFactors factors = cpu::FactorLu(in[0]);
-  Complex sign = factors.sign;
-  double logarithm = 0;
-  for (int64_t i = 0; i < factors.lu.size(); i += factors.lu.dim(0) + 1) {
-    const Complex pivot = factors.lu.data<Complex>()[i];
-    sign *= pivot / std::abs(pivot);
-    logarithm += std::log(std::abs(pivot));
-  }
-  return {Tensor::Scalar(std::isfinite(logarithm) ? sign : 0), Tensor::Scalar(logarithm)};
-}
+double SignOf(double x) { return x > 0 ? 1 : x < 0 ? -1 : x; }
+Complex SignOf(Complex x) { return x == 0.0 ? x : x / std::abs(x); }
 
-Matrices Determinant(const Matrices& in) {
-  const cpu::LuFactors factors = cpu::FactorLu(in[0]);
-  Complex product = factors.sign;
-  for (int64_t i = 0; i < factors.lu.size(); i += factors.lu.dim(0) + 1) product *= factors.lu.data<Complex>()[i];
-  return {Tensor::Scalar(product)};
+template <class T>
+Matrices Determinant(const Tensor& matrix, bool as_logarithm) {
+  const cpu::LuFactors factors = cpu::FactorLu(matrix);
+  T product = factors.sign;
+  double logarithm = 0;
+  for (int64_t i = 0; i < matrix.size(); i += matrix.dim(0) + 1) {
+    const T pivot = factors.lu.data<T>()[i];
+    logarithm += std::log(std::abs(pivot));
+    product *= as_logarithm ? SignOf(pivot) : pivot;
+  }
+  return as_logarithm ? Matrices{Tensor::Scalar(product), Tensor::Scalar(logarithm)}
+                      : Matrices{Tensor::Scalar(product)};
 }
 
 Kernel DeterminantCpu(const PrepareContext& c) {
-  return [kernel = PerMatrixKernel(c, c.num_outputs() == 1 ? Determinant : SignAndLogDeterminant)](RunContext& r) {
+  const auto determinant = [as_logarithm = c.num_outputs() > 1](const Matrices& in) {
+    return in[0].dtype() == DType::kFloat64 ? Determinant<double>(in[0], as_logarithm)
+                                            : Determinant<Complex>(in[0], as_logarithm);
+  };
+  return [kernel = PerMatrixKernel(c, determinant, WidestOfKind(c.dtype(0)))](RunContext& r) {
     kernel(r);
     if (r.input(0).size() == 0)
       FillElements(Cast(Tensor::Scalar(1), r.output(0).dtype()), 0, r.output(0), 0, r.output(0).size());
@@ -123,8 +127,7 @@ void InferSvd(InferContext& c) {
 Kernel SvdCpu(const PrepareContext& c) {
   const auto factor = [with_vectors = c.attrs().Bool("compute_uv"), full = c.attrs().Bool("full_matrices")](
                           const Matrices& in) { return cpu::FactorSvd(in[0], with_vectors, full); };
-  return WithEmptyBases(
-      c, PerMatrixKernel(c, factor, kComplexes.contains(c.dtype(0)) ? DType::kComplex128 : DType::kFloat64));
+  return WithEmptyBases(c, PerMatrixKernel(c, factor, WidestOfKind(c.dtype(0))));
 }
 
 void InferEigen(InferContext& c) {
@@ -133,10 +136,20 @@ void InferEigen(InferContext& c) {
   c.set_shape(1, c.attrs().Bool("compute_v") ? input : Shape{0});
 }
 
-template <Matrices (*kSolve)(const Tensor&, bool)>
-Kernel EigenCpu(const PrepareContext& c) {
-  return PerMatrixKernel(
-      c, [with_vectors = c.attrs().Bool("compute_v")](const Matrices& in) { return kSolve(in[0], with_vectors); });
+Kernel SelfAdjointEigenCpu(const PrepareContext& c) {
+  return PerMatrixKernel(c, [with_vectors = c.attrs().Bool("compute_v")](const Matrices& in) {
+    return cpu::SelfAdjointEigen(in[0], with_vectors);
+  });
+}
+
+Kernel GeneralEigenCpu(const PrepareContext& c) {
+  const bool is_single = c.dtype(0) == DType::kFloat32 || c.dtype(0) == DType::kComplex64;
+  Require(is_single == (c.output(0).dtype == DType::kComplex64),
+          "T is {} and Tout is {}, but they must have the same precision", c.dtype(0), c.output(0).dtype);
+  const auto solve = [with_vectors = c.attrs().Bool("compute_v")](const Matrices& in) {
+    return cpu::GeneralEigen(in[0], with_vectors);
+  };
+  return PerMatrixKernel(c, solve, WidestOfKind(c.dtype(0)));
 }
 
 void InferCross(InferContext& c) {
@@ -178,9 +191,9 @@ constexpr OpDef kOps[] = {
     {"Svd", "input: T", "s: T; u: T; v: T",
      "compute_uv: bool = true; full_matrices: bool = false; T: {complex, float32, float64, float16}", InferSvd, SvdCpu},
     {"SelfAdjointEigV2", "input: T", "e: T; v: T", "compute_v: bool = true; T: {complex, float32, float64, float16}",
-     InferEigen, EigenCpu<cpu::SelfAdjointEigen>},
+     InferEigen, SelfAdjointEigenCpu},
     {"Eig", "input: T", "e: Tout; v: Tout", "compute_v: bool = true; T: {complex, float32, float64}; Tout: {complex}",
-     InferEigen, EigenCpu<cpu::GeneralEigen>},
+     InferEigen, GeneralEigenCpu},
     {"Cross", "a: T; b: T", "product: T", "T: {real}", InferCross, CrossCpu, kWidensHalves},
 };
 

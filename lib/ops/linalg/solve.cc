@@ -102,15 +102,14 @@ void InferBandedSolve(InferContext& c) {
   SetSolutionShape(c, bands, true);
 }
 
-// The bands go from the highest diagonal down, and each element is in the column of the bands that is the
-// greater of its own row and column.
+// The bands go from the highest diagonal down, and each element is in the column that is its own row.
 Kernel BandedSolveCpu(const PrepareContext& c) {
   return PerMatrixKernel(c, [adjoint = c.attrs().Bool("adjoint"), lower = c.attrs().Bool("lower")](const Matrices& in) {
     const int64_t bands = in[0].dim(0);
     const int64_t size = in[0].dim(1);
     const auto element = [&](int64_t i, int64_t j) {
       const int64_t distance = std::abs(i - j);
-      const Complex value = in[0].data<Complex>()[(lower ? distance : bands - 1 - distance) * size + std::max(i, j)];
+      const Complex value = in[0].data<Complex>()[(lower ? distance : bands - 1 - distance) * size + (adjoint ? j : i)];
       return adjoint ? std::conj(value) : value;
     };
     Tensor x = in[1].Clone();
