@@ -69,6 +69,7 @@ void CheckSeeding(const InferContext& c) {
 
 void InferSamples(InferContext& c) {
   CheckSeeding(c);
+  c.ShapeOfRank(0, 1);
   c.set_shape(0, c.ShapeFromValue(0));
 }
 

@@ -19,8 +19,12 @@ Table& TableOf(const RunContext& r) { return ObjectOf<Table>(r.input(0), "a tabl
 
 Table::Layout LayoutOf(const NodeContext& c) {
   const auto* value_shape = c.attrs().FindAs<Shape>("value_shape");
-  return {c.attrs().Type("key_dtype"), c.attrs().Type("value_dtype"), c.num_inputs() > 0 ? c.shape(0) : Shape(),
-          value_shape != nullptr ? *value_shape : Shape(), c.op().variant == kMutable};
+  return {ResourceName(c.node()),
+          c.attrs().Type("key_dtype"),
+          c.attrs().Type("value_dtype"),
+          c.num_inputs() > 0 ? c.shape(0) : Shape(),
+          value_shape != nullptr ? *value_shape : Shape(),
+          c.op().variant == kMutable};
 }
 
 void InferTable(InferContext& c) {
@@ -37,15 +41,17 @@ void InferTable(InferContext& c) {
                  .held = std::make_shared<TensorInfo>(TensorInfo{layout.key_dtype, layout.key_shape})});
 }
 
+// Only a dense table has inputs: its empty key, and maybe its deleted key.
 Kernel TableCpu(const PrepareContext& c) {
-  return [name = ResourceName(c.node()), blank = LayoutOf(c), is_named = c.op().has(kHoldsState)](RunContext& r) {
-    const auto make = [&] {
-      Table::Layout layout = blank;
-      for (int i = 0; i < r.num_inputs(); ++i) layout.reserved_keys.push_back(r.input(i).Owned());
-      return std::make_shared<Table>(name, std::move(layout));
-    };
-    r.set_output(0,
-                 Tensor::OfHandle(DType::kResource, is_named ? r.resources().FindOrMake<Table>(name, make) : make()));
+  DenseBuckets buckets{};
+  if (c.num_inputs() > 0) {
+    buckets = {c.value(0).Owned(), c.num_inputs() > 1 ? c.value(1).Owned() : Tensor(),
+               c.attrs().Int("initial_num_buckets"), c.attrs().Float("max_load_factor")};
+  }
+  return [layout = LayoutOf(c), buckets, is_named = c.op().has(kHoldsState)](RunContext& r) {
+    const auto make = [&] { return buckets.empty_key ? MakeDenseTable(layout, buckets) : MakeHashTable(layout); };
+    r.set_output(
+        0, Tensor::OfHandle(DType::kResource, is_named ? r.resources().FindOrMake<Table>(layout.name, make) : make()));
   };
 }
 
@@ -81,13 +87,6 @@ Kernel RemoveCpu(const PrepareContext& /*c*/) {
 
 Kernel ImportCpu(const PrepareContext& /*c*/) {
   return [](RunContext& r) { TableOf(r).Import(r.input(1), r.input(2)); };
-}
-
-void InferExport(InferContext& c) {
-  const TensorInfo* value = ValueInfo(c);
-  if (value == nullptr) return;
-  c.set_shape(0, Shape{kUnknownDim} + value->held->shape);
-  c.set_shape(1, Shape{kUnknownDim} + value->shape);
 }
 
 Kernel ExportCpu(const PrepareContext& /*c*/) {
@@ -217,7 +216,7 @@ constexpr OpDef kSecondVersions[] = {
      .inputs = "table_handle: resource",
      .outputs = "keys: Tkeys; values: Tvalues",
      .attrs = "Tkeys: type; Tvalues: type",
-     .infer = InferExport,
+     .infer = InferNothing,
      .cpu = ExportCpu},
     {.name = "LookupTableInsertV2",
      .inputs = "table_handle: resource; keys: Tin; values: Tout",

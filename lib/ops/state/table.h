@@ -1,29 +1,28 @@
 // A lookup table of any kind. Threads may share one.
 #pragma once
 
+#include <memory>
 #include <shared_mutex>
 #include <string>
-#include <unordered_map>
 #include <utility>
-#include <vector>
 
 #include "lib/base/tensor.h"
 
 namespace tensorctl {
 
+// Checks the arguments and locks. A subclass decides which row of `keys_` and `values_` a key has.
 class Table : public Object {
  public:
   struct Layout {
+    std::string name;
     DType key_dtype;
     DType value_dtype;
     Shape key_shape;
     Shape value_shape;
     bool is_mutable;  // Otherwise it is filled once, before any lookup.
-    // A dense table's marks for empty and deleted buckets, which appear in its checkpoints but are no keys.
-    std::vector<Tensor> reserved_keys;
   };
 
-  Table(std::string name, Layout layout);
+  explicit Table(Layout layout);
 
   const Layout& layout() const { return layout_; }
   int64_t size() const;
@@ -34,31 +33,46 @@ class Table : public Object {
   void Remove(const Tensor& keys);
   // Replaces the contents. Those of an immutable table may only be given again unchanged.
   void Import(const Tensor& keys, const Tensor& values);
-  // Keys and values, oldest first.
   std::pair<Tensor, Tensor> Export() const;
 
- private:
-  struct Hash : std::hash<std::string_view> {
-    using is_transparent = void;
-  };
+ protected:
+  static constexpr int64_t kAbsent = -1;
+
+  // `index` counts whole keys.
+  virtual int64_t FindRow(const Tensor& keys, int64_t index) const = 0;
+  virtual void MakeRoom(int64_t more_keys) = 0;
+  virtual int64_t NewRow(const Tensor& keys, int64_t index) = 0;
+  virtual void FreeRow(int64_t row) = 0;
+  virtual void Replace(const Tensor& keys, const Tensor& values) = 0;
+  virtual std::pair<Tensor, Tensor> Contents() const = 0;
 
   Shape BatchShape(const Tensor& keys) const;
-  int64_t CountPairs(const Tensor& keys, const Tensor& values) const;
-  std::string_view KeyBytes(const Tensor& keys, int64_t index, std::string& scratch) const;
-  std::string_view OrdinaryKey(const Tensor& keys, int64_t index, std::string& scratch) const;
-  void Put(std::string_view key, const Tensor& keys, const Tensor& values, int64_t index);
+  void PutAll(const Tensor& keys, const Tensor& values);
 
-  const std::string name_;
   const Layout layout_;
   const int64_t key_size_;
   const int64_t value_size_;
-  std::vector<std::string> reserved_;
+  int64_t count_ = 0;
+  Tensor keys_;
+  Tensor values_;
+
+ private:
+  void RequireFilled() const;
+
   mutable std::shared_mutex mutex_;
   bool is_filled_ = false;
-  std::unordered_map<std::string, int64_t, Hash, std::equal_to<>> rows_;  // From a key's bytes to its row.
-  std::vector<int64_t> free_rows_;
-  Tensor keys_;  // Flat, with room to grow.
-  Tensor values_;
 };
+
+// Its keys are scalars. It exports its entries in the order of their rows.
+std::shared_ptr<Table> MakeHashTable(Table::Layout layout);
+
+struct DenseBuckets {
+  Tensor empty_key;
+  Tensor deleted_key;  // Null for a table that nothing is removed from.
+  int64_t initial_count;
+  float max_load;
+};
+// It exports and imports all its buckets, in TensorFlow's order.
+std::shared_ptr<Table> MakeDenseTable(Table::Layout layout, DenseBuckets buckets);
 
 }  // namespace tensorctl
