@@ -5,9 +5,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstring>
+#include <filesystem>
 
 #include "lib/base/error.h"
 
@@ -62,6 +64,14 @@ bool PathExists(const std::string& path) { return access(path.c_str(), F_OK) == 
 bool IsFolder(const std::string& path) {
   struct stat status {};
   return stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+std::vector<std::string> ListFolder(const std::string& path) {
+  std::error_code ignored;
+  std::vector<std::string> names;
+  for (const auto& entry : std::filesystem::directory_iterator(path, ignored)) names.push_back(entry.path().filename());
+  std::ranges::sort(names);
+  return names;
 }
 
 std::string ParentFolder(std::string_view path) {

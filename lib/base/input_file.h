@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace tensorctl {
 
@@ -23,6 +24,9 @@ Bytes MapFile(const std::string& path);
 // These follow symbolic links, and say no to a path that cannot be examined.
 bool PathExists(const std::string& path);
 bool IsFolder(const std::string& path);
+
+// The names in a folder, in order. None if it cannot be listed.
+std::vector<std::string> ListFolder(const std::string& path);
 
 // "a/b" for "a/b/c"; "." for "c".
 std::string ParentFolder(std::string_view path);

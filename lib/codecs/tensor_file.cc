@@ -1,8 +1,7 @@
 #include "lib/codecs/tensor_file.h"
 
+#include <algorithm>
 #include <charconv>
-#include <filesystem>
-#include <set>
 
 #include "lib/base/exact_cast.h"
 #include "lib/base/output_file.h"
@@ -40,20 +39,14 @@ std::string TensorNameOf(std::string_view stem) {
   return name;
 }
 
-std::set<std::filesystem::path> ListFolder(const std::string& folder) {
-  std::error_code error;
-  std::set<std::filesystem::path> paths;
-  for (const auto& entry : std::filesystem::directory_iterator(folder, error)) paths.insert(entry.path());
-  Require(!error, "{}: {}", folder, error.message());
-  return paths;
-}
-
 std::vector<TensorSource> OpenFolder(const std::string& folder) {
   std::vector<TensorSource> sources;
-  for (const std::filesystem::path& path : ListFolder(folder)) {
-    if (path.extension() != ".npy") continue;
+  for (std::string_view name : ListFolder(folder)) {
+    if (!name.ends_with(".npy")) continue;
+    const std::string path = fmt::format("{}/{}", folder, name);
     const Bytes file = MapFile(path);
-    sources.push_back(SourceOf(TensorNameOf(path.stem().native()), At(path.native(), [&] { return DecodeNpy(file); })));
+    sources.push_back(
+        SourceOf(TensorNameOf(name.substr(0, name.size() - 4)), At(path, [&] { return DecodeNpy(file); })));
   }
   Require(!sources.empty(), "{}: the folder has no .npy files", folder);
   return sources;
@@ -106,7 +99,7 @@ TensorSource OpenJsonLiteral(std::string_view text) {
 bool IsNumPyPath(const std::string& path) {
   if (!IsFolder(path)) return path.ends_with(".npy") || path.ends_with(".npz");
   const auto paths = ListFolder(path);
-  return !paths.empty() && std::ranges::all_of(paths, [](const auto& file) { return file.extension() == ".npy"; });
+  return !paths.empty() && std::ranges::all_of(paths, [](const auto& file) { return file.ends_with(".npy"); });
 }
 
 void CheckTensorPath(const std::string& path, size_t tensor_count) {

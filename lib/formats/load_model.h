@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/base/input_file.h"
 #include "lib/graph/model.h"
 
 namespace tensorctl {
@@ -11,6 +12,7 @@ namespace tensorctl {
 struct LoadOptions {
   std::vector<std::string> tags;  // Picks one of a SavedModel's graphs. Empty: the only one, or "serve".
   std::string checkpoint;         // Empty: the one that belongs to the model's files, if there is one.
+  Bytes* graph_def = nullptr;     // If the file is a plain GraphDef, gets it in the wire format.
 };
 
 // `path` is a file, a folder or "-". Errors name it.

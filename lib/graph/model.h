@@ -27,6 +27,7 @@ struct Signature {
 
 struct Model {
   std::string path;    // As the user gave it.
+  std::string file;    // The one that holds the graph.
   std::string format;  // For people: "binary GraphDef".
   Graph graph;
   std::vector<Signature> signatures;

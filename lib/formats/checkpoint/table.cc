@@ -1,0 +1,121 @@
+// A table is data blocks, an index block whose values are their handles, and a 48-byte footer: the handles
+// of a meta block and of the index, padding, and a magic number. A handle is two varints, offset and size.
+// A block is entries (varints for the key bytes shared with the entry before, the other key bytes and the
+// value's size, then those bytes), 32-bit restart offsets, and their count. After it come a byte that
+// names its compression and a checksum.
+#include "lib/formats/checkpoint/table.h"
+
+#include <isa-l/crc.h>
+#include <snappy.h>
+
+#include <bit>
+#include <cstring>
+
+#include "lib/base/error.h"
+#include "lib/formats/proto/wire.h"
+
+namespace tensorctl {
+namespace {
+
+constexpr std::string_view kMagic = "\x57\xfb\x80\x8b\x24\x75\x47\xdb";
+constexpr size_t kFooterSize = 48;
+constexpr size_t kTrailerSize = 5;
+enum Compression : char { kNone = 0, kSnappy = 1 };
+
+Bytes Decompress(std::string_view compressed) {
+  std::string block;
+  Require(snappy::IsValidCompressedBuffer(compressed.data(), compressed.size()) &&
+              snappy::Uncompress(compressed.data(), compressed.size(), &block),
+          "it is damaged: a block cannot be decompressed");
+  return Bytes::Of(std::move(block));
+}
+
+Bytes ReadBlock(const Bytes& file, std::string_view handle) {
+  const uint64_t offset = TakeVarint(handle);
+  const uint64_t size = TakeVarint(handle);
+  const size_t limit = file.view.size() - kTrailerSize;
+  Require(offset <= limit && size <= limit - offset, "it is damaged: a block lies past the end of the file");
+  const std::string_view checked = file.view.substr(offset, size + 1);
+  Require(file.view.substr(offset + size + 1, 4) == Fixed32Bytes(Checksum().Add(checked).Masked()),
+          "it is damaged: the block at byte {} fails its checksum", offset);
+  const std::string_view stored = checked.substr(0, size);
+  if (checked.back() == kSnappy) return Decompress(stored);
+  if (checked.back() != kNone) FailUnsupported("block compression {} is not supported", int{checked.back()});
+  return {stored, file.owner, file.is_mapped};
+}
+
+void ForEachBlockEntry(const Bytes& block, FunctionRef<void(std::string_view, const Bytes&)> visit) {
+  std::string_view rest = block.view;
+  uint32_t restarts = 0;
+  if (rest.size() >= 4) std::memcpy(&restarts, &rest[rest.size() - 4], 4);
+  Require(restarts < rest.size() / 4, "it is damaged: a block is too short");
+  rest.remove_suffix((size_t{restarts} + 1) * 4);
+  std::string key;
+  while (!rest.empty()) {
+    const uint64_t shared = TakeVarint(rest);
+    const uint64_t added = TakeVarint(rest);
+    const uint64_t value_size = TakeVarint(rest);
+    Require(shared <= key.size() && added <= rest.size() && value_size <= rest.size() - added,
+            "it is damaged: an entry runs past its block");
+    key.erase(shared).append(rest.substr(0, added));
+    visit(key, {rest.substr(added, value_size), block.owner, block.is_mapped});
+    rest.remove_prefix(added + value_size);
+  }
+}
+
+// Returns the block's handle. Every entry is a restart point.
+std::string AppendBlock(const std::map<std::string, std::string>& entries, std::string& file) {
+  std::string block;
+  std::string restarts = entries.empty() ? Fixed32Bytes(0) : "";
+  for (const auto& [key, value] : entries) {
+    restarts += Fixed32Bytes(block.size());
+    for (size_t size : {size_t{0}, key.size(), value.size()}) AppendVarint(block, size);
+    block.append(key).append(value);
+  }
+  block += restarts + Fixed32Bytes(restarts.size() / 4);
+  std::string handle;
+  AppendVarint(handle, file.size());
+  AppendVarint(handle, block.size());
+  block += kNone;
+  file += block + Fixed32Bytes(Checksum().Add(block).Masked());
+  return handle;
+}
+
+}  // namespace
+
+Checksum& Checksum::Add(std::string_view bytes) {
+  constexpr size_t kLargestStep = 1 << 30;  // The library takes an int.
+  for (size_t at = 0; at < bytes.size(); at += kLargestStep) {
+    const std::string_view step = bytes.substr(at, kLargestStep);
+    state_ = crc32_iscsi(reinterpret_cast<unsigned char*>(const_cast<char*>(step.data())), step.size(), state_);
+  }
+  return *this;
+}
+
+uint32_t Checksum::Masked() const { return std::rotr(~state_, 15) + 0xa282ead8; }
+
+std::string Fixed32Bytes(uint32_t value) { return {reinterpret_cast<const char*>(&value), sizeof(value)}; }
+
+bool IsTable(std::string_view file) { return file.size() >= kFooterSize && file.ends_with(kMagic); }
+
+void ForEachTableEntry(const Bytes& file, FunctionRef<void(std::string_view, const Bytes&)> visit) {
+  Require(IsTable(file.view), "it is truncated, or is not a checkpoint: it does not end as one does");
+  std::string_view footer = file.view.substr(file.view.size() - kFooterSize);
+  TakeVarint(footer);
+  TakeVarint(footer);
+  ForEachBlockEntry(ReadBlock(file, footer), [&](std::string_view /*last_key*/, const Bytes& handle) {
+    ForEachBlockEntry(ReadBlock(file, handle.view), visit);
+  });
+}
+
+std::string EncodeTable(const std::map<std::string, std::string>& entries) {
+  std::string file;
+  std::map<std::string, std::string> index;
+  if (!entries.empty()) index[entries.rbegin()->first] = AppendBlock(entries, file);
+  std::string footer = AppendBlock({}, file);
+  footer += AppendBlock(index, file);
+  footer.resize(kFooterSize - kMagic.size());
+  return file.append(footer).append(kMagic);
+}
+
+}  // namespace tensorctl

@@ -1,0 +1,154 @@
+#include "lib/formats/identify.h"
+
+#include <algorithm>
+#include <cctype>
+#include <string>
+
+#include "lib/base/error.h"
+#include "lib/base/text.h"
+#include "lib/formats/checkpoint/table.h"
+#include "lib/formats/proto/graph_proto.h"
+#include "lib/formats/proto/wire.h"
+
+namespace tensorctl {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr size_t kHeadSize = 4096;
+
+constexpr std::string_view kKerasAdvice = "load it in Keras and call model.export(FOLDER) to get a SavedModel";
+constexpr std::string_view kPyTorchAdvice = "tensorctl runs TensorFlow graphs, so use PyTorch";
+constexpr std::string_view kArchiveAdvice = "unpack it, and name the model inside";
+
+struct Foreign {
+  size_t offset;
+  std::string_view magic;
+  std::string_view what;
+  std::string_view advice;
+  ErrorKind kind = ErrorKind::kBadInput;
+};
+
+constexpr Foreign kForeignFiles[] = {
+    {0, "\x89HDF\r\n", "a Keras HDF5 (.h5) file", kKerasAdvice, ErrorKind::kUnsupported},
+    {4, "TFL3", "a TFLite model", "run it with LiteRT, or use the SavedModel that it was made from",
+     ErrorKind::kUnsupported},
+    {0, "\x80\x02\x8a\x0a", "a PyTorch file", kPyTorchAdvice, ErrorKind::kUnsupported},
+    {0, "\x1f\x8b", "a gzip archive", kArchiveAdvice},
+    {0, "BZh", "a bzip2 archive", kArchiveAdvice},
+    {0, "\xfd\x37zXZ", "an xz archive", kArchiveAdvice},
+    {0, "\x28\xb5\x2f\xfd", "a Zstandard archive", kArchiveAdvice},
+    {0, "7z\xbc\xaf", "a 7-Zip archive", kArchiveAdvice},
+    {0, "Rar!", "a RAR archive", kArchiveAdvice},
+    {257, "ustar\0"sv, "a tar archive", kArchiveAdvice},
+    {257, "ustar  \0"sv, "a tar archive", kArchiveAdvice},
+    {0, "\x93NUMPY", "a NumPy array", "pass it with --feed"},
+    {0, "\x89PNG", "a PNG image", "pass it with --feed NAME=@FILE"},
+    {0, "\xff\xd8\xff", "a JPEG image", "pass it with --feed NAME=@FILE"},
+    {0, "\xff\xfe", "UTF-16 text", "save it as UTF-8"},
+    {0, "\xfe\xff", "UTF-16 text", "save it as UTF-8"},
+};
+
+[[noreturn]] void Refuse(std::string_view what, std::string_view advice, ErrorKind kind = ErrorKind::kBadInput) {
+  Fail(kind, "it is {}, not a TensorFlow graph; {}", what, advice);
+}
+
+bool IsOneOf(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::ranges::find(words, word) != words.end();
+}
+
+// The names of a zip archive's entries are in the clear, at its end.
+[[noreturn]] void RefuseZip(std::string_view content) {
+  const std::string_view tail = content.substr(content.size() - std::min<size_t>(content.size(), 1 << 20));
+  const auto has = [&](std::string_view name) { return tail.find(name) != std::string_view::npos; };
+  if (has("model.weights.")) Refuse("a Keras (.keras) file", kKerasAdvice, ErrorKind::kUnsupported);
+  if (has("data.pkl")) Refuse("a PyTorch file", kPyTorchAdvice, ErrorKind::kUnsupported);
+  if (has(".npyPK")) Refuse("a NumPy archive", "pass it with --feed");
+  Refuse("a zip archive", kArchiveAdvice);
+}
+
+// The first word that is not in a comment.
+std::string_view FirstWord(std::string_view text) {
+  while ((text = Trimmed(text)).starts_with('#')) text.remove_prefix(std::min(text.find('\n'), text.size()));
+  const auto end = std::ranges::find_if(text, [](unsigned char c) { return std::isalnum(c) == 0 && c != '_'; });
+  return {text.begin(), end};
+}
+
+Container IdentifyJson(std::string_view text) {
+  const std::string_view members = Trimmed(text.substr(1));
+  const std::string_view key = members.starts_with('"') ? FirstWord(members.substr(1)) : "";
+  const bool is_graph = IsOneOf(key, {"node", "library", "versions", "debugInfo", "debug_info"});
+  return is_graph ? Container::kGraphDef : Container::kOtherJson;
+}
+
+Container IdentifyText(std::string_view text) {
+  const std::string_view word = FirstWord(text);
+  if (IsOneOf(word, {"node", "library", "version", "versions", "debug_info"})) return Container::kGraphDef;
+  if (IsOneOf(word, {"meta_info_def", "graph_def"})) return Container::kMetaGraph;
+  if (IsOneOf(word, {"saved_model_schema_version", "meta_graphs"})) return Container::kSavedModel;
+  constexpr std::string_view kDetectorAdvice = "name the exported frozen_inference_graph.pb or saved_model folder";
+  if (IsOneOf(word, {"model", "train_config"})) Refuse("an object-detection pipeline config", kDetectorAdvice);
+  if (word == "item") Refuse("an object-detection label map", kDetectorAdvice);
+  if (word == "model_checkpoint_path")
+    Refuse("a list of checkpoints", "name a .meta file, or the graph with --checkpoint");
+  if (IsOneOf(word, {"name", "layer", "layers", "input"}) && text.find("bottom:") != std::string_view::npos) {
+    Refuse("a Caffe network", "run it with Caffe or OpenCV", ErrorKind::kUnsupported);
+  }
+  Fail("it is text, but not a TensorFlow graph: it starts with \"{:.40}\"", text.substr(0, text.find_first_of("\r\n")));
+}
+
+Container IdentifyBinary(std::string_view content) {
+  // All three begin with field 1 or 2. A graph with no nodes may begin with its versions.
+  constexpr std::string_view kFirstTags = "\x08\x0a\x12\x18\x22";
+  Require(kFirstTags.find(content[0]) != std::string_view::npos,
+          "it is not a TensorFlow graph, nor any other model format that is known here; if it holds only weights, name "
+          "the .meta, saved_model.pb or model.json that goes with it");
+  constexpr int kOnnxGraph = 7;
+  const bool starts_with_number = content[0] == '\x08';
+  std::string_view second;
+  for (const WireField& field : WireFields(content)) {
+    if (starts_with_number && field.number == kOnnxGraph) {
+      Refuse("an ONNX model", "run it with ONNX Runtime", ErrorKind::kUnsupported);
+    }
+    if (field.number == 2 && second.empty()) second = field.View();
+  }
+  if (starts_with_number) return Container::kSavedModel;
+  // Field 2 is a GraphDef's functions, a MetaGraph's graph, or a SavedModel's MetaGraph.
+  if (content[0] == '\x12' && StartsWithNode(FindView(second, 2))) return Container::kSavedModel;
+  return StartsWithNode(second) ? Container::kMetaGraph : Container::kGraphDef;
+}
+
+}  // namespace
+
+void RefuseStandIn(std::string_view content) {
+  std::string head(Trimmed(WithoutByteOrderMark(content.substr(0, 256))));
+  for (char& c : head) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  Require(!head.starts_with("version https://git-lfs"),
+          "it is a Git LFS pointer, not the file itself; run `git lfs pull` in its repository");
+  Require(!head.starts_with("<!doctype html") && !head.starts_with("<html") && !head.starts_with("<?xml"),
+          "it is an HTML or XML page, such as a server sends for an error or a login; download the raw file again");
+}
+
+FileKind Identify(std::string_view content) {
+  Require(!Trimmed(content).empty(), "it is empty");
+  RefuseStandIn(content);
+  for (const Foreign& foreign : kForeignFiles) {
+    if (content.size() > foreign.offset && content.substr(foreign.offset).starts_with(foreign.magic)) {
+      Refuse(foreign.what, foreign.advice, foreign.kind);
+    }
+  }
+  if (content.starts_with("PK\3\4")) RefuseZip(content);
+  if (IsTable(content)) {
+    Refuse("a checkpoint, which holds only values", "name the model's .meta or graph, and give this as --checkpoint");
+  }
+
+  // A binary graph can begin with a newline and a brace, but its tags soon give it away.
+  const auto is_control = [](unsigned char c) { return c < 0x20 && std::isspace(c) == 0; };
+  if (std::ranges::any_of(content.substr(0, kHeadSize), is_control))
+    return {IdentifyBinary(content), Encoding::kBinary};
+  const std::string_view text = Trimmed(WithoutByteOrderMark(content));
+  if (text.starts_with('{')) return {IdentifyJson(text), Encoding::kJson};
+  return {IdentifyText(text), Encoding::kText};
+}
+
+}  // namespace tensorctl

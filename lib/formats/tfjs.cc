@@ -1,0 +1,257 @@
+#include "lib/formats/tfjs.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <filesystem>
+#include <set>
+
+#include "lib/base/cast.h"
+#include "lib/base/place.h"
+#include "lib/base/stored_tensor.h"
+#include "lib/formats/identify.h"
+#include "lib/formats/proto/graph_proto.h"
+#include "lib/formats/proto/meta_graph_proto.h"
+#include "lib/formats/proto/transcode.h"
+
+namespace tensorctl {
+namespace {
+
+using Weights = std::map<std::string, Tensor>;
+
+constexpr std::string_view kInitializerScope = "tfjs_initializer/";
+
+// Null if it is missing.
+const Json& Member(const Json& object, const char* key) {
+  static const Json kNull;
+  return object.contains(key) ? object[key] : kNull;
+}
+
+// A shard may be a link only as far as the model's own file is one, as in a download cache.
+std::string ShardPath(const Model& model, const std::string& name) {
+  namespace fs = std::filesystem;
+  std::string path = PathInside(model.folder, name);
+  std::error_code error;
+  const std::string real = fs::canonical(path, error);
+  const auto is_under = [&](const fs::path& folder) {
+    return !folder.empty() && real.starts_with((folder / "").native());
+  };
+  Require(
+      error || is_under(fs::canonical(model.folder, error)) || is_under(fs::canonical(model.file, error).parent_path()),
+      "its shard {} is a link that leads out of its folder", name);
+  return path;
+}
+
+// A weight may start in one shard and end in the next.
+Bytes JoinShards(const Json& names, const Model& model) {
+  std::string joined;
+  for (const Json& name : names) {
+    const std::string path = ShardPath(model, name.get<std::string>());
+    Bytes shard = MapFile(path);
+    At(path, [&] { RefuseStandIn(shard.view); });
+    if (names.size() == 1) return shard;
+    joined += shard.view;
+  }
+  return Bytes::Of(std::move(joined));
+}
+
+std::string_view Take(std::string_view& rest, uint64_t size) {
+  Require(size <= rest.size(), "its shards are truncated: it needs {} bytes, but {} are left", size, rest.size());
+  const std::string_view taken = rest.substr(0, size);
+  rest.remove_prefix(size);
+  return taken;
+}
+
+DType WeightType(const Json& spec) {
+  const auto name = spec.at("dtype").get<std::string>();
+  const DType dtype = ParseDType(name).value_or(DType::kUnknown);
+  if (!(kPlainTypes | kStrings).contains(dtype)) FailUnsupported("weights of dtype {} are not supported", name);
+  return dtype;
+}
+
+// Each is a 32-bit length and then its bytes.
+Tensor TakeStrings(const Shape& shape, std::string_view& rest) {
+  std::vector<std::string> strings;
+  for (int64_t i = 0, count = shape.size(); i < count; ++i) {
+    uint32_t length = 0;
+    std::memcpy(&length, Take(rest, 4).data(), 4);
+    strings.emplace_back(Take(rest, length));
+  }
+  return Tensor::Vector(std::move(strings)).Reshaped(shape);
+}
+
+Tensor Dequantize(const Tensor& stored, const Json& quantization, DType dtype) {
+  if (stored.dtype() == DType::kFloat16) return Cast(stored, dtype);
+  Require(stored.dtype() == DType::kUInt8 || stored.dtype() == DType::kUInt16, "it is quantized to {}", stored.dtype());
+  const auto scale = quantization.at("scale").get<double>();
+  const auto lowest = quantization.at("min").get<double>();
+  Tensor values = Cast(stored, DType::kFloat64);
+  for (double& value : values.mutable_values<double>()) {
+    value = value * scale + lowest;
+    if (kInts.contains(dtype)) value = std::floor(value + 0.5);
+  }
+  return Cast(values, dtype);
+}
+
+Tensor TakeWeight(const Json& spec, std::string_view& rest, const Bytes& shards) {
+  const Shape shape(TensorFromJson(spec.at("shape"), DType::kInt64).ToInts());
+  Require(std::ranges::all_of(shape.dims(), [](int64_t dim) { return dim >= 0; }), "its shape is {}",
+          ListText(shape.dims()));
+  const DType dtype = WeightType(spec);
+  if (dtype == DType::kString) return TakeStrings(shape, rest);
+  const Json& quantization = Member(spec, "quantization");
+  const DType stored_type = quantization.is_null() ? dtype : WeightType(quantization);
+  Require(stored_type != DType::kString, "it is quantized to strings");
+  const Tensor stored =
+      StoredTensor(stored_type, shape, Take(rest, MultiplyDims(shape.size(), SizeOf(stored_type))), shards);
+  return quantization.is_null() ? stored : Dequantize(stored, quantization, dtype);
+}
+
+Weights ReadWeights(const Json& manifest, const Model& model) {
+  Weights weights;
+  for (const Json& group : manifest) {
+    const Bytes shards = JoinShards(group.at("paths"), model);
+    std::string_view rest = shards.view;
+    for (const Json& spec : group.at("weights")) {
+      const auto name = spec.at("name").get<std::string>();
+      weights[name] = At("weight " + name, [&] { return TakeWeight(spec, rest, shards); });
+    }
+  }
+  return weights;
+}
+
+// The manifest has no 64-bit types, so each weight is widened back to what its node says.
+void FillConstants(const Weights& weights, std::vector<Node>& nodes) {
+  for (Node& node : nodes) {
+    if (node.op != "Const") continue;
+    At(node.name, [&] {
+      const auto weight = weights.find(node.name);
+      if (weight != weights.end()) {
+        const DType dtype = node.attrs.Find("dtype") != nullptr ? node.attrs.Type("dtype") : weight->second.dtype();
+        node.attrs.Set("dtype", dtype);
+        node.attrs.Set("value", Constant::Of(Cast(weight->second, dtype)));
+        return;
+      }
+      const Constant& own = node.attrs.ConstantValue("value");
+      Require(!own.elements || own.elements.size() > 0 || own.shape.size() == 0,
+              "the constant has no values, and the weight manifest does not list it");
+    });
+  }
+}
+
+Graph ReadTopology(const Json& topology, const Weights& weights) {
+  const Bytes wire = Bytes::Of(JsonToWire("GraphDef", topology.dump(), UnknownFields::kSkip));
+  Graph graph = DecodeGraph(wire.view, wire);
+  FillConstants(weights, graph.nodes);
+  for (Function& function : graph.functions) FillConstants(weights, function.nodes);
+  return graph;
+}
+
+// The node that holds the resource which `name` hands on.
+std::string ResourceBehind(const Graph& graph, std::string name) {
+  for (size_t steps = 0; steps < graph.nodes.size(); ++steps) {
+    const auto node = std::ranges::find(graph.nodes, TensorName::Parse(name).node, &Node::name);
+    if (node == graph.nodes.end() || node->op != "Identity" || node->inputs.empty()) break;
+    name = node->inputs[0];
+  }
+  return name;
+}
+
+// From the main graph's placeholders for tables to the initializer's tensors. Newer converters pair them
+// by number, and older ones by name.
+std::map<std::string, std::string> PairResources(const Json& document, const Json& signature,
+                                                 const Graph& initializer) {
+  std::map<std::string, std::string> pairs;
+  for (const Node& node : initializer.nodes) {
+    if (node.op.find("HashTable") != std::string::npos) pairs[node.name] = node.name;
+  }
+  for (const Json& input : Member(signature, "inputs")) {
+    for (const Json& output : Member(Member(document, "initializerSignature"), "outputs")) {
+      if (!input.contains("resourceId") || input["resourceId"] != Member(output, "resourceId")) continue;
+      pairs[std::string(TensorName::Parse(input.at("name").get_ref<const std::string&>()).node)] =
+          ResourceBehind(initializer, output.at("name").get<std::string>());
+    }
+  }
+  return pairs;
+}
+
+// The initializer is a graph of its own, whose names may clash with the main one's, so it gets a scope.
+void MergeInitializer(Graph initializer, const std::map<std::string, std::string>& resources, Model& model) {
+  const auto scoped = [](const std::string& name) {
+    return std::string(name).insert(name.starts_with('^') ? 1 : 0, kInitializerScope);
+  };
+  for (Node& node : model.graph.nodes) {
+    const auto resource = resources.find(node.name);
+    if (node.op != "Placeholder" || resource == resources.end()) continue;
+    node = {node.name, "Identity", {scoped(resource->second)}, {{"T", DType::kResource}}};
+  }
+  for (Node& node : initializer.nodes) {
+    const std::string* shared_name = node.attrs.FindAs<std::string>("shared_name");
+    const bool is_table = node.op.find("HashTable") != std::string::npos;
+    if (is_table && (shared_name == nullptr || shared_name->empty())) node.attrs.Set("shared_name", node.name);
+    node.name = scoped(node.name);
+    for (std::string& input : node.inputs) input = scoped(input);
+    if (node.op.starts_with("LookupTableImport") || node.op.starts_with("InitializeTable"))
+      model.init_ops.push_back(node.name);
+    model.graph.nodes.push_back(std::move(node));
+  }
+  // Only what fills tables is wanted, and the converter leaves the whole training graph's functions here.
+  std::set<std::string> known;
+  for (const Function& function : model.graph.functions) known.insert(function.name);
+  const auto calls = [](const Node& node) {
+    return node.name.starts_with(kInitializerScope) && std::ranges::any_of(node.attrs, [](const AttrMap::Entry& attr) {
+             return attr.second.get_if<FunctionName>() != nullptr;
+           });
+  };
+  for (const Node& node : model.graph.nodes) {
+    if (!calls(node)) continue;
+    model.init_ops.push_back(node.name);
+    for (Function& function : initializer.functions) {
+      if (known.insert(function.name).second) model.graph.functions.push_back(function);
+    }
+  }
+}
+
+void ReadSignature(Json signature, Model& model) {
+  for (const char* side : {"inputs", "outputs"}) {
+    Json entries = Json::object();
+    for (const auto& [key, entry] : Member(signature, side).items()) {
+      if (entry.contains("resourceId")) continue;
+      entries[key] = entry;
+      if (!entry.contains("name")) entries[key]["name"] = key;
+    }
+    signature[side] = std::move(entries);
+  }
+  if (signature["outputs"].empty()) return;
+  const std::string wire = JsonToWire("SignatureDef", signature.dump(), UnknownFields::kSkip);
+  model.signatures.push_back(DecodeSignature("serving_default", wire));
+}
+
+}  // namespace
+
+bool IsTfjsModel(const Json& document) { return document.contains("modelTopology"); }
+
+void ReadTfjsModel(const Json& document, Model& model) try {
+  const Json& topology = document.at("modelTopology");
+  if (Member(document, "format") == "layers-model" || topology.contains("model_config") ||
+      topology.contains("class_name")) {
+    FailUnsupported(
+        "it is a TensorFlow.js layers model, which lists Keras layers, not a graph; make a graph model of it with "
+        "tensorflowjs_converter --input_format tfjs_layers_model --output_format tfjs_graph_model");
+  }
+  const Weights weights = ReadWeights(Member(document, "weightsManifest"), model);
+  model.graph = ReadTopology(topology, weights);
+  const Json& signature = document.contains("signature") ? document["signature"]
+                                                         : Member(Member(document, "userDefinedMetadata"), "signature");
+  if (signature.is_object()) ReadSignature(signature, model);
+  if (const Json& initializer = Member(document, "modelInitializer"); initializer.contains("node")) {
+    Graph graph = ReadTopology(initializer, weights);
+    const auto resources = PairResources(document, signature, graph);
+    MergeInitializer(std::move(graph), resources, model);
+  }
+} catch (const Json::exception& error) {
+  const std::string_view message = error.what();
+  Fail("it is not a valid TensorFlow.js model: {}", message.substr(message.find("] ") + 2));
+}
+
+}  // namespace tensorctl
