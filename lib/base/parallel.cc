@@ -9,6 +9,8 @@
 #include <atomic>
 #include <memory>
 
+#include "lib/base/subnormals.h"
+
 namespace tensorctl {
 namespace {
 
@@ -35,7 +37,8 @@ int ThreadCount() {
 
 void ParallelTasks(int64_t count, FunctionRef<void(int64_t)> task) {
   std::atomic<int64_t> next = 0;
-  const auto work = [&] {
+  const auto work = [&, flush = SubnormalMode::IsFlushing()] {
+    const SubnormalMode mode(flush);
     for (int64_t i = next++; i < count; i = next++) task(i);
   };
   if (count <= 1 || ThreadCount() == 1) return work();

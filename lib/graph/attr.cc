@@ -81,8 +81,7 @@ Tensor Constant::ToTensor() const {
   if (!elements) FailUnsupported("constants of dtype {} are not supported", dtype);
   Require(shape.is_known(), "a constant cannot have the shape {}", shape);
   const int64_t stored = elements.size();
-  Require(stored <= shape.size(), "a constant of shape {} holds {} values", shape, stored);
-  if (stored == shape.size()) return elements.Reshaped(shape);
+  if (stored >= shape.size()) return elements.Part(0, shape);  // TensorFlow ignores any surplus.
   if (stored == 0) return Tensor::Zeros(dtype, shape);
   Tensor tensor(dtype, shape);
   CopyElements(elements, 0, tensor, 0, stored);

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "lib/analysis/propagate.h"
+#include "lib/base/subnormals.h"
 #include "lib/runtime/executor.h"
 #include "lib/runtime/initialize.h"
 
@@ -52,6 +53,7 @@ struct Session::State {
 
   // Also does the part of planning that holds for all feeds.
   void Initialize(std::span<const Tensor> feeds) {
+    const SubnormalMode mode(true);
     Initializer initializer(model, settings, resources, options.warn);
     initializer.InitializeFor(flow, options.init.empty());
     for (const std::string& name : options.init) initializer.RunNode(name, options.inputs, feeds);
@@ -124,6 +126,7 @@ Session::~Session() = default;
 const std::vector<TensorInfo>& Session::inputs() const { return state_->declared; }
 
 std::vector<Tensor> Session::Run(std::span<const Tensor> feeds, std::vector<StepProfile>* profile) {
+  const SubnormalMode mode(true);
   std::vector<Tensor> arguments(feeds.size());
   std::ranges::transform(feeds, arguments.begin(), [](const Tensor& feed) { return feed.Aligned().Owned(); });
   std::vector<Tensor> results(state_->options.outputs.size());

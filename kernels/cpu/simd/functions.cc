@@ -98,7 +98,7 @@ HWY_INLINE Vector Evaluate(Vector x, Vector y) {
   if constexpr (kFunction == kTanh) return Tanh(x);
   if constexpr (kFunction == kSigmoid) return ScaledSigmoid(Splat(1), x);
   if constexpr (kFunction == kErf) return Erf(x);
-  if constexpr (kFunction == kRelu) return hn::Max(zero, x);
+  if constexpr (kFunction == kRelu) return AtLeast(zero, x);
   if constexpr (kFunction == kRelu6) return Clamp(x, zero, Splat(6));
   if constexpr (kFunction == kElu) return hn::IfThenElse(hn::Lt(x, zero), BoundedExpm1(x), x);
   if constexpr (kFunction == kSwish) return ScaledSigmoid(x, x);

@@ -52,10 +52,17 @@ HWY_INLINE void Store(Vector value, float* to, int64_t count) {
 #endif
 }
 
-// A NaN stays one: x86 returns the second operand of a comparison that has one.
-HWY_INLINE Vector Clamp(Vector value, Vector low, Vector high) { return hn::Min(high, hn::Max(low, value)); }
-HWY_INLINE Vector MaxOrNan(Vector a, Vector b) { return hn::IfThenElse(hn::IsNaN(a), a, hn::Max(a, b)); }
-HWY_INLINE Vector MinOrNan(Vector a, Vector b) { return hn::IfThenElse(hn::IsNaN(a), a, hn::Min(a, b)); }
+// A NaN in `value` stays one. x86 returns its second operand then, but Highway's plain targets return the other.
+#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
+HWY_INLINE Vector AtLeast(Vector low, Vector value) { return hn::IfThenElse(hn::Gt(low, value), low, value); }
+HWY_INLINE Vector AtMost(Vector high, Vector value) { return hn::IfThenElse(hn::Lt(high, value), high, value); }
+#else
+HWY_INLINE Vector AtLeast(Vector low, Vector value) { return hn::Max(low, value); }
+HWY_INLINE Vector AtMost(Vector high, Vector value) { return hn::Min(high, value); }
+#endif
+HWY_INLINE Vector Clamp(Vector value, Vector low, Vector high) { return AtMost(high, AtLeast(low, value)); }
+HWY_INLINE Vector MaxOrNan(Vector a, Vector b) { return hn::IfThenElse(hn::IsNaN(a), a, AtLeast(a, b)); }
+HWY_INLINE Vector MinOrNan(Vector a, Vector b) { return hn::IfThenElse(hn::IsNaN(a), a, AtMost(a, b)); }
 
 // All of an epilogue but its activation, for one vector of columns.
 class Finisher {

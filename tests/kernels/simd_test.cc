@@ -1,0 +1,206 @@
+// The float32 kernels against plain loops, on every SIMD target that the machine runs.
+#include <algorithm>
+#include <limits>
+
+#include "kernels/cpu/convolution.h"
+#include "kernels/cpu/float_program.h"
+#include "kernels/cpu/matmul.h"
+#include "kernels/cpu/pooling.h"
+#include "kernels/cpu/simd/functions.h"
+#include "kernels/cpu/simd/targets.h"
+#include "kernels/cpu/strided_copy.h"
+#include "lib/base/cast.h"
+#include "tests/kernels/random_tensors.h"
+
+namespace tensorctl::cpu {
+namespace {
+
+using enum FloatFunction;
+
+class Simd : public testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override { UseSimdTarget(GetParam()); }
+  void TearDown() override { UseSimdTarget(""); }
+
+  WindowAxis Axis(int64_t input, int64_t taps, int64_t stride, int64_t dilation) {
+    WindowAxis axis{input, 1, taps, stride, dilation};
+    const int64_t extent = axis.reach();
+    axis.pad_before = random_.Between(0, extent - 1);
+    axis.output = std::max<int64_t>(input + axis.pad_before + random_.Between(0, extent - 1) - extent, 0) / stride + 1;
+    return axis;
+  }
+
+  ConvShape RandomShape(int64_t groups, int64_t channels, int64_t filters) {
+    ConvShape shape{{random_.Between(1, 2), {}, groups * channels}, groups * filters, groups};
+    for (int axis = random_.OneOf({0, 1, 1, 1, 2}); axis < 3; ++axis) {
+      shape.axes[axis] = Axis(random_.Between(1, axis == 0 ? 3 : 16), random_.OneOf({1, 2, 3, 3, axis == 0 ? 1 : 5}),
+                              random_.OneOf({1, 1, 2, 3}), random_.OneOf({1, 1, 1, 2}));
+    }
+    return shape;
+  }
+
+  // With a scale, bias, residual, clamp and activation. It runs twice, as weights are packed on second use.
+  void Check(const ConvShape& shape, decltype(PrepareConvolution) prepare, bool transposed = false) {
+    Shape from = {shape.input_pixels(), shape.channels};
+    Shape to = {shape.output_pixels(), shape.filters};
+    if (transposed) std::swap(from, to);
+    const Tensor input = random_.Floats(from);
+    const Tensor filter = random_.Floats({shape.taps(), shape.channels / shape.groups, shape.filters});
+    const Tensor residual = random_.Floats(to);
+    Epilogue epilogue(to[1]);
+    std::ranges::copy(random_.Floats({to[1]}).values<float>(), epilogue.scale.begin());
+    std::ranges::copy(random_.Floats({to[1]}).values<float>(), epilogue.bias.begin());
+    epilogue.low = -2;
+    epilogue.activation = kLeaky;
+    epilogue.slope = epilogue.bias;
+    Tensor want(DType::kFloat32, to);
+    (transposed ? ConvolveTransposed : Convolve)(shape, input, filter, want);
+    for (int64_t i = 0; i < want.size(); ++i) {
+      float& value = want.mutable_data<float>()[i];
+      value = std::max(value * epilogue.scale[i % to[1]] + epilogue.bias[i % to[1]] + residual.data<float>()[i], -2.0F);
+      value *= value > 0 ? 1 : epilogue.slope[i % to[1]];
+    }
+    const Convolution convolution = prepare(shape, {filter});
+    for (int run = 0; run < 2; ++run) {
+      Tensor got = random_.Floats(to);
+      convolution(input.data<float>(), {got.mutable_data<float>(), to[1], &epilogue, residual.data<float>()});
+      ASSERT_TRUE(Close(got, want)) << ToString(from) << " to " << ToString(to) << ", run " << run;
+    }
+  }
+
+  RandomTensors random_;
+};
+
+TEST_P(Simd, Products) {
+  for (int round = 0; round < 150; ++round) {
+    const ProductShape shape{random_.OneOf({0, 1, 2, 3, 5, 7, 8, 12, 13, 29, 400}),
+                             random_.OneOf({0, 1, 7, 16, 17, 33, 48, 64, 65, 150}),
+                             random_.OneOf({0, 1, 3, 16, 67, 530}), round % 2 == 1, round % 3 == 1};
+    const Tensor a = random_.Floats({shape.m, shape.k});
+    const Tensor b = random_.Floats({shape.k, shape.n});
+    Tensor got = random_.Floats({shape.m, shape.n});
+    Tensor want(DType::kFloat64, got.shape());
+    MatMul(DType::kFloat32, shape, a.bytes(), b.bytes(), got.mutable_bytes());
+    MatMul(DType::kFloat64, shape, Cast(a, DType::kFloat64).bytes(), Cast(b, DType::kFloat64).bytes(),
+           want.mutable_bytes());
+    ASSERT_TRUE(Close(got, Cast(want, DType::kFloat32))) << shape.m << "x" << shape.k << "x" << shape.n;
+  }
+}
+
+TEST_P(Simd, DirectAndGroupedConvolutions) {
+  for (int round = 0; round < 50; ++round) {
+    Check(RandomShape(random_.OneOf({1, 1, 2, 5}), random_.OneOf({1, 3, 8, 30}), random_.OneOf({1, 7, 16, 33, 70})),
+          PrepareDirectConvolution);
+  }
+}
+
+TEST_P(Simd, DepthwiseConvolutions) {
+  for (int round = 0; round < 80; ++round) {
+    Check(RandomShape(random_.OneOf({1, 7, 16, 17, 40}), 1, random_.OneOf({1, 1, 3})), PrepareDepthwiseConvolution);
+  }
+}
+
+TEST_P(Simd, TransposedConvolutions) {
+  for (int round = 0; round < 40; ++round) {
+    Check(RandomShape(1, random_.OneOf({1, 7, 16, 20}), random_.OneOf({1, 5, 17})), PrepareTransposedConvolution, true);
+  }
+}
+
+TEST_P(Simd, WinogradConvolutions) {
+  for (int round = 0; round < 25; ++round) {
+    ConvShape shape{{random_.Between(1, 2), {}, random_.OneOf({1, 16, 19, 70})}, random_.OneOf({3, 16, 65, 130})};
+    for (int axis = 1; axis < 3; ++axis) shape.axes[axis] = Axis(random_.Between(1, 24), 3, 1, 1);
+    Check(shape, PrepareWinogradConvolution);
+  }
+}
+
+TEST_P(Simd, Pools) {
+  for (int round = 0; round < 40; ++round) {
+    Window window{2, {}, random_.OneOf({1, 7, 16, 21})};
+    for (int axis = 1; axis < 3; ++axis)
+      window.axes[axis] = Axis(random_.Between(1, 9), random_.Between(1, 4), random_.Between(1, 3), 1);
+    const Tensor input = random_.Floats({window.input_pixels(), window.channels});
+    for (const auto pool : {MaxPool, AveragePool}) {
+      Tensor got(DType::kFloat32, {window.output_pixels(), window.channels});
+      Tensor want(DType::kFloat64, got.shape());
+      pool(window, input, got);
+      pool(window, Cast(input, DType::kFloat64), want);
+      ASSERT_TRUE(Close(got, Cast(want, DType::kFloat32)));
+    }
+  }
+}
+
+TEST_P(Simd, FunctionsAreAccurateAndKeepSpecialValues) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  std::vector<float> xs = {0, 88.7F, 89, -87, -200, kInfinity, -kInfinity, std::nanf("")};
+  for (int step = -280; step < 45; ++step)
+    xs.insert(xs.end(), {std::exp(static_cast<float>(step) / 10), -std::exp(static_cast<float>(step) / 10)});
+  const std::pair<FloatFunction, double (*)(double)> references[] = {
+      {kExp, [](double x) { return std::exp(x); }},
+      {kTanh, [](double x) { return std::tanh(x); }},
+      {kErf, [](double x) { return std::erf(x); }},
+      {kSigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }},
+      {kElu, [](double x) { return x < 0 ? std::expm1(x) : x; }},
+      {kRelu6, [](double x) { return std::clamp(x, 0.0, 6.0); }},
+  };
+  for (const auto& [function, reference] : references) {
+    std::vector<float> got(xs.size());
+    Apply(function, {xs.data(), 0, nullptr, 0, got.data(), 0, 1, std::ssize(xs)});
+    for (size_t i = 0; i < xs.size(); ++i) {
+      const auto want = static_cast<float>(reference(xs[i]));
+      const bool same = got[i] == want || (std::isnan(want) && std::isnan(got[i]));
+      EXPECT_TRUE(same || std::abs(got[i] - want) <= 2e-6F * std::abs(want) + 1e-37F)
+          << "function " << static_cast<int>(function) << " of " << xs[i] << " is " << got[i] << ", not " << want;
+    }
+  }
+}
+
+TEST_P(Simd, SoftmaxAndMoments) {
+  for (int64_t count : {1, 7, 16, 17, 100}) {
+    const Tensor row = random_.Floats({count}, 90, 110);
+    double total = 0;
+    double sum = 0;
+    double squares = 0;
+    for (double value : row.values<float>()) {
+      total += std::exp(value);
+      sum += value;
+      squares += value * value;
+    }
+    Tensor got(DType::kFloat32, {count});
+    for (bool logarithm : {false, true}) {
+      SoftmaxRow(row.data<float>(), got.mutable_data<float>(), count, logarithm);
+      const double want = std::exp(static_cast<double>(row.data<float>()[count - 1])) / total;
+      EXPECT_NEAR(got.data<float>()[count - 1], logarithm ? std::log(want) : want, 1e-5);
+    }
+    const double mean = sum / static_cast<double>(count);
+    EXPECT_NEAR(MomentsOfRow(row.data<float>(), count).mean, mean, 1e-4);
+    EXPECT_NEAR(MomentsOfRow(row.data<float>(), count).variance, squares / static_cast<double>(count) - mean * mean,
+                1e-3);
+  }
+}
+
+TEST_P(Simd, ProgramsBroadcastTheirInputs) {
+  for (int round = 0; round < 100; ++round) {
+    const Shape shape = {random_.Between(1, 5), random_.OneOf({1, 3, 40}), random_.OneOf({1, 3, 17, 600})};
+    std::vector<Shape> shapes = {shape, shape.Slice(static_cast<int>(random_.Between(0, 3))), shape};
+    for (int axis = 0; axis < 3; ++axis) shapes[2].Set(axis, random_.OneOf({1, shape[axis]}));
+    const Tensor in[] = {random_.Floats(shapes[0]), random_.Floats(shapes[1]), random_.Floats(shapes[2])};
+    Tensor got(DType::kFloat32, shape);
+    FloatProgramPlan({{kSub, 1, 0}, {kMul, 3, 2}, {kMaximum, 4, 3}}, shape, shapes)
+        .Run(std::array{in[0].data<float>(), in[1].data<float>(), in[2].data<float>()}, got.mutable_data<float>());
+    const Tensor b = Broadcast(in[1], shape);
+    const Tensor c = Broadcast(in[2], shape);
+    Tensor want = in[0].Clone();
+    for (int64_t i = 0; i < want.size(); ++i) {
+      const float difference = b.data<float>()[i] - in[0].data<float>()[i];
+      want.mutable_data<float>()[i] = std::max(difference * c.data<float>()[i], difference);
+    }
+    ASSERT_TRUE(Close(got, want)) << ToString(shapes[1]) << ToString(shapes[2]);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Targets, Simd, testing::ValuesIn(SimdTargets()),
+                         [](const auto& target) { return target.param; });
+
+}  // namespace
+}  // namespace tensorctl::cpu

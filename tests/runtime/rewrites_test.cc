@@ -1,0 +1,134 @@
+// Each rewrite is tested twice: that it fired, and that the results are those of the graph as written.
+#include <gmock/gmock.h>
+
+#include "tests/kernels/random_tensors.h"
+#include "tests/runtime/test_graph.h"
+
+namespace tensorctl {
+namespace {
+
+using Names = std::vector<std::string>;
+
+class Rewrites : public testing::Test, protected TestGraph {
+ protected:
+  std::string Weights(Shape shape, float low = -1) { return Const(random_.Floats(std::move(shape), low)); }
+  std::string Matrix(const std::vector<int32_t>& values) {
+    return Const(Tensor::Vector(values).Reshaped({std::ssize(values) / 2, 2}));
+  }
+
+  std::string Conv(const std::string& input, const char* padding = "SAME", const char* op = "Conv2D") {
+    return Op(op, {input, Weights({3, 3, 4, op == std::string("Conv2D") ? 4 : 1})},
+              {{"strides", Ints({1, 1, 1, 1})}, {"padding", Text(padding)}});
+  }
+
+  std::string BatchNorm(const std::string& input) {
+    return Op("FusedBatchNormV3", {input, Weights({4}), Weights({4}), Weights({4}), Weights({4}, 0.5)},
+              {{"is_training", false}});
+  }
+
+  Names StepsFor(const Names& fetches) {
+    const std::vector<Tensor> plain = Fetch(feeds_, fetches, {.rewrite = false});
+    const std::vector<Tensor> rewritten = Fetch(feeds_, fetches);
+    for (size_t i = 0; i < plain.size(); ++i) EXPECT_TRUE(Close(rewritten[i], plain[i])) << fetches[i];
+    return steps;
+  }
+
+  RandomTensors random_;
+  const std::string x_ = Input("x");
+  Feeds feeds_ = {{"x", random_.Floats({2, 6, 8, 4})}};
+};
+
+TEST_F(Rewrites, AResidualBlockIsTwoConvolutions) {
+  const std::string sum = Op("AddV2", {BatchNorm(Conv(x_)), BatchNorm(Op("BiasAdd", {Conv(x_), Weights({4})}))});
+  EXPECT_EQ(StepsFor({Op("Relu", {sum})}), (Names{"@Conv", "@Conv"}));
+}
+
+TEST_F(Rewrites, AFetchedIntermediateEndsTheChain) {
+  const std::string biased = Op("BiasAdd", {Conv(x_), Weights({4})});
+  EXPECT_EQ(StepsFor({biased, Op("Relu", {biased})}), (Names{"@Conv", "@Elementwise"}));
+}
+
+TEST_F(Rewrites, ScalingDoesNotMovePastAClampOrResidual) {
+  EXPECT_EQ(StepsFor({BatchNorm(Op("Relu6", {Conv(x_)}))}), (Names{"@Conv", "@Elementwise"}));
+  EXPECT_EQ(StepsFor({Op("Mul", {Op("AddV2", {Conv(x_), x_}), Const(3)})}), (Names{"@Conv", "@Elementwise"}));
+}
+
+TEST_F(Rewrites, OnlyConstantsAlongTheChannelsAreBias) {
+  feeds_["x"] = random_.Floats({1, 4, 4, 4});
+  EXPECT_EQ(StepsFor({Op("AddV2", {Conv(x_), Weights({4, 1})})}), (Names{"@Conv", "@Elementwise"}));
+  EXPECT_EQ(StepsFor({Op("Sub", {Weights({4}), Conv(x_)})}), (Names{"@Conv", "@Elementwise"}));
+}
+
+TEST_F(Rewrites, SwishAndGeluAreActivations) {
+  const std::string y = Conv(x_, "SAME", "DepthwiseConv2dNative");
+  EXPECT_EQ(StepsFor({Op("Mul", {y, Op("Sigmoid", {Op("Mul", {Const(1), y})})})}), Names{"@DepthwiseConv"});
+  const auto gelu = [&](const std::string& curve) {
+    return Op("Mul", {Op("Mul", {Const(0.5), y}), Op("AddV2", {Const(1), curve})});
+  };
+  EXPECT_EQ(StepsFor({gelu(Op("Erf", {Op("RealDiv", {y, Const(1.4142135)})}))}), Names{"@DepthwiseConv"});
+  const auto tanh = [&](float cubic) {
+    return Op(
+        "Tanh",
+        {Op("Mul", {Const(0.7978845608), Op("AddV2", {y, Op("Mul", {Const(cubic), Op("Pow", {y, Const(3)})})})})});
+  };
+  EXPECT_EQ(StepsFor({gelu(tanh(0.044715))}), Names{"@DepthwiseConv"});
+  EXPECT_EQ(StepsFor({gelu(tanh(0.05))}), (Names{"@DepthwiseConv", "@Elementwise"}));
+}
+
+TEST_F(Rewrites, PaddingAndDilationMoveIntoTheConvolution) {
+  EXPECT_EQ(StepsFor({Conv(Op("Pad", {x_, Matrix({0, 0, 0, 1, 2, 1, 0, 0})}), "VALID")}), Names{"@Conv"});
+  const std::string block = Const(Tensor::Vector<int32_t>({2, 3}));
+  const std::string conv = Conv(Op("SpaceToBatchND", {x_, block, Matrix({2, 2, 3, 4})}), "VALID");
+  EXPECT_EQ(StepsFor({Op("BatchToSpaceND", {conv, block, Matrix({0, 0, 0, 1})})}), Names{"@Conv"});
+}
+
+TEST_F(Rewrites, AMaximumTakesOverPaddingOnlyIfNothingIsNegative) {
+  const auto pool = [&](const char* activation) {
+    return Op("MaxPool", {Op("Pad", {Op(activation, {x_}), Matrix({0, 0, 1, 1, 1, 1, 0, 0})})},
+              {{"ksize", Ints({1, 2, 2, 1})}, {"strides", Ints({1, 2, 2, 1})}, {"padding", Text("VALID")}});
+  };
+  EXPECT_EQ(StepsFor({pool("Relu")}), (Names{"@Elementwise", "MaxPool"}));
+  EXPECT_EQ(StepsFor({pool("Tanh")}), (Names{"@Elementwise", "Pad", "MaxPool"}));
+}
+
+TEST_F(Rewrites, ProductsFuseThroughReshapes) {
+  const std::string product =
+      Op("MatMul", {Op("Reshape", {x_, Const(Tensor::Vector<int32_t>({-1, 4}))}), Weights({4, 4})},
+         {{"transpose_b", true}});
+  EXPECT_EQ(StepsFor({Op("Tanh", {Op("BiasAdd", {Op("Reshape", {product, Op("Shape", {x_})}), Weights({4})})})}),
+            (Names{"Reshape", "@Dense"}));
+  const std::string einsum = Op("Einsum", {x_, Weights({8, 4, 3, 5})}, {{"equation", Text("abcd,cdef->abef")}});
+  EXPECT_EQ(StepsFor({Op("AddV2", {einsum, Weights({3, 5})})}), Names{"@Dense"});
+}
+
+TEST_F(Rewrites, ALongElementwiseChainIsAFewPrograms) {
+  std::string y = x_;
+  for (int i = 0; i < 20; ++i) y = Op("Tanh", {Op(i % 2 == 0 ? "Mul" : "Sub", {y, Weights({i % 3 == 0 ? 8 : 1, 4})})});
+  EXPECT_EQ(StepsFor({y}), Names(3, "@Elementwise"));
+}
+
+TEST_F(Rewrites, AConstantPredicateRemovesItsDeadBranch) {
+  const std::string routed = Op("Switch", {x_, Op("Identity", {Const(Tensor::Scalar(true))})});
+  EXPECT_EQ(StepsFor({Op("Merge", {Conv(routed), Op("Neg", {routed + ":1"})})}), Names{"@Elementwise"});
+}
+
+TEST_F(Rewrites, RandomGraphsKeepTheirResults) {
+  for (int round = 0; round < 60; ++round) {
+    Names values = {x_};
+    const auto any = [&] {
+      return values[values.size() - random_.Between(1, std::min<int64_t>(4, std::ssize(values)))];
+    };
+    const auto pick = [&](const Names& ops) { return ops[random_.Between(0, std::ssize(ops) - 1)]; };
+    for (int i = 0; i < 14; ++i) {
+      const std::string binary = pick({"AddV2", "AddV2", "Mul", "Sub", "Maximum", "Minimum"});
+      values.push_back(pick({Conv(any()), BatchNorm(any()),
+                             Op(pick({"Relu", "Relu6", "Tanh", "LeakyRelu", "Identity", "Softmax"}), {any()}),
+                             Op(binary, {any(), any()}), Op(binary, {any(), Weights({random_.OneOf({1, 4})})}),
+                             Op("Reshape", {any(), Op("Shape", {any()})})}));
+    }
+    EXPECT_FALSE(StepsFor({values.back(), any(), Op("Neg", {any()})}).empty());
+  }
+}
+
+}  // namespace
+}  // namespace tensorctl
