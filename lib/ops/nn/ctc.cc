@@ -151,7 +151,12 @@ class BeamSearch {
   }
 
   void Extend(int64_t parent, int64_t label, double total) {
-    if (!Qualifies(total)) return;
+    if (!Qualifies(total)) {
+      // As in TensorFlow, a child that this step has pushed out of the beam then has no children of its own.
+      const auto child = children_.find({parent, label});
+      if (child != children_.end() && !IsActive(child->second)) prefixes_[child->second].before = {};
+      return;
+    }
     const auto [child, is_new] = children_.try_emplace({parent, label}, std::ssize(prefixes_));
     if (is_new) prefixes_.push_back({parent, label});
     if (IsActive(child->second)) return;

@@ -36,7 +36,7 @@ void InferParse(InferContext& c) {
       c.set_shape(outputs[0], {kUnknownDim, rank});
       c.set_shape(outputs[2], {rank});
     } else if (spec.form == FeatureSpec::kRagged) {
-      c.set_shape(outputs[1], {AddDims(batch.size(), 1)});
+      if (batch.rank() == 1) c.set_shape(outputs[1], {AddDims(batch.size(), 1)});
     } else if (spec.is_list) {
       c.set_shape(outputs[0], batch + Shape{kUnknownDim} + spec.shape);
       if (outputs.size() > 1) c.set_shape(outputs[1], batch);
@@ -87,6 +87,8 @@ class Column {
     if (spec_.form == FeatureSpec::kDense) return WriteDense(values, r);
     if (spec_.form == FeatureSpec::kRagged) {
       r.set_output(outputs[0], values);
+      // As in TensorFlow, a single example's feature has no splits.
+      if (r.input(0).rank() == 0 && !spec_.is_list) return ClearElements(r.Allocate(outputs[1], {0}));
       for (size_t i = 0; i < nested_.size(); ++i)
         CastElements(Tensor::Vector(nested_[i]), r.Allocate(outputs[i + 1], {std::ssize(nested_[i])}));
       return;

@@ -117,12 +117,19 @@ Kernel ProductCpu(const PrepareContext& c) {
 // The range of a sum leaves room for many more additions.
 Kernel SumCpu(const PrepareContext& c) {
   RequireWideResult(c);
-  return [op = OrdinaryOp(c), headroom = c.op().variant == kBiasAdd ? 0x1p17F : 0x1p14F](RunContext& r) {
+  return [op = OrdinaryOp(c), is_bias = c.op().variant == kBiasAdd](RunContext& r) {
     const QuantizedRange a = RangeOf(r, 0, 2, 3);
     const QuantizedRange b = RangeOf(r, 1, 4, 5);
-    const float bound = std::max({a.max, -a.min, b.max, -b.min}) * headroom;
+    const float bound = std::max({a.max, -a.min, b.max, -b.min}) * (is_bias ? 0x1p17F : 0x1p14F);
     const QuantizedRange sum{Levels(DType::kQInt32), -bound, bound};
-    SetResult(r, op.Run({Requantized(r.input(0), a, sum), Requantized(r.input(1), b, sum)}), sum.min, sum.max);
+    const auto widened = [&](const Tensor& tensor, const QuantizedRange& range) {
+      if (is_bias) return Requantized(tensor, range, sum);
+      // TensorFlow's QuantizedAdd rounds the step, and not each value.
+      const int64_t base = sum.Level(range.Value(0));
+      return MappedLevels(
+          tensor, [base, step = sum.Level(range.Value(1)) - base](double level) { return base + level * step; });
+    };
+    SetResult(r, op.Run({widened(r.input(0), a), widened(r.input(1), b)}), sum.min, sum.max);
   };
 }
 

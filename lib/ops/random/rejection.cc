@@ -11,13 +11,10 @@ class Draws {
  public:
   explicit Draws(const Philox& stream) : words_(stream) {}
 
-  template <class T>
-  T NextUniform() {
-    if (uniform_count_ == 0) {
-      for (; uniform_count_ < sizeof(Philox::Block) / sizeof(T); ++uniform_count_)
-        uniform_[uniform_count_] = Uniform<T>(words_);
-    }
-    return static_cast<T>(uniform_[--uniform_count_]);
+  double NextUniform() {
+    has_uniform_ = !has_uniform_;
+    if (has_uniform_) uniform_ = {Uniform<double>(words_), Uniform<double>(words_)};
+    return uniform_[has_uniform_ ? 1 : 0];
   }
 
   double NextNormal() {
@@ -28,8 +25,8 @@ class Draws {
 
  private:
   PhiloxWords words_;
-  std::array<double, 4> uniform_{};
-  size_t uniform_count_ = 0;
+  std::array<double, 2> uniform_{};
+  bool has_uniform_ = false;
   std::array<double, 2> normal_{};
   bool has_normal_ = false;
 };
@@ -37,40 +34,38 @@ class Draws {
 // Marsaglia and Tsang (2000), with a power of a uniform draw to bring alpha below 1.
 double Gamma(double alpha, Draws& draws) {
   if (!(alpha > 0) || std::isinf(alpha)) return alpha > 0 || alpha == 0 ? alpha : std::nan("");
-  if (alpha == 1) return -std::log1p(-draws.NextUniform<double>());
+  if (alpha == 1) return -std::log1p(-draws.NextUniform());
   const double d = alpha + (alpha < 1 ? 2.0 : -1.0) / 3;
   for (;;) {
     const double x = draws.NextNormal();
     const double root = 1 + x / (3 * std::sqrt(d));
     if (root <= 0) continue;
     const double v = root * root * root;
-    const auto u = draws.NextUniform<double>();
+    const double u = draws.NextUniform();
     if (u < 1 - 0.0331 * x * x * x * x || std::log(u) < x * x / 2 + d * (1 - v + std::log(v))) {
-      return d * v * (alpha < 1 ? std::pow(draws.NextUniform<double>(), 1 / alpha) : 1);
+      return d * v * (alpha < 1 ? std::pow(draws.NextUniform(), 1 / alpha) : 1);
     }
   }
 }
 
 // Knuth's product of uniform draws for small rates, and otherwise Hormann's transformed rejection (1993).
-template <class T>
-double Poisson(double wide_rate, Draws& draws) {
-  const auto rate = static_cast<T>(wide_rate);
+double Poisson(double rate, Draws& draws) {
   if (!std::isfinite(rate)) return rate;
   if (rate < 10) {
     int count = 0;
-    for (T product = draws.NextUniform<T>(); product > std::exp(-rate); product *= draws.NextUniform<T>()) ++count;
+    for (double product = draws.NextUniform(); product > std::exp(-rate); product *= draws.NextUniform()) ++count;
     return count;
   }
-  const T b = T(0.931) + T(2.53) * std::sqrt(rate);
-  const T a = T(-0.059) + T(0.02483) * b;
-  const T scale = T(1.1239) + T(1.1328) / (b - T(3.4));
+  const double b = 0.931 + 2.53 * std::sqrt(rate);
+  const double a = -0.059 + 0.02483 * b;
+  const double scale = 1.1239 + 1.1328 / (b - 3.4);
   for (;;) {
-    const T u = draws.NextUniform<T>() - T(0.5);
-    const T v = draws.NextUniform<T>();
-    const T margin = T(0.5) - std::abs(u);
-    const T k = std::floor((2 * a / margin + b) * u + rate + T(0.43));
-    if (margin >= T(0.07) && v <= T(0.9277) - T(3.6224) / (b - 2)) return k;
-    if (k < 0 || (margin < T(0.013) && v > margin)) continue;
+    const double u = draws.NextUniform() - 0.5;
+    const double v = draws.NextUniform();
+    const double margin = 0.5 - std::abs(u);
+    const double k = std::floor((2 * a / margin + b) * u + rate + 0.43);
+    if (margin >= 0.07 && v <= 0.9277 - 3.6224 / (b - 2)) return k;
+    if (k < 0 || (margin < 0.013 && v > margin)) continue;
     if (std::log(v * scale / (a / (margin * margin) + b)) <= k * std::log(rate) - rate - std::lgamma(k + 1)) return k;
   }
 }
@@ -105,10 +100,7 @@ Kernel Sampler(const PrepareContext& c, double (*sample)(double, Draws&)) {
 
 Kernel GammaCpu(const PrepareContext& c) { return Sampler(c, Gamma); }
 
-Kernel PoissonCpu(const PrepareContext& c) {
-  const DType dtype = c.dtype(c.num_inputs() - 1);
-  return Sampler(c, dtype == DType::kFloat32 || dtype == DType::kFloat16 ? Poisson<float> : Poisson<double>);
-}
+Kernel PoissonCpu(const PrepareContext& c) { return Sampler(c, Poisson); }
 
 constexpr OpDef kOps[] = {
     {.name = "RandomGamma",
