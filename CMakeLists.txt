@@ -51,6 +51,7 @@ add_subdirectory(lib/analysis)
 add_subdirectory(lib/passes)
 add_subdirectory(lib/runtime)
 add_subdirectory(lib/feeds)
+add_subdirectory(lib/bench)
 add_subdirectory(cli)
 
 if(TENSORCTL_TESTS)

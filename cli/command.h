@@ -66,6 +66,7 @@ std::unique_ptr<Command> ParseCommandLine(std::span<const CommandInfo> commands,
 // Each in the file of its name.
 CommandInfo RunCommand();
 CommandInfo ValidateCommand();
+CommandInfo BenchCommand();
 CommandInfo OpsCommand();
 
 }  // namespace tensorctl::cli

@@ -7,6 +7,7 @@
 #include "lib/base/elements.h"
 #include "lib/base/place.h"
 #include "lib/base/text.h"
+#include "lib/feeds/examples.h"
 
 namespace tensorctl {
 namespace {
@@ -49,11 +50,16 @@ Feed& FeedFor(const Endpoint& input, std::vector<Feed>& feeds) {
   return found != feeds.end() ? *found : feeds.emplace_back(Feed{input});
 }
 
-void AddFeed(const Endpoint& input, const TensorSource& source, std::vector<Feed>& feeds) {
+void AddFeed(const Model& model, std::span<const Endpoint> outputs, const Endpoint& input, const TensorSource& source,
+             std::vector<Feed>& feeds) {
   Feed& feed = FeedFor(input, feeds);
   if (feed.read) Fail(ErrorKind::kUsage, "{} is fed twice", input.name);
-  feed.read = [place = "feed " + input.name, read = source.read](DType dtype) {
-    return At(place, [&] { return read(dtype); });
+  feed.read = [&model, outputs = std::vector(outputs.begin(), outputs.end()), input, source](DType dtype) {
+    return At("feed " + input.name, [&] {
+      const bool may_be_features = dtype == DType::kString && source.json;
+      const Tensor examples = may_be_features ? ExamplesForInput(model, input, outputs, source.json()) : Tensor();
+      return examples ? examples : source.read(dtype);
+    });
   };
 }
 
@@ -112,12 +118,15 @@ std::vector<Feed> OpenFeeds(const Names& names, std::span<const Endpoint> output
                             std::span<const std::string> shapes) {
   const auto resolve = [&](std::string_view name) { return At(names.model().path, [&] { return names.Input(name); }); };
   std::vector<Feed> feeds;
+  const auto add = [&](const Endpoint& input, const TensorSource& source) {
+    AddFeed(names.model(), outputs, input, source, feeds);
+  };
   std::vector<std::pair<std::string_view, TensorSource>> nameless;
   for (const std::string& argument : sources) {
     const size_t equals = argument.find('=');
     if (equals == std::string::npos || PathExists(argument) || argument.find_first_of("[{\"@") == 0) {
       for (TensorSource& entry : OpenSource(argument, "")) {
-        if (!entry.name.empty()) AddFeed(resolve(entry.name), entry, feeds);
+        if (!entry.name.empty()) add(resolve(entry.name), entry);
         if (entry.name.empty()) nameless.emplace_back(argument, std::move(entry));
       }
       continue;
@@ -125,9 +134,9 @@ std::vector<Feed> OpenFeeds(const Names& names, std::span<const Endpoint> output
     const std::string source = argument.substr(equals + 1);
     if (equals == 0 || source.empty()) Fail(ErrorKind::kUsage, "--feed {} is not [NAME=]SOURCE", argument);
     const Endpoint input = resolve(argument.substr(0, equals));
-    AddFeed(input, PickEntry(OpenSource(source, input.name), source, input), feeds);
+    add(input, PickEntry(OpenSource(source, input.name), source, input));
   }
-  for (const auto& [argument, source] : nameless) AddFeed(OnlyInput(names, outputs, feeds, argument), source, feeds);
+  for (const auto& [argument, source] : nameless) add(OnlyInput(names, outputs, feeds, argument), source);
 
   for (std::string_view argument : shapes) {
     const size_t equals = argument.rfind('=');

@@ -19,6 +19,7 @@ struct Feed {
 };
 
 // `sources` are [NAME=]SOURCE and `shapes` are NAME=?x224x224x3. The outputs settle which input a bare array is for.
+// The model must outlive the feeds.
 std::vector<Feed> OpenFeeds(const Names& names, std::span<const Endpoint> outputs, std::span<const std::string> sources,
                             std::span<const std::string> shapes = {});
 

@@ -123,6 +123,12 @@ std::string CheckpointBeside(const Model& model, Container container) {
   return std::ranges::any_of(model.graph.nodes, restores) && PathExists(state) ? FindCheckpoint(state) : "";
 }
 
+// TensorFlow's older restore ops read only V1 files, and RestoreV2 looks for a V2 index first.
+CheckpointFormat FormatRestoredBy(const Graph& graph) {
+  const auto is_old = [](const Node& node) { return node.op == "Restore" || node.op == "RestoreSlice"; };
+  return std::ranges::any_of(graph.nodes, is_old) ? CheckpointFormat::kV1 : CheckpointFormat::kV2;
+}
+
 }  // namespace
 
 Model LoadModel(const std::string& path, const LoadOptions& options) {
@@ -136,7 +142,7 @@ Model LoadModel(const std::string& path, const LoadOptions& options) {
     return kind.container;
   });
   const std::string checkpoint = options.checkpoint.empty() ? CheckpointBeside(model, container) : options.checkpoint;
-  if (!checkpoint.empty()) model.checkpoint = OpenCheckpoint(checkpoint);
+  if (!checkpoint.empty()) model.checkpoint = OpenCheckpoint(checkpoint, FormatRestoredBy(model.graph));
   return model;
 }
 

@@ -104,11 +104,11 @@ std::string FindCheckpoint(const std::string& path) {
   return BaseName(path) == "checkpoint" && PathExists(path) ? FollowStateFile(path) : FindPrefix(path);
 }
 
-std::shared_ptr<const Checkpoint> OpenCheckpoint(const std::string& path) {
+std::shared_ptr<const Checkpoint> OpenCheckpoint(const std::string& path, CheckpointFormat preferred) {
   const std::string prefix = FindCheckpoint(path);
   Require(!prefix.empty(), "{}: there is no checkpoint there; one is PREFIX.index with its data files, or a V1 file",
           path);
-  if (IsBundle(prefix)) return OpenBundle(prefix);
+  if (IsBundle(prefix) && (preferred == CheckpointFormat::kV2 || V1Files(prefix).empty())) return OpenBundle(prefix);
   auto checkpoint = std::make_shared<SlicedCheckpoint>(prefix);
   for (const std::string& name : V1Files(prefix)) {
     const Bytes file = MapFile(name);

@@ -12,7 +12,10 @@ namespace tensorctl {
 // or a folder with one of those or a SavedModel's variables. Empty if there is no checkpoint there.
 std::string FindCheckpoint(const std::string& path);
 
-// Takes what FindCheckpoint does. Where a V1 and a V2 checkpoint share a prefix, V2 wins, as in TensorFlow.
-std::shared_ptr<const Checkpoint> OpenCheckpoint(const std::string& path);
+enum class CheckpointFormat { kV1, kV2 };
+
+// Takes what FindCheckpoint does. `preferred` matters only where both formats share the prefix.
+std::shared_ptr<const Checkpoint> OpenCheckpoint(const std::string& path,
+                                                 CheckpointFormat preferred = CheckpointFormat::kV2);
 
 }  // namespace tensorctl

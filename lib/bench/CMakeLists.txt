@@ -1,0 +1,1 @@
+tensorctl_library(tensorctl_bench PUBLIC tensorctl_runtime)
