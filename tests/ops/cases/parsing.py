@@ -111,7 +111,7 @@ def serialized() -> Iterator[Case]:
     for carrier in [tf.string, tf.variant]:
 
         def round_trip(*tensors: tf.Tensor, carrier: tf.DType = carrier) -> Any:
-            named = dict(zip(["sparse_indices", "sparse_values", "sparse_shape"], tensors))
+            named = dict(zip(["sparse_indices", "sparse_values", "sparse_shape"], tensors, strict=True))
             rows = tf.raw_ops.SerializeManySparse(**named, out_type=carrier)
             return tf.raw_ops.DeserializeSparse(serialized_sparse=rows[::-1], dtype=tf.string)
 

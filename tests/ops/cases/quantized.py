@@ -33,7 +33,7 @@ def eight_bit(x: tf.Tensor, low: float = -3, high: float = 5) -> Any:
 
 
 def narrowed(results: Any) -> list[tf.Tensor]:
-    wide = dict(zip(["input", "input_min", "input_max"], results))
+    wide = dict(zip(["input", "input_min", "input_max"], results, strict=True))
     low, high = RAW.RequantizationRange(**wide)
     shrunk = RAW.QuantizeDownAndShrinkRange(**wide, out_type=tf.quint8)
     requantized = RAW.Requantize(**wide, requested_output_min=low, requested_output_max=high, out_type=tf.quint8)
@@ -44,7 +44,7 @@ def binary(name: str, first: str, second: str, **attrs: Any) -> Callable[..., li
     def build(x: tf.Tensor, y: tf.Tensor) -> list[tf.Tensor]:
         operands = {}
         for key, quantized in [(first, eight_bit(x)), (second, eight_bit(y, -4, 2))]:
-            operands |= zip([key, f"min_{key}", f"max_{key}"], quantized)
+            operands |= zip([key, f"min_{key}", f"max_{key}"], quantized, strict=True)
         return narrowed(getattr(RAW, name)(**operands, **attrs))
 
     return build
@@ -52,11 +52,15 @@ def binary(name: str, first: str, second: str, **attrs: Any) -> Callable[..., li
 
 def unary(name: str, key: str, **attrs: Any) -> Case:
     keys = [key, f"min_{key}", f"max_{key}"]
-    return graph(name, lambda x: plain(getattr(RAW, name)(**dict(zip(keys, eight_bit(x, -3, 9))), **attrs)), IMAGES * 2)
+    return graph(
+        name,
+        lambda x: plain(getattr(RAW, name)(**dict(zip(keys, eight_bit(x, -3, 9), strict=True)), **attrs)),
+        IMAGES * 2,
+    )
 
 
 def concat(x: tf.Tensor) -> list[tf.Tensor]:
-    parts, lows, highs = zip(eight_bit(x), eight_bit(x, -1, 2))
+    parts, lows, highs = zip(eight_bit(x), eight_bit(x, -1, 2), strict=True)
     return plain(RAW.QuantizedConcat(concat_dim=1, values=parts, input_mins=lows, input_maxes=highs))
 
 

@@ -28,7 +28,7 @@ def rearranging() -> Iterator[Case]:
     yield refused(op("SparseReshape", A[0], SHAPE, ints([5, -1])))
     yield op("SparseSlice", *A, ints([0, 1]), ints([3, 9]))
     yield op("SparseSplit", np.int64(0), *WORDS, num_split=3)
-    yield op("SparseConcat", *zip(A, B), concat_dim=-1)
+    yield op("SparseConcat", *zip(A, B, strict=True), concat_dim=-1)
     yield op("SparseFillEmptyRows", *SHUFFLED, 9.0)
     yield refused(op("SparseFillEmptyRows", *OUTSIDE, 9.0))
     yield op("RaggedFillEmptyRows", ints([1, 1, 3]), values(3), np.int64(5), 9.0)
@@ -71,7 +71,7 @@ def ragged_cross(cross: Any, flat: tf.Tensor) -> list[tf.Tensor]:
 
 
 def crosses() -> Iterator[Case]:
-    columns = [*zip(WORDS, NUMBERS), (values(4, 2, dtype=tf.string),)]
+    columns = [*zip(WORDS, NUMBERS, strict=True), (values(4, 2, dtype=tf.string),)]
     for dtype in [tf.string, tf.int64]:
         attrs = {"hashed_output": dtype == tf.int64, "num_buckets": 1000, "hash_key": 0xDECAFCAFFE}
         yield op("SparseCross", *columns, out_type=dtype, internal_type=dtype, **attrs)
