@@ -127,7 +127,7 @@ def split_v(d: Draw, x: np.ndarray) -> Case:
 
 def box_slice(d: Draw, x: np.ndarray) -> Case:
     begin = [d.number(0, dim) for dim in x.shape]
-    return d.op(x, begin, [d.number(-1, dim - start) for dim, start in zip(x.shape, begin)])
+    return d.op(x, begin, [d.number(-1, dim - start) for dim, start in zip(x.shape, begin, strict=True)])
 
 
 def strided_slice(d: Draw, x: np.ndarray) -> Case:
@@ -177,7 +177,7 @@ def product(d: Draw) -> Case:
     batch, flags = (d.shape(0, 1), ("adj_x", "adj_y")) if d.name != "MatMul" else ([], ("transpose_a", "transpose_b"))
     a = d.tensor(dtype, d.broadcastable(batch) + ([k, m] if flip_a else [m, k]), 2)
     b = d.tensor(dtype, d.broadcastable(batch) + ([n, k] if flip_b else [k, n]), 2)
-    return d.op(a, b, **dict(zip(flags, (flip_a, flip_b))))
+    return d.op(a, b, **dict(zip(flags, (flip_a, flip_b), strict=True)))
 
 
 def convolution(d: Draw) -> Case:
@@ -211,11 +211,11 @@ def resize(d: Draw) -> Case:
 
 
 GENERATORS: dict[str, Generator] = {
-    "Relu Relu6 Abs Neg Sign Square Round": unary(FLOATS + SIGNED),
-    "Floor Ceil Erf Elu Selu Softplus Softsign LeakyRelu IsNan IsFinite": unary(FLOATS),
+    "Relu Relu6 Abs Neg Sign Square": unary(FLOATS + SIGNED),
+    "Round Floor Ceil Erf Elu Selu Softplus Softsign LeakyRelu IsNan IsFinite": unary(FLOATS),
     "Exp Log Log1p Sqrt Rsqrt Tanh Sigmoid Sin Cos Reciprocal": unary(FLOATS + COMPLEX),
     "Identity Shape Size Rank ZerosLike Squeeze": unary(ANY),
-    "Where LogicalNot": unary([tf.bool]),
+    "Where LogicalNot": on_tensor(1, Draw.op, [tf.bool]),
     "AddV2 Sub Mul Equal NotEqual": binary(FLOATS + INTS + COMPLEX),
     "Maximum Minimum Less LessEqual Greater GreaterEqual": binary(FLOATS + INTS),
     "FloorDiv FloorMod": binary(WIDE_FLOATS + INTS),

@@ -103,8 +103,8 @@ def record(case: Case, scope: str, declare_shapes: bool = False) -> tf.compat.v1
             return record(case, scope, declare_shapes=True)  # A few ops cannot be built without.
         was_refused = False
         try:
-            results = session.run(outputs, {i: tf.get_static_value(c) for i, c in zip(inputs, constants)})
-            for i, (result, output) in enumerate(zip(results, outputs)):
+            results = session.run(outputs, {i: tf.get_static_value(c) for i, c in zip(inputs, constants, strict=True)})
+            for i, (result, output) in enumerate(zip(results, outputs, strict=True)):
                 tf.constant(result, output.dtype, name=f"expected_{i}")
         except tf.errors.OpError as error:
             lacks_kernel = "OpKernel" in error.message or isinstance(error, tf.errors.UnimplementedError)
