@@ -67,6 +67,7 @@ std::unique_ptr<Command> ParseCommandLine(std::span<const CommandInfo> commands,
 CommandInfo RunCommand();
 CommandInfo ValidateCommand();
 CommandInfo BenchCommand();
+CommandInfo InspectCommand();
 CommandInfo OpsCommand();
 
 }  // namespace tensorctl::cli

@@ -1,1 +1,1 @@
-tensorctl_library(tensorctl_analysis PUBLIC tensorctl_ops)
+tensorctl_library(tensorctl_analysis PUBLIC tensorctl_ops PRIVATE tensorctl_codecs)

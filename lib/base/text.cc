@@ -52,6 +52,17 @@ std::string Printable(std::string_view bytes) {
   return text;
 }
 
+std::string PrintableLine(std::string_view bytes) {
+  std::string line;
+  for (char c : Printable(bytes)) line += c == '\n' ? std::string_view("\\x0a") : std::string_view(&c, 1);
+  return line + '\n';
+}
+
+std::string LowerCase(std::string text) {
+  for (char& c : text) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return text;
+}
+
 std::string_view WithoutByteOrderMark(std::string_view text) {
   return text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text;
 }

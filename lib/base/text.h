@@ -14,6 +14,10 @@ bool IsUtf8(std::string_view bytes);
 
 // Safe for a terminal: control characters other than a newline, and bytes that are not UTF-8, become \xNN.
 std::string Printable(std::string_view bytes);
+// The same as exactly one line, with its newline.
+std::string PrintableLine(std::string_view bytes);
+
+std::string LowerCase(std::string text);  // Of ASCII letters only.
 
 std::string_view WithoutByteOrderMark(std::string_view text);
 std::string_view Trimmed(std::string_view text);

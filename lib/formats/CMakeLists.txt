@@ -4,7 +4,7 @@ pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
 pkg_check_modules(snappy REQUIRED IMPORTED_TARGET snappy)
 
 tensorctl_library(tensorctl_formats PUBLIC tensorctl_graph
-                  PRIVATE tensorctl_codecs protobuf::libprotobuf nlohmann_json::nlohmann_json PkgConfig::isal PkgConfig::snappy)
+                  PRIVATE tensorctl_analysis tensorctl_codecs protobuf::libprotobuf nlohmann_json::nlohmann_json PkgConfig::isal PkgConfig::snappy)
 
 # The schemas, compiled to descriptors, as the bytes of an array.
 file(GLOB schemas CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/schemas/*.proto)

@@ -9,6 +9,7 @@
 #include "lib/formats/proto/graph_proto.h"
 #include "lib/formats/proto/meta_graph_proto.h"
 #include "lib/formats/proto/transcode.h"
+#include "lib/formats/scoped/scoped_json.h"
 #include "lib/formats/tfjs.h"
 
 namespace tensorctl {
@@ -97,6 +98,11 @@ void ReadProto(const Bytes& file, FileKind kind, const LoadOptions& options, Mod
 // The JSON that does not begin as a GraphDef does. Returns false if it is one all the same.
 bool ReadOtherJson(const Bytes& file, Model& model) {
   const Json document = ParseJson(file.view);
+  if (IsScopedJson(document)) {
+    model.format = "scoped JSON";
+    ReadScopedJson(document, file.view, model);
+    return true;
+  }
   if (IsTfjsModel(document)) {
     model.format = "TensorFlow.js graph model";
     ReadTfjsModel(document, model);

@@ -1,0 +1,133 @@
+#include "cli/console.h"
+#include "cli/shared_flags.h"
+#include "lib/base/input_file.h"
+#include "lib/base/output_file.h"
+#include "lib/base/place.h"
+#include "lib/base/text.h"
+#include "lib/formats/checkpoint/open_checkpoint.h"
+#include "lib/inspect/drawing.h"
+#include "lib/inspect/views.h"
+
+namespace tensorctl::cli {
+namespace {
+
+class Inspect : public Command {
+ public:
+  void Declare(Flags& flags) override {
+    constexpr int64_t kDeepest = 1000;
+    flags.Argument("MODEL", path_, "A model, a checkpoint, or a .npy or .npz file");
+    flags.Switch("--scopes", scopes_, "Show the scope tree, with parameters and FLOPs");
+    flags.Switch("--ops", ops_, "Count the nodes of each op");
+    flags.Switch("--variables", variables_, "List the variables");
+    flags.Text("--node", "NAME", node_, "Show one node in detail");
+    flags.Text("--output", "PATH", output_, "Draw the graph, as .dot or .svg");
+    flags.Integer("--depth", depth_, 1, kDeepest,
+                  "Levels of scopes to unfold (default: 2; in a drawing, what fits a page)");
+    flags.Switch("--json", json_, "Print JSON");
+    tensors_.Declare(flags);
+    tensors_.DeclareShapes(flags);
+    model_flags_.Declare(flags);
+  }
+
+  ExitStatus Run() override {
+    if (!output_.empty() && !output_.ends_with(".dot") && !output_.ends_with(".svg"))
+      Fail(ErrorKind::kUsage, "--output takes a .dot or .svg file, not {}", output_);
+    result_.json.AddString("model", path_);
+    if (IsNumPyPath(path_)) {
+      Introduce("tensors");
+      AddTensorSummaries(OpenTensors(path_), result_);
+    } else if (const std::optional<Model> model = LoadUnlessCheckpoint()) {
+      At(path_, [&] { InspectModel(*model); });
+    } else {
+      Introduce("checkpoint");
+      AddVariables(OpenCheckpoint(path_).get(), {}, result_);
+    }
+    PrintResult(json_ ? result_.json.Text() + '\n' : result_.text);
+    return kDone;
+  }
+
+ private:
+  void Introduce(const char* format) {
+    Require(output_.empty() && node_.empty() && !scopes_ && !ops_, "{}: it has no graph to show", path_);
+    result_.text = PrintableLine(fmt::format("{}: {}", path_, format));
+    result_.json.AddString("format", format);
+  }
+
+  // Nothing for a checkpoint that has no graph with it.
+  std::optional<Model> LoadUnlessCheckpoint() const {
+    try {
+      return model_flags_.Load(path_);
+    } catch (const Error&) {
+      if (!IsBareCheckpoint()) throw;
+      return std::nullopt;
+    }
+  }
+
+  bool IsBareCheckpoint() const {
+    try {
+      const std::string prefix = FindCheckpoint(path_);
+      return !prefix.empty() && !PathExists(prefix + ".meta") && !PathExists(path_ + "/saved_model.pb") &&
+             OpenCheckpoint(prefix) != nullptr;
+    } catch (const Error&) {
+      return false;
+    }
+  }
+
+  std::vector<std::string> FlagsToRepeat(const Names& names) const {
+    std::vector<std::string> flags;
+    const auto add = [&](const char* flag, const std::string& value) {
+      if (!value.empty()) flags.insert(flags.end(), {flag, value});
+    };
+    add("--tags", model_flags_.tags);
+    add("--checkpoint", model_flags_.checkpoint);
+    if (names.model().signatures.size() > 1 && names.signature()->key != "serving_default")
+      add("--signature", names.signature()->key);
+    for (const std::string& fetch : tensors_.fetches) add("--fetch", fetch);
+    return flags;
+  }
+
+  void InspectModel(const Model& model) {
+    // With several signatures and no obvious one, the first will do for a look.
+    const bool picks_first =
+        model_flags_.signature.empty() && !model.signatures.empty() && Names(model).signature() == nullptr;
+    const Names names(model, picks_first ? model.signatures[0].key : model_flags_.signature);
+    const std::vector<Endpoint> outputs = names.Outputs(tensors_.fetches);
+    const Examination examination = Examine(names, outputs, OpenFeeds(names, outputs, tensors_.feeds, tensors_.shapes));
+    AddOverview(names, examination, FlagsToRepeat(names), result_);
+    if (scopes_) AddScopes(examination, depth_ > 0 ? static_cast<int>(depth_) : 2, result_);
+    if (ops_) AddOpCounts(model.graph, result_);
+    if (variables_) AddVariables(model.checkpoint.get(), model.graph, result_);
+    if (!node_.empty()) {
+      const Node& node = *names.nodes().Find(names.NodeName(node_));
+      const std::vector<Endpoint> own{{node.name, node.name + ":0"}};
+      AddNode(names, Examine(names, own, OpenFeeds(names, outputs, tensors_.feeds, tensors_.shapes)), node, result_);
+    }
+    if (output_.empty()) return;
+    const std::string dot = DrawAsDot(examination, static_cast<int>(depth_));
+    WriteFile(output_, output_.ends_with(".svg") ? DotToSvg(dot) : dot);
+  }
+
+  std::string path_;
+  std::string node_;
+  std::string output_;
+  int64_t depth_ = 0;
+  bool scopes_ = false;
+  bool ops_ = false;
+  bool variables_ = false;
+  bool json_ = false;
+  ModelFlags model_flags_;
+  TensorFlags tensors_;
+  Inspection result_;
+};
+
+}  // namespace
+
+CommandInfo InspectCommand() {
+  return {"inspect", "Show a model's inputs, outputs, scopes and variables, or draw it",
+          "  tensorctl inspect model.pb\n"
+          "  tensorctl inspect model.pb --scopes --depth 3 --shape images=1x224x224x3\n"
+          "  tensorctl inspect saved_model/ --output graph.svg",
+          Make<Inspect>};
+}
+
+}  // namespace tensorctl::cli

@@ -1,0 +1,53 @@
+// Checks of the nodes' names.
+#include <algorithm>
+#include <unordered_map>
+
+#include "lib/analysis/checks/checks.h"
+#include "lib/base/text.h"
+#include "lib/codecs/regex.h"
+
+namespace tensorctl {
+
+bool IsLegalNodeName(std::string_view name) {
+  const auto may_start = [](char c) {
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '.';
+  };
+  const auto may_follow = [&](char c) {
+    return may_start(c) || c == '_' || c == '-' || c == '/' || c == '>' || c == '\\';
+  };
+  return !name.empty() && may_start(name[0]) && std::ranges::all_of(name, may_follow);
+}
+
+void CheckNames(const CheckedModel& checked) {
+  std::unordered_map<std::string, const Node*> by_lower_case;
+  by_lower_case.reserve(checked.model.graph.nodes.size());
+  for (const Node& node : checked.model.graph.nodes) {
+    // TensorFlow's own passes start their nodes' names with an underscore.
+    if (!IsLegalNodeName(node.name.starts_with('_') ? 'x' + node.name : node.name)) {
+      checked.Report(Severity::kError, "illegal-name", node,
+                     fmt::format("TensorFlow will not import it; rename it: {}", kNodeNameRule));
+    }
+    const Node* first = checked.index.Find(node.name);
+    if (first != nullptr && first != &node && first->name == node.name) {
+      const std::string place = first->line > 0 ? fmt::format(" at line {}", first->line) : "";
+      checked.Report(Severity::kError, "duplicate-name", node,
+                     fmt::format("an earlier {}{} has this name; rename one of them", first->op, place));
+    } else if (const auto [entry, is_new] = by_lower_case.emplace(LowerCase(node.name), &node); !is_new) {
+      checked.Report(
+          Severity::kWarning, "names-differ-in-case", node,
+          fmt::format(
+              "its name differs from {} only in case, so importing it under a scope may add _1; rename one of them",
+              entry->second->name));
+    }
+  }
+}
+
+void CheckNamePattern(const CheckedModel& checked, const std::string& pattern) {
+  const Regex regex(pattern);
+  for (const Node& node : checked.model.graph.nodes) {
+    if (!regex.MatchesWhole(node.name))
+      checked.Report(Severity::kError, "name-pattern", node, fmt::format("its name does not match {}", pattern));
+  }
+}
+
+}  // namespace tensorctl

@@ -1,0 +1,1 @@
+tensorctl_library(tensorctl_inspect PUBLIC tensorctl_validate PRIVATE tensorctl_codecs)

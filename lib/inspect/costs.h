@@ -1,0 +1,38 @@
+// Where a model's parameters and arithmetic are.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lib/validate/examine.h"
+
+namespace tensorctl {
+
+struct Cost {
+  int64_t nodes = 0;
+  int64_t parameters = 0;    // Elements of variables, and of constants that are neither scalars nor indices.
+  double flops = 0;          // Of products and convolutions.
+  bool lacks_flops = false;  // One of them has a shape that is not known.
+
+  Cost& operator+=(const Cost& other);
+};
+
+int64_t ParametersOf(const FlowNode& node);
+
+struct ScopeCost {
+  std::string scope;  // Empty for the whole model.
+  int depth = 0;
+  Cost cost;
+};
+
+// The whole model and then its scopes down to `depth`, each before those inside it, in the order of the flow.
+// An unknown batch size counts as 1.
+std::vector<ScopeCost> CostsByScope(const Examination& examination, int depth);
+
+// The first `depth` parts of a name, or all of it.
+std::string_view LeadingScopes(std::string_view name, int depth);
+
+// "950", "12.3 k", "4.1 M"
+std::string CountText(double count);
+
+}  // namespace tensorctl

@@ -1,0 +1,1 @@
+tensorctl_library(tensorctl_validate PUBLIC tensorctl_feeds PRIVATE tensorctl_codecs)
