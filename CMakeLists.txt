@@ -54,6 +54,7 @@ add_subdirectory(lib/feeds)
 add_subdirectory(lib/validate)
 add_subdirectory(lib/inspect)
 add_subdirectory(lib/bench)
+add_subdirectory(lib/batch)
 add_subdirectory(cli)
 
 if(TENSORCTL_TESTS)

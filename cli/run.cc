@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "cli/console.h"
+#include "cli/each.h"
 #include "cli/shared_flags.h"
 #include "lib/base/compare.h"
 #include "lib/base/elements.h"
@@ -22,17 +23,24 @@ class RunModel : public Command {
     flags.Number("--atol", tolerance_.absolute, "Absolute tolerance of --expect (default: 1e-5)");
     model_flags_.Declare(flags);
     session_flags_.Declare(flags);
+    media_.Declare(flags);
+    each_.Declare(flags);
   }
 
   ExitStatus Run() override {
-    if (!output_.empty()) CheckTensorPath(output_, 1);
+    const bool is_job = each_.IsWanted(!expect_.empty());
+    if (!output_.empty() && !is_job) CheckTensorPath(output_, 1);
     if (!expect_.empty()) OpenExpected();
-    const OpenModel& open = open_.emplace(path_, model_flags_, tensors_);
+    media_.SetAside(tensors_.feeds);
+    OpenModel& open = open_.emplace(path_, model_flags_, tensors_);
+    media_.AddFeeds(open);
+    if (is_job) return each_.Run(open, session_flags_, media_, output_);
     const SessionOptions options = session_flags_.Options(open.names, open.feeds, open.outputs);
     if (!output_.empty()) CheckTensorPath(output_, open.outputs.size());
 
     At(path_, [&] { session_.emplace(open.model, options); });
-    const std::vector<Tensor> values = FeedValues(open.feeds, session_->inputs(), options.seed);
+    std::vector<Tensor> values = FeedValues(open.feeds, session_->inputs(), options.seed);
+    media_.AddBatchAxes(values, session_->inputs());
     const std::vector<Tensor> tensors = At(path_, [&] { return session_->Run(values); });
     std::vector<NamedTensor> results;
     for (size_t i = 0; i < tensors.size(); ++i) results.push_back({open.outputs[i].name, tensors[i]});
@@ -97,6 +105,8 @@ class RunModel : public Command {
   ModelFlags model_flags_;
   TensorFlags tensors_;
   SessionFlags session_flags_;
+  MediaFlags media_;
+  EachFlags each_;
 
   std::vector<TensorSource> expected_;
   // Members, so that the process can end without taking them apart.
@@ -111,6 +121,7 @@ CommandInfo RunCommand() {
           "  tensorctl run model.pb --feed x=input.npy\n"
           "  tensorctl run saved_model/ --feed inputs.npz --fetch scores --output results.npz\n"
           "  tensorctl run model.ckpt.meta --feed 'x=[[1, 2]]' --feed keep_prob=1 --fetch logits\n"
+          "  tensorctl run model.pb --each photos/ --resize 224x224 --scale 1/255 --top-k 5 --output classes.csv\n"
           "  tensorctl run model.pb --feed image=@cat.jpg --expect golden.npz --atol 1e-3",
           Make<RunModel>};
 }

@@ -92,6 +92,8 @@ std::vector<TensorSource> OpenTensors(const std::string& path, bool is_one_value
   return At(path == "-" ? "standard input" : path, [&] { return OpenContent(file, is_one_value); });
 }
 
+std::vector<TensorSource> OpenTensorBytes(const Bytes& content) { return OpenContent(content, false); }
+
 TensorSource OpenJsonLiteral(std::string_view text) {
   return SourceOf("", std::make_shared<const Json>(ParseJson(text)));
 }

@@ -20,6 +20,7 @@ struct TensorSource {
 
 // A JSON object is a tensor per key, unless `is_one_value`. Errors name the path, which may be "-".
 std::vector<TensorSource> OpenTensors(const std::string& path, bool is_one_value = false);
+std::vector<TensorSource> OpenTensorBytes(const Bytes& content);
 TensorSource OpenJsonLiteral(std::string_view text);
 
 // Whether it is a NumPy file, or a folder that has some and nothing else.

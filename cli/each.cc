@@ -1,0 +1,262 @@
+#include "cli/each.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <chrono>
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+#include <utility>
+
+#include "cli/console.h"
+#include "lib/base/place.h"
+#include "lib/base/text.h"
+#include "lib/batch/fingerprint.h"
+#include "lib/batch/job.h"
+#include "lib/codecs/hash.h"
+
+namespace tensorctl::cli {
+namespace {
+
+// An existing path, such as date=2024/a.jpg, is not split.
+SourceArgument SplitArgument(const std::string& argument) {
+  const size_t equals = argument.find('=');
+  if (equals == std::string::npos || PathExists(argument) || argument.starts_with('@') ||
+      IsFolder(argument.substr(0, argument.find('/', equals))))
+    return {"", argument};
+  if (equals == 0 || equals + 1 == argument.size()) Fail(ErrorKind::kUsage, "{} is not [NAME=]SOURCE", argument);
+  return {argument.substr(0, equals), argument.substr(equals + 1)};
+}
+
+// Numbers such as 127.5 or 1/255.
+std::vector<float> PerChannel(std::string_view flag, std::string_view text, size_t channels) {
+  const auto number = [&](std::string_view digits) {
+    double value = 0;
+    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
+    return error == std::errc() && end == digits.data() + digits.size() ? value : std::nan("");
+  };
+  std::vector<float> values;
+  for (const std::string_view part : SplitText(text, ',')) {
+    const size_t slash = part.find('/');
+    values.push_back(static_cast<float>(number(part.substr(0, slash)) /
+                                        (slash == std::string_view::npos ? 1 : number(part.substr(slash + 1)))));
+  }
+  if ((values.size() != 1 && values.size() != channels) ||
+      !std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
+    Fail(ErrorKind::kUsage, "{} takes one number, or {} with commas between them, not {}", flag, channels, text);
+  }
+  return values;
+}
+
+std::vector<std::string> ReadLabels(const std::string& path) {
+  const Bytes file = MapFile(path);
+  std::vector<std::string> labels;
+  for (const std::string_view line : SplitText(WithoutByteOrderMark(file.view), '\n'))
+    labels.emplace_back(Trimmed(line));
+  while (!labels.empty() && labels.back().empty()) labels.pop_back();
+  Require(!labels.empty(), "{}: it has no labels", path);
+  return labels;
+}
+
+// A second run would take the first one's results for items.
+void RequireOutside(const std::string& output, const std::string& source) {
+  if (output == "-" || !PathExists(source)) return;
+  const std::string from = std::filesystem::canonical(source).string() + '/';
+  const std::string to = std::filesystem::weakly_canonical(std::filesystem::absolute(output)).string() + '/';
+  if (to.starts_with(from)) Fail(ErrorKind::kUsage, "--output {} is inside --each {}", output, source);
+}
+
+// A bar for a terminal; for a log, a line now and then.
+class ProgressDisplay {
+ public:
+  explicit ProgressDisplay(bool results_on_stdout)
+      : draws_(isatty(STDERR_FILENO) != 0 && !(results_on_stdout && ResultsGoToTerminal())) {}
+
+  void Update(const Position& position, double share) {
+    if (first_items_ < 0) {
+      first_items_ = position.items;
+      first_share_ = share;
+    }
+    const double now = Seconds();
+    if (now - shown_at_ < (draws_ ? 0.2 : 30)) return;
+    shown_at_ = now;
+    std::string text = fmt::format("{}, {} failed, {:.1f} a second", Counted(position.items, "item"), position.failed,
+                                   static_cast<double>(position.items - first_items_) / now);
+    if (share > first_share_) {
+      const auto left = static_cast<int64_t>(now * (1 - share) / (share - first_share_));
+      text += fmt::format(", {}:{:02}:{:02} left", left / 3600, left / 60 % 60, left % 60);
+      constexpr int kWidth = 20;
+      if (draws_)
+        text = fmt::format("[{:{}}] {}", std::string(static_cast<size_t>(std::min(share, 1.0) * kWidth), '#'), kWidth,
+                           text);
+    }
+    if (!draws_) return PrintNote(text);
+    std::fprintf(stderr, "\r\x1b[K%s", text.c_str());
+    is_drawn_ = true;
+  }
+
+  void Erase() {
+    if (std::exchange(is_drawn_, false)) std::fputs("\r\x1b[K", stderr);
+  }
+
+  double Seconds() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - started_).count(); }
+
+ private:
+  const bool draws_;
+  const std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
+  bool is_drawn_ = false;
+  double shown_at_ = 0;
+  int64_t first_items_ = -1;
+  double first_share_ = 0;
+};
+
+ExitStatus RunAndReport(ItemSource& source, ItemRunner& runner, JobOptions& job) {
+  ProgressDisplay display(job.output == "-");
+  job.on_progress = [&](const Position& position, double share) { display.Update(position, share); };
+  job.on_failure = [&](const Item& item, const std::string& error) {
+    display.Erase();
+    PrintError(item.line > 0 ? fmt::format("item {} (line {}): {}", item.name, item.line, error)
+                             : fmt::format("item {}: {}", item.name, error));
+  };
+  JobSummary summary;
+  try {
+    summary = RunJob(source, runner, job);
+  } catch (const Error&) {
+    display.Erase();
+    throw;
+  }
+  display.Erase();
+  std::string text =
+      fmt::format("{} done, {} failed, in {:.1f} s", Counted(summary.reached.items - summary.reached.failed, "item"),
+                  summary.reached.failed + (summary.stopped_early ? 1 : 0), display.Seconds());
+  if (summary.resumed_at.items > 0) text += fmt::format("; resumed after {}", summary.resumed_at.items);
+  PrintNote(summary.stopped_early ? text + "; stopped by --fail-fast" : text);
+  return summary.stopped_early || summary.reached.failed > 0 ? kCheckFailed : kDone;
+}
+
+}  // namespace
+
+void MediaFlags::Declare(Flags& flags) {
+  flags.Text("--resize", "HxW", size_, "Resize images to this height and width, bilinearly");
+  flags.Text("--channels", "rgb|bgr|rgba|gray", channels_, "The channels of an image, in order (default: rgb)");
+  flags.Text("--mean", "N[,N,N]", mean_, "Subtract this from pixels, which are from 0 to 255 (default: 0)");
+  flags.Text("--scale", "N[,N,N]", scale_, "Then multiply them by this, such as 1/255 (default: 1)");
+}
+
+PixelOptions MediaFlags::Options() const {
+  constexpr std::string_view kChannels[] = {"rgb", "bgr", "rgba", "gray"};
+  const auto* channels = std::ranges::find(kChannels, channels_);
+  if (channels == std::end(kChannels))
+    Fail(ErrorKind::kUsage, "--channels takes rgb, bgr, rgba or gray, not {}", channels_);
+  PixelOptions options{static_cast<PixelOptions::Channels>(channels - kChannels)};
+  if (!size_.empty()) options.size = ParseShape(size_);
+  if (!size_.empty() && (options.size.rank() != 2 || options.size.size() <= 0))
+    Fail(ErrorKind::kUsage, "--resize takes HEIGHTxWIDTH, not {}", size_);
+  options.mean = PerChannel("--mean", mean_, options.channel_count());
+  options.scale = PerChannel("--scale", scale_, options.channel_count());
+  return options;
+}
+
+void MediaFlags::SetAside(std::vector<std::string>& feeds) {
+  const auto is_media = [](const std::string& argument) {
+    const std::string path = PathExists(argument) ? argument : argument.substr(argument.find('=') + 1);
+    std::error_code missing;
+    return std::filesystem::is_regular_file(path, missing) && IsMedia(MapFile(path).view);
+  };
+  std::ranges::copy_if(feeds, std::back_inserter(feeds_), is_media);
+  std::erase_if(feeds, is_media);
+}
+
+void MediaFlags::AddFeeds(OpenModel& open) const {
+  const PixelOptions options = Options();
+  for (const std::string& feed : feeds_) {
+    const SourceArgument argument = SplitArgument(feed);
+    const std::vector<Endpoint> inputs = argument.input.empty()
+                                             ? open.names.NeededInputs(open.outputs, InputsOf(open.feeds))
+                                             : std::vector{open.names.Input(argument.input)};
+    Require(inputs.size() == 1, "say which input {0} is for, as in --feed NAME={0}", feed);
+    if (std::ranges::count(InputsOf(open.feeds), inputs[0].tensor, &Endpoint::tensor) > 0)
+      Fail(ErrorKind::kUsage, "{} is fed twice", inputs[0].name);
+    open.feeds.push_back({inputs[0], [options, path = argument.source](DType dtype) {
+                            const Bytes file = MapFile(path);
+                            return At(path, [&] { return MediaTensor(file.view, dtype, options); });
+                          }});
+  }
+}
+
+void MediaFlags::AddBatchAxes(std::vector<Tensor>& values, const std::vector<TensorInfo>& declared) const {
+  for (size_t i = values.size() - feeds_.size(); i < values.size(); ++i)
+    values[i] = WithBatchAxis(values[i], declared[i].shape, true);
+}
+
+void EachFlags::Declare(Flags& flags) {
+  constexpr int64_t kLargest = 1 << 20;
+  flags.Repeated("--each", "[NAME=]SOURCE", sources_,
+                 "Run once per item of a folder, a quoted glob, @LIST, .jsonl, .csv, .tfrecord, .npy or -; --output is "
+                 ".jsonl, .csv or a folder");
+  flags.Switch("--resume", resume_, "With --each: go on where an earlier run to the same --output ended");
+  flags.Text("--shard", "I/N|auto[/N]", shard_, "With --each: do only every Nth item, from item I on");
+  flags.Switch("--fail-fast", fail_fast_, "With --each: stop at the first item that fails");
+  flags.Integer("--batch-size", batch_size_, 1, kLargest,
+                "With --each: join this many items, whose rows the model keeps apart");
+  flags.Integer("--top-k", top_k_, 1, kLargest, "With --each: give the classes with the highest scores");
+  flags.Text("--labels", "FILE", labels_, "With --top-k: the classes' names, one a line");
+}
+
+bool EachFlags::IsWanted(bool expects) const {
+  if (sources_.empty() && (resume_ || fail_fast_ || batch_size_ > 0 || top_k_ > 0 || !shard_.empty())) {
+    Fail(ErrorKind::kUsage, "--resume, --shard, --fail-fast, --batch-size and --top-k need --each");
+  }
+  if (!labels_.empty() && top_k_ == 0) Fail(ErrorKind::kUsage, "--labels needs --top-k");
+  if (!sources_.empty() && expects) Fail(ErrorKind::kUsage, "--expect does not work with --each");
+  return !sources_.empty();
+}
+
+ExitStatus EachFlags::Run(OpenModel& open, const SessionFlags& session_flags, const MediaFlags& media,
+                          const std::string& output) const {
+  JobOptions job{.output = output.empty() ? "-" : output,
+                 .top = {top_k_},
+                 .batch_size = batch_size_,
+                 .resume = resume_,
+                 .fail_fast = fail_fast_};
+  ResultFormOf(job.output);
+  if (resume_ && job.output == "-") Fail(ErrorKind::kUsage, "--resume needs an --output");
+  if (top_k_ > 0 && open.outputs.size() != 1)
+    Fail(ErrorKind::kUsage, "--top-k needs one output, but there are {}: pick it with --fetch", open.outputs.size());
+  if (!shard_.empty())
+    job.shard = ParseShard(shard_, [](const char* name) -> const char* { return std::getenv(name); });
+  if (!labels_.empty()) job.top.labels = ReadLabels(labels_);
+  for (const Endpoint& endpoint : open.outputs) job.result_names.push_back(endpoint.name);
+  if (top_k_ > 0) job.result_names = job.top.Names();
+
+  std::vector<SourceArgument> arguments;
+  for (const std::string& text : sources_) {
+    const SourceArgument& argument = arguments.emplace_back(SplitArgument(text));
+    RequireOutside(job.output, argument.source);
+    if (argument.input.empty()) continue;
+    const Endpoint input = At(open.model.path, [&] { return open.names.Input(argument.input); });
+    if (std::ranges::count(InputsOf(open.feeds), input.tensor, &Endpoint::tensor) > 0)
+      Fail(ErrorKind::kUsage, "{} is fed twice", input.name);
+    open.feeds.push_back({input});
+  }
+  if (std::ranges::count(arguments, "", &SourceArgument::input) > 0)
+    AddNeededInputs(open.names, open.outputs, open.feeds);
+  const SessionOptions options = session_flags.Options(open.names, open.feeds, open.outputs);
+  const std::unique_ptr<ItemSource> source = OpenItems(arguments, media.Options());
+  ItemRunner runner = At(open.model.path, [&] { return ItemRunner(open.names, open.feeds, open.outputs, options); });
+
+  if (job.output != "-") {
+    job.hash = Fingerprint64(fmt::format("{} {} {} {} {} {}", ModelFingerprint(open.model), runner.fingerprint(),
+                                         media.Text(), options.seed, batch_size_, top_k_));
+    for (const auto& list :
+         {sources_, options.inputs, options.outputs, options.init, job.result_names, job.top.labels}) {
+      job.hash = JoinFingerprints(job.hash, TensorFingerprint(Tensor::Vector(list)));
+    }
+  }
+  return RunAndReport(*source, runner, job);
+}
+
+}  // namespace tensorctl::cli

@@ -1,0 +1,1 @@
+tensorctl_library(tensorctl_batch PUBLIC tensorctl_feeds tensorctl_runtime PRIVATE tensorctl_formats TBB::tbb)

@@ -1,0 +1,203 @@
+#include "lib/batch/runner.h"
+
+#include <algorithm>
+
+#include "lib/analysis/state_use.h"
+#include "lib/base/place.h"
+#include "lib/base/text.h"
+#include "lib/batch/fingerprint.h"
+#include "lib/codecs/hash.h"
+#include "lib/codecs/json_text.h"
+#include "lib/feeds/examples.h"
+#include "lib/runtime/initialize.h"
+
+namespace tensorctl {
+namespace {
+
+bool DrawsRandomNumbers(const Flow& flow) {
+  return std::ranges::any_of(flow.nodes, [](const FlowNode& node) {
+    return (node.op != nullptr && node.op->has(kRandom)) ||
+           std::ranges::any_of(node.bodies, [](const auto& body) { return DrawsRandomNumbers(*body); });
+  });
+}
+
+// Whether one run may leave a trace on the next. Nodes named by --init count if they read a feed.
+bool ChangesState(const Names& names, const SessionOptions& options) {
+  const std::vector<bool> initialize = names.nodes().Ancestors(options.init);
+  if (std::ranges::any_of(options.inputs,
+                          [&](const std::string& input) { return initialize[names.nodes().IndexOf(input)]; }))
+    return true;
+  Findings ignored;  // The session has reported them.
+  const Flow flow = BuildModelFlow(names.model(), {options.inputs, options.outputs}, ignored);
+  return DrawsRandomNumbers(flow) || std::ranges::any_of(FindStateUses(flow), [](const auto& named) {
+           return named.second.escapes || !named.second.writers.empty();
+         });
+}
+
+std::string IdOf(const TensorSource& value) {
+  if (value.json && !value.json().starts_with('"')) return value.json();
+  // A cell has no dtype, and is read as the text that it is.
+  const Tensor id = value.read(value.json ? DType::kString : DType::kUnknown);
+  return id.dtype() == DType::kString ? id.scalar<std::string>() : JsonTensor(id);
+}
+
+}  // namespace
+
+void Attempt(Outcome& outcome, FunctionRef<void()> action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kBadInput && error.kind() != ErrorKind::kUnsupported) throw;
+    outcome.error = error.what();
+  }
+}
+
+ItemRunner::ItemRunner(const Names& names, std::vector<Feed> feeds, std::vector<Endpoint> outputs,
+                       SessionOptions options)
+    : names_(names),
+      feeds_(std::move(feeds)),
+      outputs_(std::move(outputs)),
+      options_(std::move(options)),
+      session_(names.model(), options_),
+      changes_state_(ChangesState(names, options_)),
+      shared_(feeds_.size()) {
+  options_.warn = nullptr;
+  for (size_t i = 0; i < feeds_.size(); ++i) {
+    if (feeds_[i].read) {
+      shared_[i] = feeds_[i].read(session_.inputs()[i].dtype);
+    } else {
+      per_item_.push_back(i);
+    }
+  }
+  Require(!per_item_.empty(), "the outputs need no input beyond --feed; name one as in --each NAME=SOURCE");
+  NameInputs();
+}
+
+void ItemRunner::NameInputs() {
+  const auto add = [&](const std::string& name, const std::string& tensor) {
+    const auto found = std::ranges::find(per_item_, tensor, [&](size_t i) { return feeds_[i].input.tensor; });
+    inputs_by_name_.emplace(name, found != per_item_.end() ? *found : feeds_.size());
+  };
+  for (const Feed& feed : feeds_) add(feed.input.name, feed.input.tensor);
+  const std::vector<bool> needed = names_.nodes().Ancestors(options_.outputs);
+  const auto add_if_needed = [&](const std::string& name, const std::string& tensor) {
+    if (const int node = names_.nodes().IndexOf(tensor); node >= 0 && needed[node]) add(name, tensor);
+  };
+  if (const Signature* signature = names_.signature()) {
+    for (const Signature::Entry& entry : signature->inputs) add_if_needed(entry.key, entry.tensor);
+  }
+  for (const Node& node : names_.model().graph.nodes) {
+    if (!node.op.starts_with("Placeholder")) continue;
+    for (const std::string& name : {node.name, node.name + ":0"}) add_if_needed(name, node.name + ":0");
+  }
+}
+
+uint64_t ItemRunner::fingerprint() const {
+  uint64_t hash = 0;
+  for (const Tensor& value : shared_) hash = JoinFingerprints(hash, value ? TensorFingerprint(value) : 0);
+  return hash;
+}
+
+Tensor ItemRunner::ReadValue(const TensorSource& value, size_t feed) const {
+  const DType dtype = session_.inputs()[feed].dtype;
+  if (dtype != DType::kString || !value.json) return value.read(dtype);
+  const Tensor examples = ExamplesForInput(names_.model(), feeds_[feed].input, outputs_, value.json());
+  if (!examples) return value.read(dtype);
+  return value.json().starts_with('{') ? examples.Reshaped({}) : examples;
+}
+
+ItemRunner::Request ItemRunner::Read(const Item& item, std::string& id) const {
+  const std::vector<TensorSource> values = item.open();
+  if (const auto given = std::ranges::find(values, "id", &TensorSource::name); given != values.end())
+    id = At("id", [&] { return IdOf(*given); });
+  Request request{shared_, true};
+  for (const TensorSource& value : values) {
+    Require(!value.name.empty() || per_item_.size() == 1,
+            "it is one value, but there are {} inputs: use --each NAME=SOURCE for each", per_item_.size());
+    const auto named = inputs_by_name_.find(value.name);
+    if (!value.name.empty() && named == inputs_by_name_.end()) continue;
+    const size_t i = value.name.empty() ? per_item_[0] : named->second;
+    Require(i < feeds_.size(),
+            "it gives {0}, which has a default or a --feed; to take it from the items, use --each {0}=SOURCE",
+            value.name);
+    Require(!request.feeds[i], "it gives {} twice", feeds_[i].input.name);
+    const Tensor tensor = At(feeds_[i].input.name, [&] { return ReadValue(value, i); });
+    const Shape& declared = session_.inputs()[i].shape;
+    request.feeds[i] = WithBatchAxis(tensor, declared, item.lacks_batch_axis);
+    request.is_row = request.is_row && request.feeds[i].rank() > tensor.rank();
+  }
+  for (const size_t i : per_item_) {
+    if (request.feeds[i]) continue;
+    std::vector<std::string> given(values.size());
+    std::ranges::transform(values, given.begin(), &TensorSource::name);
+    Fail("it has no value for {}; it has {}", feeds_[i].input.name, given.empty() ? "none" : JoinNames(given));
+  }
+  return request;
+}
+
+std::vector<Tensor> ItemRunner::RunOnce(std::span<const Tensor> feeds) {
+  return changes_state_ ? Session(names_.model(), options_).Run(feeds) : session_.Run(feeds);
+}
+
+// A batch size that the model fixes is reached by repeating the last row.
+std::vector<std::vector<Tensor>> ItemRunner::RunRows(std::span<const Request> rows) {
+  const int64_t fixed = session_.inputs()[per_item_[0]].shape[0];
+  const int64_t size = fixed > 0 ? fixed : std::ssize(rows);
+  std::vector<std::vector<Tensor>> results(rows.size());
+  for (int64_t first = 0; first < std::ssize(rows); first += size) {
+    const int64_t count = std::min(size, std::ssize(rows) - first);
+    std::vector<Tensor> feeds = rows[first].feeds;
+    for (size_t k = 0; k < per_item_.size() && size > 1; ++k) {
+      Tensor& batch = feeds[per_item_[k]];
+      const int64_t width = batch.size();
+      batch = Tensor(batch.dtype(), Shape{size} + batch.shape().Slice(1));
+      for (int64_t i = 0; i < size; ++i)
+        CopyElements(rows[first + std::min(i, count - 1)].feeds[per_item_[k]], 0, batch, i * width, width);
+    }
+    for (const Tensor& output : RunOnce(feeds)) {
+      const bool has_rows = output.rank() > 0 && output.dim(0) == size;
+      Require(has_rows || count == 1, "a result of shape {} does not have a row for each of {} items", output.shape(),
+              size);
+      const Shape shape = output.shape().Slice(has_rows ? 1 : 0);
+      for (int64_t i = 0; i < count; ++i) results[first + i].push_back(output.Part(i * shape.size(), shape));
+    }
+  }
+  return results;
+}
+
+bool ItemRunner::AreAlike(std::span<const Request> requests) const {
+  return std::ranges::all_of(requests, [&](const Request& request) {
+    return request.is_row && std::ranges::all_of(per_item_, [&](size_t i) {
+             return request.feeds[i].shape() == requests[0].feeds[i].shape() &&
+                    request.feeds[i].dtype() == requests[0].feeds[i].dtype();
+           });
+  });
+}
+
+std::vector<Outcome> ItemRunner::Run(std::span<const Item> items, bool join) {
+  std::vector<Outcome> outcomes(items.size());
+  std::vector<Request> requests;
+  std::vector<Outcome*> owners;
+  for (size_t i = 0; i < items.size(); ++i) {
+    outcomes[i].id = items[i].name;
+    Attempt(outcomes[i], [&] {
+      requests.push_back(Read(items[i], outcomes[i].id));
+      owners.push_back(&outcomes[i]);
+    });
+  }
+  // If the batch fails, running its items one by one finds out whose fault it is.
+  std::vector<std::vector<Tensor>> joined;
+  if (Outcome batch; join && requests.size() > 1 && AreAlike(requests))
+    Attempt(batch, [&] { joined = RunRows(requests); });
+  for (size_t i = 0; i < requests.size(); ++i) {
+    Attempt(*owners[i], [&] {
+      const std::vector<Tensor> tensors = !joined.empty()      ? joined[i]
+                                          : requests[i].is_row ? RunRows({&requests[i], 1})[0]
+                                                               : RunOnce(requests[i].feeds);
+      for (size_t k = 0; k < tensors.size(); ++k) owners[i]->results.push_back({outputs_[k].name, tensors[k]});
+    });
+  }
+  return outcomes;
+}
+
+}  // namespace tensorctl

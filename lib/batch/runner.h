@@ -1,0 +1,61 @@
+// Runs a model on items, so that no item's result depends on another. Threads may share it.
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lib/base/function_ref.h"
+#include "lib/batch/items.h"
+#include "lib/feeds/feeds.h"
+#include "lib/runtime/session.h"
+
+namespace tensorctl {
+
+struct Outcome {
+  std::string id;  // The item's `id` value, or else its name.
+  std::vector<NamedTensor> results;
+  std::string error;  // Empty unless it failed.
+};
+
+// Records what is wrong with an item. Running out of memory or disk is not the item's fault.
+void Attempt(Outcome& outcome, FunctionRef<void()> action);
+
+class ItemRunner {
+ public:
+  // A feed that has no value takes one from each item. `options` lists the feeds and the outputs, in order.
+  ItemRunner(const Names& names, std::vector<Feed> feeds, std::vector<Endpoint> outputs, SessionOptions options);
+
+  // With `join`, items of one shape go through the model as one batch. Only a lack of resources is thrown.
+  std::vector<Outcome> Run(std::span<const Item> items, bool join);
+
+  // Of the values that all items share.
+  uint64_t fingerprint() const;
+
+ private:
+  struct Request {
+    std::vector<Tensor> feeds;
+    bool is_row = false;  // Every value of the item got a batch axis.
+  };
+
+  void NameInputs();
+  Request Read(const Item& item, std::string& id) const;
+  Tensor ReadValue(const TensorSource& value, size_t feed) const;
+  std::vector<Tensor> RunOnce(std::span<const Tensor> feeds);
+  std::vector<std::vector<Tensor>> RunRows(std::span<const Request> rows);
+  bool AreAlike(std::span<const Request> requests) const;
+
+  const Names& names_;
+  const std::vector<Feed> feeds_;
+  const std::vector<Endpoint> outputs_;
+  SessionOptions options_;
+  Session session_;
+  bool changes_state_;
+  std::vector<Tensor> shared_;  // By feed; null for those that items give.
+  std::vector<size_t> per_item_;
+  // Every name of an input of the model. It gives the feed, or feeds_.size() if items cannot give that input.
+  std::map<std::string, size_t, std::less<>> inputs_by_name_;
+};
+
+}  // namespace tensorctl

@@ -1,0 +1,24 @@
+// CSV as spreadsheets write and read it (RFC 4180).
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tensorctl {
+
+// The commonest of comma, semicolon and tab outside quotes.
+char CsvDelimiterOf(std::string_view header);
+
+// Whether the text ends inside a quoted field, so that the next line belongs to the same record. `is_open` says
+// whether it starts inside one.
+bool EndsInsideQuotes(std::string_view line, char delimiter, bool is_open);
+
+std::vector<std::string> SplitCsvRecord(std::string_view record, char delimiter);
+
+// Quoted if it has to be.
+std::string CsvField(std::string_view text);
+// The same, with an apostrophe before text that a spreadsheet would take for a formula.
+std::string CsvText(std::string_view text);
+
+}  // namespace tensorctl
