@@ -26,6 +26,9 @@ constexpr OpKind kKinds[] = {
     {"", "#f3f4f6"},
 };
 
+constexpr size_t kFirstMinorKind = 4;
+constexpr size_t kManyBoxes = 40;  // About a page.
+
 size_t KindOf(std::string_view op) {
   const auto matches = [&](const OpKind& kind) {
     return std::ranges::any_of(SplitText(kind.words, ' '),
@@ -91,7 +94,7 @@ class Drawing {
   // The deepest that fits a page, unless that one shows next to nothing.
   int PickDepth() {
     constexpr size_t kFewBoxes = 4;
-    constexpr size_t kManyBoxes = 40;
+
     constexpr int kDeepest = 12;
     int depth = 1;
     for (size_t count = Fold(depth); depth < kDeepest; ++depth) {
@@ -103,8 +106,8 @@ class Drawing {
     return depth;
   }
 
-  std::string Text(int depth) {
-    Fold(depth);
+  std::string Text(int depth, bool may_absorb) {
+    if (Fold(depth) > kManyBoxes && may_absorb) AbsorbMinorBoxes();
     std::string dot =
         "digraph model {\n"
         "  graph [fontname=Helvetica, fontsize=10, nodesep=0.3, ranksep=0.25, pad=0.2, newrank=true];\n"
@@ -135,7 +138,7 @@ class Drawing {
       const FlowNode& node = flow_.nodes[i];
       if (!is_drawn_[i] || box_of_[i] >= 0) continue;
       if (node.Is("Identity") && !node.inputs.empty() && box_of_[node.inputs[0].node] >= 0) {
-        box_of_[i] = box_of_[node.inputs[0].node];
+        boxes_[box_of_[i] = box_of_[node.inputs[0].node]].nodes.push_back(i);
         continue;
       }
       const auto [entry, is_new] = by_name.emplace(LeadingScopes(node.name, depth), boxes_.size());
@@ -143,6 +146,31 @@ class Drawing {
       boxes_[box_of_[i] = entry->second].nodes.push_back(i);
     }
     return boxes_.size();
+  }
+
+  // For graphs with few scopes: a bias, a norm or an activation joins the one box that feeds it, and leaves its own
+  // empty.
+  void AbsorbMinorBoxes() {
+    for (int number = static_cast<int>(flow_.inputs.size()); number < std::ssize(boxes_); ++number) {
+      std::vector<int>& nodes = boxes_[number].nodes;
+      std::set<int> sources;
+      bool is_minor = true;
+      for (int i : nodes) {
+        const FlowNode& node = flow_.nodes[i];
+        is_minor = is_minor && KindOf(node.op_name) >= kFirstMinorKind && !node.outputs.empty();
+        for (Port port : node.inputs) {
+          if (box_of_[port.node] < 0 || box_of_[port.node] == number) continue;
+          sources.insert(box_of_[port.node]);
+          is_minor = is_minor && flow_.info(port).shape == node.outputs[0].shape;
+        }
+      }
+      if (!is_minor || sources.size() != 1 || *sources.begin() < std::ssize(flow_.inputs)) continue;
+      std::vector<int>& host = boxes_[*sources.begin()].nodes;
+      for (int i : std::exchange(nodes, {})) {
+        box_of_[i] = *sources.begin();
+        host.push_back(i);
+      }
+    }
   }
 
   static std::string EndpointText(const std::string& id, const ExaminedTensor& tensor) {
@@ -158,6 +186,7 @@ class Drawing {
     for (int i : boxes_[number].nodes) {
       parameters += parameters_[i];
       const std::string& op = flow_.nodes[i].op_name;
+      if (op == "Identity" && !counts.empty()) continue;
       auto found = std::ranges::find_if(counts, [&](const auto& count) { return count.first == op; });
       ++(found != counts.end() ? *found : counts.emplace_back(op, 0)).second;
     }
@@ -181,8 +210,9 @@ class Drawing {
     for (size_t i = 0; i < flow_.outputs.size(); ++i)
       dot += EndpointText(fmt::format("out{}", i), examination_.outputs[i]);
     std::map<std::string_view, std::vector<size_t>> by_scope;
-    for (size_t i = flow_.inputs.size(); i < boxes_.size(); ++i)
-      by_scope[boxes_[i].name.substr(0, boxes_[i].name.rfind('/') + 1)].push_back(i);
+    for (size_t i = flow_.inputs.size(); i < boxes_.size(); ++i) {
+      if (!boxes_[i].nodes.empty()) by_scope[boxes_[i].name.substr(0, boxes_[i].name.rfind('/') + 1)].push_back(i);
+    }
     for (const auto& [scope, numbers] : by_scope) {
       const bool is_framed = !scope.empty() && numbers.size() > 1;
       if (is_framed) {
@@ -229,7 +259,7 @@ class Drawing {
 
 std::string DrawAsDot(const Examination& examination, int depth) {
   Drawing drawing(examination);
-  return drawing.Text(depth > 0 ? depth : drawing.PickDepth());
+  return drawing.Text(depth > 0 ? depth : drawing.PickDepth(), depth == 0);
 }
 
 }  // namespace tensorctl

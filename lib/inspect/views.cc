@@ -4,7 +4,9 @@
 #include <cctype>
 #include <cmath>
 #include <map>
+#include <set>
 
+#include "lib/analysis/real_outputs.h"
 #include "lib/base/cast.h"
 #include "lib/base/text.h"
 #include "lib/inspect/costs.h"
@@ -60,6 +62,17 @@ std::string ExampleFeed(const ExaminedTensor& input) {
   return fmt::format("{}={}.{}", name, file, input.info.dtype == DType::kString ? "json" : "npy");
 }
 
+std::vector<std::string> UnusedPlaceholders(const Graph& graph, const Examination& examination) {
+  std::set<std::string_view> used;
+  for (const ExaminedTensor& input : examination.inputs) used.insert(TensorName::Parse(input.endpoint.tensor).node);
+  std::vector<std::string> unused;
+  for (const Node& node : graph.nodes) {
+    if (IsPlaceholder(node) && !used.contains(node.name) && !IsHousekeeping(node) && node.name != "saver_filename")
+      unused.push_back(node.name);
+  }
+  return unused;
+}
+
 std::string FlopsText(const Cost& cost) {
   if (cost.flops == 0) return cost.lacks_flops ? "?" : "";
   return CountText(cost.flops) + (cost.lacks_flops ? " + ?" : "");
@@ -97,6 +110,8 @@ void AddOverview(const Names& names, const Examination& examination, std::span<c
   line("signatures", JoinNames(keys) + (keys.size() > 1 && names.signature() != nullptr
                                             ? fmt::format(" (shown: {})", names.signature()->key)
                                             : ""));
+  const std::vector<std::string> unused = UnusedPlaceholders(model.graph, examination);
+  line("not needed", JoinNames(unused, 6));
   const auto errors = std::ranges::count(examination.findings, Severity::kError, &Finding::severity);
   line("errors", errors > 0 ? fmt::format("{}, which validate lists", errors) : "");
   out.text += '\n' + TensorsText(examination.inputs, examination.outputs);
@@ -110,7 +125,9 @@ void AddOverview(const Names& names, const Examination& examination, std::span<c
       .Add("nodes", std::to_string(model.graph.nodes.size()))
       .Add("functions", std::to_string(functions));
   AddCost(cost, out.json).Add("checkpoint", model.checkpoint ? JsonString(model.checkpoint->path()) : "null");
-  out.json.Add("tags", StringsJson(model.tags)).Add("signatures", StringsJson(keys));
+  out.json.Add("unused_placeholders", StringsJson(unused))
+      .Add("tags", StringsJson(model.tags))
+      .Add("signatures", StringsJson(keys));
   out.json.Add("inputs", TensorsJson(examination.inputs))
       .Add("outputs", TensorsJson(examination.outputs))
       .AddString("command", command);
@@ -159,7 +176,9 @@ void AddNode(const Names& names, const Examination& examination, const Node& nod
     const auto found = std::ranges::find(examination.flow.nodes, name.node, &FlowNode::name);
     const bool has_it =
         found != examination.flow.nodes.end() && name.output >= 0 && name.output < std::ssize(found->outputs);
-    return has_it ? &found->outputs[name.output] : nullptr;
+    if (!has_it) return nullptr;
+    const TensorInfo& info = found->outputs[name.output];
+    return info.dtype == DType::kResource && info.held ? info.held.get() : &info;
   };
   const auto describe = [&](const char* role, const TensorName& name, std::vector<std::string>& items) {
     const TensorInfo* info = known(name);

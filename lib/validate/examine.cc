@@ -1,6 +1,7 @@
 #include "lib/validate/examine.h"
 
 #include <algorithm>
+#include <set>
 
 #include "lib/analysis/checks/checks.h"
 #include "lib/analysis/propagate.h"
@@ -22,6 +23,18 @@ TensorInfo Narrow(const Feed& feed, TensorInfo info, Findings& findings) {
   }
 }
 
+// Those that the outputs need. They may have defaults, or not be placeholders at all.
+std::vector<Feed> SignatureInputs(const Names& names, std::span<const Endpoint> outputs) {
+  const std::vector<bool> needed = names.nodes().Ancestors(TensorsOf(outputs));
+  std::vector<Feed> feeds;
+  std::set<std::string_view> tensors;
+  for (const Signature::Entry& entry : names.signature()->inputs) {
+    const int node = names.nodes().IndexOf(entry.tensor);
+    if (node >= 0 && needed[node] && tensors.insert(entry.tensor).second) feeds.push_back({{entry.key, entry.tensor}});
+  }
+  return feeds;
+}
+
 std::vector<Endpoint> EndpointsOf(const std::vector<ExaminedTensor>& tensors) {
   std::vector<Endpoint> endpoints(tensors.size());
   std::ranges::transform(tensors, endpoints.begin(), &ExaminedTensor::endpoint);
@@ -32,6 +45,7 @@ std::vector<Endpoint> EndpointsOf(const std::vector<ExaminedTensor>& tensors) {
 
 Examination Examine(const Names& names, std::span<const Endpoint> outputs, std::vector<Feed> feeds) {
   Examination result;
+  if (feeds.empty() && names.signature() != nullptr) feeds = SignatureInputs(names, outputs);
   AddNeededInputs(names, outputs, feeds);
   result.flow = BuildFlow(names.model().graph, {TensorsOf(InputsOf(feeds)), TensorsOf(outputs)}, result.findings);
   std::vector<TensorInfo> inputs = DeclaredInputs(result.flow);
@@ -52,6 +66,7 @@ void CheckThoroughly(const Names& names, const std::string& name_pattern, Examin
   const CheckedModel checked{names.model(), names.nodes(),
                              names.nodes().Ancestors(TensorsOf(outputs), TensorsOf(EndpointsOf(examination.inputs))),
                              findings};
+  for (const ExaminedTensor& input : examination.inputs) CheckInputType(checked, input.endpoint.tensor);
   CheckNames(checked);
   if (!name_pattern.empty()) CheckNamePattern(checked, name_pattern);
   CheckStructure(checked);

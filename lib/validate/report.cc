@@ -84,7 +84,7 @@ std::string TensorsJson(std::span<const ExaminedTensor> tensors) {
   std::vector<std::string> items;
   for (const auto& [endpoint, info] : tensors) {
     JsonObject item;
-    item.AddString("name", endpoint.name).AddString("dtype", ToString(info.dtype));
+    item.AddString("name", endpoint.name).AddString("tensor", endpoint.tensor).AddString("dtype", ToString(info.dtype));
     items.push_back(item.Add("shape", JsonShape(info.shape)).Text());
   }
   return JsonList(items);
@@ -98,7 +98,9 @@ std::string TensorsText(std::span<const ExaminedTensor> inputs, std::span<const 
   std::string text;
   for (const auto& [role, tensors] : {std::pair("input ", inputs), std::pair("output", outputs)}) {
     for (const auto& [endpoint, info] : tensors) {
-      text += PrintableLine(fmt::format("  {}  {:{}}  {} {}", role, endpoint.name, width, info.dtype, info.shape));
+      const bool is_key = TensorName::Parse(endpoint.name) != TensorName::Parse(endpoint.tensor);
+      text += PrintableLine(fmt::format("  {}  {:{}}  {} {}{}", role, endpoint.name, width, info.dtype, info.shape,
+                                        is_key ? "  (" + endpoint.tensor + ')' : ""));
     }
   }
   return text;

@@ -30,6 +30,8 @@ void CheckNames(const CheckedModel& checked);
 void CheckNamePattern(const CheckedModel& checked, const std::string& pattern);
 // Signatures, assets, access to files, and the nodes that the outputs do not need, which no flow looks at.
 void CheckStructure(const CheckedModel& checked);
+// An input must not be declared with a dtype that we lack.
+void CheckInputType(const CheckedModel& checked, std::string_view tensor);
 // The variables against the checkpoint and against each other, and the weights' values.
 void CheckWeights(const CheckedModel& checked);
 

@@ -85,7 +85,7 @@ class HabitChecker {
 
   void CheckInput(const FlowNode& node) {
     const Shape& shape = node.attrs.ShapeValue("shape");
-    if (shape.rank() > 1 && shape[0] > 1) {
+    if (shape.rank() > 1 && shape[0] > 0) {
       Warn("fixed-batch-size", node,
            fmt::format("its shape is {}, so only a batch of {} runs; declare the first dimension as unknown", shape,
                        shape[0]));

@@ -19,7 +19,11 @@ bool IsLegalNodeName(std::string_view name) {
 }
 
 void CheckNames(const CheckedModel& checked) {
+  // Building the flow reports each use of a duplicate. Here it is reported once.
+  std::erase_if(checked.findings,
+                [](const Finding& finding) { return finding.message.starts_with("several nodes are named"); });
   std::unordered_map<std::string, const Node*> by_lower_case;
+  std::vector<std::pair<const Node*, const Node*>> alike;
   by_lower_case.reserve(checked.model.graph.nodes.size());
   for (const Node& node : checked.model.graph.nodes) {
     // TensorFlow's own passes start their nodes' names with an underscore.
@@ -33,13 +37,15 @@ void CheckNames(const CheckedModel& checked) {
       checked.Report(Severity::kError, "duplicate-name", node,
                      fmt::format("an earlier {}{} has this name; rename one of them", first->op, place));
     } else if (const auto [entry, is_new] = by_lower_case.emplace(LowerCase(node.name), &node); !is_new) {
-      checked.Report(
-          Severity::kWarning, "names-differ-in-case", node,
-          fmt::format(
-              "its name differs from {} only in case, so importing it under a scope may add _1; rename one of them",
-              entry->second->name));
+      alike.emplace_back(&node, entry->second);
     }
   }
+  if (alike.empty()) return;
+  checked.Report(
+      Severity::kWarning, "names-differ-in-case", *alike[0].first,
+      fmt::format(
+          "its name differs from {} only in case, so importing it under a scope may add _1; rename one of them{}",
+          alike[0].second->name, alike.size() > 1 ? fmt::format(" (and {} more like it)", alike.size() - 1) : ""));
 }
 
 void CheckNamePattern(const CheckedModel& checked, const std::string& pattern) {

@@ -61,8 +61,10 @@ void CheckAssets(const CheckedModel& checked) {
     needs_table = needs_table || (checked.needed[i] && nodes[i].op.find("HashTable") != std::string::npos);
   for (const auto& [tensor, path] : checked.model.assets) {
     if (PathExists(path)) continue;
+    const int node = checked.index.IndexOf(tensor);
     checked.findings.push_back(
-        {.code = "missing-asset",
+        {.severity = needs_table || (node >= 0 && checked.needed[node]) ? Severity::kError : Severity::kWarning,
+         .code = "missing-asset",
          .node = std::string(TensorName::Parse(tensor).node),
          .message = fmt::format("the file {} is missing; copy the model's assets folder with it", path)});
   }
@@ -91,6 +93,14 @@ void CheckStructure(const CheckedModel& checked) {
   CheckAssets(checked);
   CheckFileAccess(checked, checked.model.graph.nodes);
   for (const Function& function : checked.model.graph.functions) CheckFileAccess(checked, function.nodes);
+}
+
+void CheckInputType(const CheckedModel& checked, std::string_view tensor) {
+  const Node* node = checked.index.Find(tensor);
+  const DType* dtype = node != nullptr ? node->attrs.FindAs<DType>("dtype") : nullptr;
+  if (dtype == nullptr || *dtype == DType::kUnknown || kAllTypes.contains(WithoutRef(*dtype))) return;
+  checked.Report(Severity::kError, "unsupported-dtype", *node,
+                 fmt::format("dtype {} is not supported; --feed a later tensor instead", *dtype));
 }
 
 void CheckDeclaredOutputs(const Flow& flow, const Signature& signature, std::span<const Endpoint> outputs,

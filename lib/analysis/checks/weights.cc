@@ -180,7 +180,7 @@ void CheckAgainstCheckpoint(const CheckedModel& checked, const Variables& variab
 
 // Why `copy` looks as if it was meant to be `original`. Empty if nothing says so: stacked layers have such names too.
 std::string EvidenceOfSharing(const CheckedModel& checked, const VariableFacts& original, const VariableFacts& copy) {
-  if (original.dtype != copy.dtype || original.shape != copy.shape) return "";
+  if (!copy.is_needed || original.dtype != copy.dtype || original.shape != copy.shape) return "";
   const Checkpoint* checkpoint = checked.model.checkpoint.get();
   if (checkpoint != nullptr && checkpoint->entries().contains(original.key) && !copy.key.empty() &&
       !checkpoint->entries().contains(copy.key))
