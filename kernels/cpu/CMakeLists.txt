@@ -2,3 +2,5 @@ tensorctl_library(tensorctl_kernels_cpu PUBLIC tensorctl_kernels_common PRIVATE 
 # AVX-512, AVX2 and NEON cover the machines that matter; every further target is one more copy to compile.
 target_compile_definitions(tensorctl_kernels_cpu PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+# -O2 doubles the time that Eigen's decompositions take to compile.
+set_source_files_properties(linalg.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)

@@ -50,19 +50,18 @@ DType WithoutSign(DType dtype) {
 }
 
 // Independent lanes let the loop be vectorized, and halving a long row keeps a sum's rounding error small.
-template <class Function>
-float ReduceFloatRow(const float* row, int64_t length) {
+template <class Function, class T>
+T ReduceRow(const T* row, int64_t length) {
   constexpr int kLanes = 16;
   constexpr int64_t kLongestPass = 4096;
   const Function combine;
   if (length > kLongestPass) {
-    return combine(ReduceFloatRow<Function>(row, length / 2),
-                   ReduceFloatRow<Function>(row + length / 2, length - length / 2));
+    return combine(ReduceRow<Function>(row, length / 2), ReduceRow<Function>(row + length / 2, length - length / 2));
   }
-  float result = row[0];
+  T result = row[0];
   int64_t i = 1;
   if (length >= kLanes) {
-    float lanes[kLanes];
+    T lanes[kLanes];
     std::copy_n(row, kLanes, lanes);
     for (i = kLanes; i + kLanes <= length; i += kLanes) {
 #pragma GCC unroll 4
@@ -77,14 +76,9 @@ float ReduceFloatRow(const float* row, int64_t length) {
   return result;
 }
 
-void ReduceFloatRows(Combine how, const float* input, int64_t rows, int64_t length, float* out) {
-  const auto reduce = how == Combine::kAdd        ? &ReduceFloatRow<std::plus<>>
-                      : how == Combine::kMultiply ? &ReduceFloatRow<std::multiplies<>>
-                      : how == Combine::kMin      ? &ReduceFloatRow<Least>
-                                                  : &ReduceFloatRow<Greatest>;
-  ParallelFor(rows, 10 + static_cast<double>(length) / 2, [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) out[row] = reduce(input + row * length, length);
-  });
+template <class Function, class T>
+void WriteReducedRow(const void* row, int64_t length, void* out) {
+  *static_cast<T*>(out) = ReduceRow<Function>(static_cast<const T*>(row), length);
 }
 
 constexpr int64_t kStripBytes = 2048;
@@ -133,6 +127,19 @@ ElementLoop CombineLoop(Combine how, DType dtype) {
   }
 }
 
+RowLoop RowLoopOf(Combine how, DType dtype) {
+  constexpr DTypeSet kCommon = kFloats | kIndexTypes | DTypeSet{DType::kUInt8};
+  if (dtype == DType::kBool) return RowLoopOf(how == Combine::kAdd ? Combine::kMax : how, DType::kUInt8);
+  if (!kCommon.contains(dtype)) return nullptr;
+  return Dispatch<kCommon>(dtype, [&]<class T>() -> RowLoop {
+    if (how == Combine::kAdd) return &WriteReducedRow<std::plus<T>, T>;
+    if (how == Combine::kMultiply) return &WriteReducedRow<std::multiplies<T>, T>;
+    return how == Combine::kMin   ? &WriteReducedRow<Least, T>
+           : how == Combine::kMax ? &WriteReducedRow<Greatest, T>
+                                  : nullptr;
+  });
+}
+
 Tensor IdentityOf(Combine how, DType dtype) {
   if (how == Combine::kAdd || how == Combine::kSubtract) return Tensor::Zeros(dtype, {});
   if (how == Combine::kMultiply || how == Combine::kDivide) return Cast(Tensor::Scalar(1), dtype);
@@ -147,11 +154,14 @@ Tensor IdentityOf(Combine how, DType dtype) {
 }
 
 void ReduceMiddleAxis(Combine how, const Tensor& input, int64_t outer, int64_t length, int64_t inner, Tensor& out) {
-  if (inner == 1 && input.dtype() == DType::kFloat32) {
-    return ReduceFloatRows(how, input.data<float>(), outer, length, out.mutable_data<float>());
+  const auto width = static_cast<int64_t>(input.element_size());
+  if (const RowLoop reduce = inner == 1 ? RowLoopOf(how, input.dtype()) : nullptr) {
+    return ParallelFor(outer, 10 + static_cast<double>(length) / 2, [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row)
+        reduce(input.bytes() + row * length * width, length, out.mutable_bytes() + row * width);
+    });
   }
   const ElementLoop loop = CombineLoop(how, input.dtype());
-  const auto width = static_cast<int64_t>(input.element_size());
   const int64_t strip = std::min(inner, kStripBytes / width);
   const int64_t strips = CeilDiv(inner, strip);
   ParallelFor(outer * strips, static_cast<double>(length) * (8 + static_cast<double>(strip) / 2),

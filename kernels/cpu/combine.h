@@ -13,6 +13,10 @@ enum class Combine { kAdd, kSubtract, kMultiply, kDivide, kMin, kMax };
 // Takes the half types too. Integer division truncates, and refuses a zero.
 ElementLoop CombineLoop(Combine how, DType dtype);
 
+// Combines a row of one element or more into one. Null but for the common dtypes: a CombineLoop serves the rest.
+using RowLoop = void (*)(const void* row, int64_t length, void* out);
+RowLoop RowLoopOf(Combine how, DType dtype);
+
 // The scalar that changes nothing when combined with: for kMax, minus infinity or the lowest integer.
 Tensor IdentityOf(Combine how, DType dtype);
 

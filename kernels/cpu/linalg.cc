@@ -4,10 +4,13 @@
 #define EIGEN_DONT_VECTORIZE
 #include <Eigen/Dense>
 
+#include "lib/base/dispatch.h"
+
 namespace tensorctl::cpu {
 namespace {
 
 using Complex = std::complex<double>;
+constexpr DTypeSet kWidest{DType::kFloat64, DType::kComplex128};
 using Matrix = Eigen::MatrixXcd;
 
 template <class T = Complex>
@@ -97,9 +100,11 @@ LuFactors FactorLu(const Tensor& matrix) {
 }
 
 Tensor FactorCholesky(const Tensor& matrix) {
-  Matrix factor = ToMatrix(matrix);
-  if (Eigen::internal::llt_inplace<Complex, Eigen::Lower>::unblocked(factor) >= 0) return {};
-  return ToTensor(factor.triangularView<Eigen::Lower>());
+  return Dispatch<kWidest>(matrix.dtype(), [&]<class T>() {
+    Eigen::MatrixX<T> factor = ToMatrix<T>(matrix);
+    if (Eigen::internal::llt_inplace<T, Eigen::Lower>::unblocked(factor) >= 0) return Tensor();
+    return ToTensor<T>(factor.template triangularView<Eigen::Lower>());
+  });
 }
 
 std::vector<Tensor> FactorQr(const Tensor& matrix, bool full) {
@@ -127,12 +132,14 @@ std::vector<Tensor> GeneralEigen(const Tensor& matrix, bool with_vectors) {
 }
 
 Tensor SolveTriangular(const Tensor& matrix, const Tensor& rhs, bool lower, bool unit) {
-  Matrix a = ToMatrix(matrix);
-  Matrix x = ToMatrix(rhs);
-  if (unit) a.diagonal().setOnes();
-  if (lower) a.triangularView<Eigen::Lower>().solveInPlace(x);
-  if (!lower) a.triangularView<Eigen::Upper>().solveInPlace(x);
-  return ToTensor(x);
+  return Dispatch<kWidest>(matrix.dtype(), [&]<class T>() {
+    Eigen::MatrixX<T> a = ToMatrix<T>(matrix);
+    Eigen::MatrixX<T> x = ToMatrix<T>(rhs);
+    if (unit) a.diagonal().setOnes();
+    if (lower) a.template triangularView<Eigen::Lower>().solveInPlace(x);
+    if (!lower) a.template triangularView<Eigen::Upper>().solveInPlace(x);
+    return ToTensor<T>(x);
+  });
 }
 
 Tensor SolveLeastSquares(const Tensor& matrix, const Tensor& rhs) {
@@ -146,7 +153,9 @@ Tensor SolveLeastSquares(const Tensor& matrix, const Tensor& rhs) {
 Tensor MatrixSquareRoot(const Tensor& matrix) { return ThroughSchurForm(matrix, TriangularRoot); }
 Tensor MatrixLogarithm(const Tensor& matrix) { return ThroughSchurForm(matrix, TriangularLogarithm); }
 
-Tensor Adjoint(const Tensor& matrix) { return ToTensor(ToMatrix(matrix).adjoint()); }
+Tensor Adjoint(const Tensor& matrix) {
+  return Dispatch<kWidest>(matrix.dtype(), [&]<class T>() { return ToTensor<T>(ToMatrix<T>(matrix).adjoint()); });
+}
 Tensor Product(const Tensor& a, const Tensor& b) { return ToTensor(ToMatrix(a) * ToMatrix(b)); }
 
 }  // namespace tensorctl::cpu

@@ -1,6 +1,6 @@
-// Decompositions and solvers for one matrix that is not empty. Eigen is slow to compile, so they exist in
-// complex128 alone, which gives a real matrix its real results. FactorLu, FactorSvd and GeneralEigen also take
-// float64: in complex numbers they would give other infinities, signs and orders than TensorFlow.
+// Decompositions and solvers for one matrix that is not empty. Eigen is slow to compile, so all take complex128, which
+// gives a real matrix its real results. Some also take float64: FactorLu, FactorCholesky, SolveTriangular and Adjoint
+// for speed; FactorSvd and GeneralEigen for TensorFlow's signs and order.
 #pragma once
 
 #include <vector>

@@ -117,12 +117,21 @@ Kernel WhereCpu(const PrepareContext& /*c*/) {
   return [](RunContext& r) {
     const Tensor mask = Cast(r.input(0), DType::kBool);
     const std::span<const bool> values = mask.values<bool>();
-    const std::vector<int64_t>& dims = mask.shape().dims();
-    int64_t* out = r.Allocate(0, {std::ranges::count(values, true), mask.rank()}).mutable_data<int64_t>();
-    std::vector<int64_t> position(dims.size());
-    for (bool value : values) {
-      for (size_t axis = 0; value && axis < dims.size(); ++axis) *out++ = position[axis];
-      for (int axis = mask.rank() - 1; axis >= 0 && ++position[axis] == dims[axis]; --axis) position[axis] = 0;
+    const int rank = mask.rank();
+    int64_t* out = r.Allocate(0, {std::ranges::count(values, true), rank}).mutable_data<int64_t>();
+    if (rank == 0) return;
+    const int64_t length = mask.dim(-1);
+    std::vector<int64_t> row(rank - 1);
+    std::vector<int64_t> columns(values.empty() ? 0 : length + 1);
+    for (size_t first = 0; first < values.size(); first += length) {
+      int64_t count = 0;
+      for (int64_t i = 0; i < length; count += values[first + i++] ? 1 : 0)
+        columns[count] = i;  // With no branch to mispredict.
+      for (int64_t i = 0; i < count; ++i) {
+        for (int64_t coordinate : row) *out++ = coordinate;
+        *out++ = columns[i];
+      }
+      for (int axis = rank - 2; axis >= 0 && ++row[axis] == mask.dim(axis); --axis) row[axis] = 0;
     }
   };
 }

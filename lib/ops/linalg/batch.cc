@@ -48,7 +48,9 @@ Shape SquareShape(const InferContext& c, int i) {
 cpu::LuFactors FactorInvertible(const Tensor& matrix) {
   cpu::LuFactors factors = cpu::FactorLu(matrix);
   for (int64_t i = 0; i < matrix.size(); i += matrix.dim(0) + 1) {
-    Require(factors.lu.data<Complex>()[i] != 0.0, "the matrix is not invertible");
+    const bool is_zero =
+        matrix.dtype() == DType::kFloat64 ? factors.lu.data<double>()[i] == 0 : factors.lu.data<Complex>()[i] == 0.0;
+    Require(!is_zero, "the matrix is not invertible");
   }
   return factors;
 }

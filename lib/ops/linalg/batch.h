@@ -18,6 +18,8 @@ using Matrices = std::vector<Tensor>;
 Kernel PerMatrixKernel(const PrepareContext& c, std::function<Matrices(const Matrices&)> function,
                        DType dtype = DType::kComplex128);
 
+inline DType WidestOfKind(DType dtype) { return kComplexes.contains(dtype) ? DType::kComplex128 : DType::kFloat64; }
+
 // The shape of input i, which must hold square matrices.
 Shape SquareShape(const InferContext& c, int i);
 

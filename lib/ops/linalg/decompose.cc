@@ -9,16 +9,17 @@
 namespace tensorctl {
 namespace {
 
-DType WidestOfKind(DType dtype) { return kComplexes.contains(dtype) ? DType::kComplex128 : DType::kFloat64; }
-
 void InferSquare(InferContext& c) { c.set_shape(0, SquareShape(c, 0)); }
 
 // TensorFlow answers a matrix that is not positive definite with NaN, not with an error.
 Kernel CholeskyCpu(const PrepareContext& c) {
-  return PerMatrixKernel(c, [](const Matrices& in) {
-    const Tensor factor = cpu::FactorCholesky(in[0]);
-    return Matrices{factor ? factor : NanMatrix(in[0].shape())};
-  });
+  return PerMatrixKernel(
+      c,
+      [](const Matrices& in) {
+        const Tensor factor = cpu::FactorCholesky(in[0]);
+        return Matrices{factor ? factor : NanMatrix(in[0].shape())};
+      },
+      WidestOfKind(c.dtype(0)));
 }
 
 template <Tensor (*kFunction)(const Tensor&)>
@@ -80,10 +81,13 @@ void InferLu(InferContext& c) {
 }
 
 Kernel LuCpu(const PrepareContext& c) {
-  return PerMatrixKernel(c, [](const Matrices& in) {
-    const cpu::LuFactors factors = FactorInvertible(in[0]);
-    return Matrices{factors.lu, factors.permutation};
-  });
+  return PerMatrixKernel(
+      c,
+      [](const Matrices& in) {
+        const cpu::LuFactors factors = FactorInvertible(in[0]);
+        return Matrices{factors.lu, factors.permutation};
+      },
+      WidestOfKind(c.dtype(0)));
 }
 
 int64_t LeastDim(const Shape& matrices) {

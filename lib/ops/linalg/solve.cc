@@ -16,9 +16,13 @@ Tensor Solve(const Tensor& matrix, const Tensor& rhs) {
 void InferInverse(InferContext& c) { c.set_shape(0, SquareShape(c, 0)); }
 
 Kernel InverseCpu(const PrepareContext& c) {
-  return PerMatrixKernel(c, [adjoint = c.attrs().Bool("adjoint")](const Matrices& in) {
-    return Matrices{Solve(adjoint ? cpu::Adjoint(in[0]) : in[0], IdentityMatrix(in[0].dim(0)))};
-  });
+  return PerMatrixKernel(
+      c,
+      [adjoint = c.attrs().Bool("adjoint")](const Matrices& in) {
+        return Matrices{
+            Solve(adjoint ? cpu::Adjoint(in[0]) : in[0], Cast(IdentityMatrix(in[0].dim(0)), in[0].dtype()))};
+      },
+      WidestOfKind(c.dtype(0)));
 }
 
 Shape SameBatch(const Shape& a, const Shape& b) { return MergeShapes(BatchOf(a), BatchOf(b), "the batch dimensions"); }
@@ -33,17 +37,23 @@ void SetSolutionShape(InferContext& c, const Shape& matrix, bool broadcasts) {
 void InferSolve(InferContext& c) { SetSolutionShape(c, SquareShape(c, 0), false); }
 
 Kernel SolveCpu(const PrepareContext& c) {
-  return PerMatrixKernel(c, [adjoint = c.attrs().Bool("adjoint")](const Matrices& in) {
-    return Matrices{Solve(adjoint ? cpu::Adjoint(in[0]) : in[0], in[1])};
-  });
+  return PerMatrixKernel(
+      c,
+      [adjoint = c.attrs().Bool("adjoint")](const Matrices& in) {
+        return Matrices{Solve(adjoint ? cpu::Adjoint(in[0]) : in[0], in[1])};
+      },
+      WidestOfKind(c.dtype(0)));
 }
 
 void InferTriangularSolve(InferContext& c) { SetSolutionShape(c, SquareShape(c, 0), true); }
 
 Kernel TriangularSolveCpu(const PrepareContext& c) {
-  return PerMatrixKernel(c, [adjoint = c.attrs().Bool("adjoint"), lower = c.attrs().Bool("lower")](const Matrices& in) {
-    return Matrices{cpu::SolveTriangular(adjoint ? cpu::Adjoint(in[0]) : in[0], in[1], lower != adjoint)};
-  });
+  return PerMatrixKernel(
+      c,
+      [adjoint = c.attrs().Bool("adjoint"), lower = c.attrs().Bool("lower")](const Matrices& in) {
+        return Matrices{cpu::SolveTriangular(adjoint ? cpu::Adjoint(in[0]) : in[0], in[1], lower != adjoint)};
+      },
+      WidestOfKind(c.dtype(0)));
 }
 
 void InferLeastSquares(InferContext& c) {

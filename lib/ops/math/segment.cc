@@ -80,7 +80,9 @@ Kernel SortedCpu(const PrepareContext& c) {
   const Combine how = CombineOf(c);
   const double power = Mentions(c, "Mean") ? 1 : Mentions(c, "SqrtN") ? 0.5 : 0;
   const Tensor empty = cpu::IdentityOf(how == Combine::kMultiply ? how : Combine::kAdd, c.dtype(0));
-  return [loop = cpu::CombineLoop(how, c.dtype(0)), power, empty, ids_input = IdsInput(c),
+  const cpu::RowLoop reduce_scalars =
+      IdsInput(c) == 1 && c.shape(0).rank() == 1 ? cpu::RowLoopOf(how, c.dtype(0)) : nullptr;
+  return [loop = cpu::CombineLoop(how, c.dtype(0)), reduce_scalars, power, empty, ids_input = IdsInput(c),
           slice = c.shape(0).Slice(1)](RunContext& r) {
     const Tensor& data = r.input(0);
     const std::vector<int64_t> ids = r.input(ids_input).ToInts();
@@ -96,10 +98,14 @@ Kernel SortedCpu(const PrepareContext& c) {
     const size_t bytes = row_size * data.element_size();
     const auto row = [&](int64_t i) { return ids_input == 2 ? picked[i] : i; };
     for (int64_t begin = 0, end = 0; begin < std::ssize(ids); begin = end) {
-      CopyElements(data, row(begin) * row_size, out, ids[begin] * row_size, row_size);
+      while (end < std::ssize(ids) && ids[end] == ids[begin]) ++end;
       std::byte* total = out.mutable_bytes() + ids[begin] * bytes;
-      for (++end; end < std::ssize(ids) && ids[end] == ids[begin]; ++end)
-        loop(row_size, total, total, data.bytes() + row(end) * bytes, nullptr);
+      if (reduce_scalars != nullptr) {
+        reduce_scalars(data.bytes() + begin * bytes, end - begin, total);
+      } else {
+        CopyElements(data, row(begin) * row_size, out, ids[begin] * row_size, row_size);
+        for (int64_t i = begin + 1; i < end; ++i) loop(row_size, total, total, data.bytes() + row(i) * bytes, nullptr);
+      }
       if (power != 0) DivideRow(out, ids[begin], row_size, std::pow(end - begin, power));
     }
   };
