@@ -55,6 +55,7 @@ add_subdirectory(lib/validate)
 add_subdirectory(lib/inspect)
 add_subdirectory(lib/bench)
 add_subdirectory(lib/batch)
+add_subdirectory(lib/convert)
 add_subdirectory(cli)
 
 if(TENSORCTL_TESTS)

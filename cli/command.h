@@ -66,7 +66,9 @@ std::unique_ptr<Command> ParseCommandLine(std::span<const CommandInfo> commands,
 // Each in the file of its name.
 CommandInfo RunCommand();
 CommandInfo ValidateCommand();
+CommandInfo ConvertCommand();
 CommandInfo BenchCommand();
+CommandInfo DiffCommand();
 CommandInfo InspectCommand();
 CommandInfo OpsCommand();
 

@@ -61,7 +61,8 @@ ExitStatus StatusOf(ErrorKind kind) {
 }
 
 ExitStatus Main(int argc, char** argv) {
-  const CommandInfo commands[] = {RunCommand(), ValidateCommand(), InspectCommand(), BenchCommand(), OpsCommand()};
+  const CommandInfo commands[] = {RunCommand(),   ValidateCommand(), InspectCommand(), ConvertCommand(),
+                                  BenchCommand(), DiffCommand(),     OpsCommand()};
   try {
     const std::unique_ptr<Command> command = ParseCommandLine(commands, argc, argv);
     const ExitStatus status = command ? command->Run() : kDone;

@@ -16,9 +16,9 @@ void ModelFlags::Declare(Flags& flags) {
   flags.Text("--checkpoint", "PREFIX", checkpoint, "The variables' values: a prefix, one of its files, or a folder");
 }
 
-Model ModelFlags::Load(const std::string& path) const {
+Model ModelFlags::Load(const std::string& path, Bytes* graph_def) const {
   const std::vector<std::string_view> parts = SplitText(tags, ',');
-  return LoadModel(path, {.tags = {parts.begin(), parts.end()}, .checkpoint = checkpoint});
+  return LoadModel(path, {.tags = {parts.begin(), parts.end()}, .checkpoint = checkpoint, .graph_def = graph_def});
 }
 
 void TensorFlags::Declare(Flags& flags) {
@@ -39,22 +39,26 @@ void SessionFlags::Declare(Flags& flags) {
   flags.Integer("--seed", seed, 0, std::numeric_limits<int64_t>::max(), "Seed for unseeded random ops (default: 0)");
 }
 
-SessionOptions SessionFlags::Options(const Names& names, std::span<const Feed> feeds,
-                                     std::span<const Endpoint> outputs) const {
+SessionOptions SessionFlags::Options(const Names& names) const {
   const bool is_numbered_gpu = device.starts_with("cuda:") && ParseInteger(device.substr(5)).value_or(-1) >= 0;
   if (device != "cpu" && device != "cuda" && !is_numbered_gpu) {
     Fail(ErrorKind::kUsage, "--device takes cpu, cuda or cuda:N, not {}", device);
   }
   SetThreadCount(static_cast<int>(threads));
-  SessionOptions options{.inputs = TensorsOf(InputsOf(feeds)),
-                         .outputs = TensorsOf(outputs),
-                         .device = device,
-                         .seed = static_cast<uint64_t>(seed),
-                         .warn = [](const Finding& finding) { PrintWarning(ToString(finding)); }};
-  At(names.model().path, [&] {
-    Require(!outputs.empty(), "it has no obvious output; name one with --fetch");
-    for (const std::string& node : init) options.init.push_back(names.NodeName(node));
-  });
+  SessionOptions options{.device = device, .seed = static_cast<uint64_t>(seed), .warn = [](const Finding& finding) {
+                           PrintWarning(ToString(finding));
+                         }};
+  for (const std::string& node : init)
+    options.init.push_back(At(names.model().path, [&] { return names.NodeName(node); }));
+  return options;
+}
+
+SessionOptions SessionFlags::Options(const Names& names, std::span<const Feed> feeds,
+                                     std::span<const Endpoint> outputs) const {
+  SessionOptions options = Options(names);
+  Require(!outputs.empty(), "{}: it has no obvious output; name one with --fetch", names.model().path);
+  options.inputs = TensorsOf(InputsOf(feeds));
+  options.outputs = TensorsOf(outputs);
   return options;
 }
 

@@ -18,7 +18,8 @@ struct ModelFlags {
   std::string checkpoint;
 
   void Declare(Flags& flags);
-  Model Load(const std::string& path) const;
+  // `graph_def` is that of LoadOptions.
+  Model Load(const std::string& path, Bytes* graph_def = nullptr) const;
 };
 
 // Which part of it to use.
@@ -40,6 +41,7 @@ struct SessionFlags {
 
   void Declare(Flags& flags);
   // Also sets the process's thread count. Warnings are printed.
+  SessionOptions Options(const Names& names) const;
   SessionOptions Options(const Names& names, std::span<const Feed> feeds, std::span<const Endpoint> outputs) const;
 };
 

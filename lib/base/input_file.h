@@ -24,6 +24,7 @@ Bytes MapFile(const std::string& path);
 // These follow symbolic links, and say no to a path that cannot be examined.
 bool PathExists(const std::string& path);
 bool IsFolder(const std::string& path);
+bool IsRegularFile(const std::string& path);
 
 // The names in a folder, in order. None if it cannot be listed.
 std::vector<std::string> ListFolder(const std::string& path);

@@ -12,7 +12,15 @@ enum GraphField { kNode = 1, kLibrary = 2, kVersions = 4 };
 enum VersionsField { kProducer = 1 };
 enum LibraryField { kFunction = 1 };
 enum NodeField { kNodeName = 1, kOp = 2, kInput = 3, kDevice = 4, kNodeAttrs = 5 };
-enum FunctionField { kSignature = 1, kBodyNode = 3, kReturn = 4, kFunctionAttrs = 5, kControlReturn = 6 };
+enum FunctionField {
+  kSignature = 1,
+  kBodyNode = 3,
+  kReturn = 4,
+  kFunctionAttrs = 5,
+  kControlReturn = 6,
+  kArgumentAttrs = 7,
+  kResourceIds = 8
+};
 enum SignatureField { kFunctionName = 1, kInputArgument = 2, kOutputArgument = 3 };
 enum ArgumentField { kArgumentName = 1, kType = 3, kTypeAttr = 4, kNumberAttr = 5, kTypeListAttr = 6 };
 
@@ -204,6 +212,11 @@ std::string EncodeGraph(const Graph& graph) {
   message.PutUnlessDefault(kLibrary, library.PutEncoded(TakeInside(kLibrary, others)).Take());
   message.PutUnlessDefault(kVersions, versions.PutEncoded(TakeInside(kVersions, others)).Take());
   return message.PutEncoded(others).Take();
+}
+
+void ForgetArgumentAttrs(Function& function) {
+  TakeInside(kArgumentAttrs, function.uninterpreted);
+  TakeInside(kResourceIds, function.uninterpreted);
 }
 
 bool StartsWithNode(std::string_view message) {

@@ -15,6 +15,9 @@ Graph DecodeGraph(std::string_view message, const Bytes& file);
 // Equal graphs give equal bytes.
 std::string EncodeGraph(const Graph& graph);
 
+// Drops the uninterpreted fields that describe the arguments, for a caller that changes their types.
+void ForgetArgumentAttrs(Function& function);
+
 // Whether the first of its nodes has an op. This tells a GraphDef from the messages that begin like one.
 bool StartsWithNode(std::string_view message);
 

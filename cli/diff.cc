@@ -1,0 +1,122 @@
+#include "lib/convert/diff.h"
+
+#include "cli/console.h"
+#include "cli/shared_flags.h"
+#include "lib/base/elements.h"
+#include "lib/base/exact_cast.h"
+#include "lib/base/place.h"
+#include "lib/base/text.h"
+#include "lib/codecs/json_text.h"
+#include "lib/convert/tensor_set.h"
+
+namespace tensorctl::cli {
+namespace {
+
+std::string ReportJson(const Differences& differences) {
+  std::vector<std::string> items;
+  for (const Difference& difference : differences) {
+    JsonObject item;
+    item.AddString("kind", difference.kind).AddString("name", difference.name).AddString("message", difference.message);
+    for (const auto& [key, worst] :
+         {std::pair("absolute", difference.values.absolute), {"relative", difference.values.relative}}) {
+      if (worst.index < 0) continue;
+      item.Add(key,
+               JsonObject().AddNumber("error", worst.error).Add("at", IndexText(difference.shape, worst.index)).Text());
+    }
+    items.push_back(item.Text());
+  }
+  return JsonObject().AddBool("same", differences.empty()).Add("differences", JsonList(items)).Text() + '\n';
+}
+
+std::string ReportText(const Differences& differences) {
+  std::string text;
+  for (const Difference& difference : differences) {
+    text += fmt::format("{}{}{}: {}\n", difference.kind, difference.name.empty() ? "" : " ", difference.name,
+                        difference.message);
+  }
+  return differences.empty() ? "no difference\n" : Printable(text);
+}
+
+// JSON states no dtypes, so its tensors take those of their counterparts where they fit.
+void AdoptDTypes(std::vector<NamedTensor>& untyped, std::span<const NamedTensor> typed) {
+  for (NamedTensor& named : untyped) {
+    for (const NamedTensor& other : typed) {
+      if (other.name != named.name && !other.name.empty() && !named.name.empty()) continue;
+      try {
+        named.tensor = ExactCast(named.tensor, other.tensor.dtype());
+      } catch (const Error&) {
+        // Then the dtypes do differ, and the comparison says so.
+      }
+    }
+  }
+}
+
+class Diff : public Command {
+ public:
+  void Declare(Flags& flags) override {
+    flags.Argument("A", paths_[0], "A model, a file of tensors or a folder of results");
+    flags.Argument("B", paths_[1], "Another of the same sort");
+    tensors_.Declare(flags);
+    tensors_.DeclareShapes(flags);
+    flags.Number("--rtol", tolerance_.relative, "Relative error to overlook (default: 0)");
+    flags.Number("--atol", tolerance_.absolute, "Absolute error to overlook (default: 0)");
+    flags.Switch("--json", json_, "Print JSON");
+    model_flags_.Declare(flags);
+    session_flags_.Declare(flags);
+  }
+
+  ExitStatus Run() override {
+    const Differences differences = Find();
+    PrintResult(json_ ? ReportJson(differences) : ReportText(differences));
+    return differences.empty() ? kDone : kCheckFailed;
+  }
+
+ private:
+  Differences Find() const {
+    auto a = ReadIfTensors(paths_[0]);
+    auto b = ReadIfTensors(paths_[1]);
+    if (a && b) {
+      if (paths_[1].ends_with(".json")) AdoptDTypes(*b, *a);
+      if (paths_[0].ends_with(".json")) AdoptDTypes(*a, *b);
+      return DiffTensors(*a, *b, tolerance_);
+    }
+    if (a || b) {
+      model_flags_.Load(paths_[a ? 1 : 0]);  // It may be no model either, and this says what it is.
+      Fail("{} holds tensors, but {} is a model", paths_[a ? 0 : 1], paths_[a ? 1 : 0]);
+    }
+    const bool runs = !tensors_.feeds.empty() || !tensors_.shapes.empty() || !tensors_.fetches.empty();
+    return runs ? CompareRuns() : DiffModels(model_flags_.Load(paths_[0]), model_flags_.Load(paths_[1]), tolerance_);
+  }
+
+  // B is given A's feeds and asked for A's outputs, by name.
+  Differences CompareRuns() const {
+    OpenModel a(paths_[0], model_flags_, tensors_);
+    AddNeededInputs(a.names, a.outputs, a.feeds);
+    TensorFlags same_outputs;
+    for (const Endpoint& output : a.outputs) same_outputs.fetches.push_back(output.name);
+    OpenModel b(paths_[1], model_flags_, same_outputs);
+    b.feeds = a.feeds;
+    for (Feed& feed : b.feeds) feed.input = At(paths_[1], [&] { return b.names.Input(feed.input.name); });
+    return DiffRuns({a.model, session_flags_.Options(a.names, a.feeds, a.outputs), a.feeds},
+                    {b.model, session_flags_.Options(b.names, b.feeds, b.outputs), b.feeds}, a.outputs, tolerance_);
+  }
+
+  std::string paths_[2];
+  Tolerance tolerance_;
+  bool json_ = false;
+  ModelFlags model_flags_;
+  TensorFlags tensors_;
+  SessionFlags session_flags_;
+};
+
+}  // namespace
+
+CommandInfo DiffCommand() {
+  return {"diff", "Compare two models, their outputs, or two files of tensors",
+          "  tensorctl diff old.pb new.pbtxt\n"
+          "  tensorctl diff saved_model/ frozen.pb --feed inputs.npz --atol 1e-5\n"
+          "  tensorctl diff golden.npz results/ --json",
+          Make<Diff>};
+}
+
+}  // namespace tensorctl::cli

@@ -1,0 +1,1 @@
+tensorctl_library(tensorctl_convert PUBLIC tensorctl_feeds tensorctl_formats tensorctl_runtime)

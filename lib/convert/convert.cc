@@ -1,0 +1,239 @@
+#include "lib/convert/convert.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "lib/analysis/propagate.h"
+#include "lib/analysis/real_outputs.h"
+#include "lib/convert/evaluate.h"
+#include "lib/convert/node_editor.h"
+
+namespace tensorctl {
+namespace {
+
+// Where it would be wrong once the graph has changed, it would make TensorFlow refuse the graph.
+void DropShapeHints(Graph& graph) {
+  EditEverywhere(graph, [](NodeEditor& editor) {
+    for (Node* node : editor.Ordered()) node->attrs.Erase("_output_shapes");
+  });
+  for (Function& function : graph.functions) function.attrs.Erase("_input_shapes");
+}
+
+class Converter {
+ public:
+  Converter(const Names& original, const Conversion& conversion) : conversion_(conversion), model_(original.model()) {
+    const bool narrows = conversion.keeps_one_signature || !conversion.outputs.empty();
+    if (narrows) model_.signatures.clear();
+    if (narrows && original.signature() != nullptr) model_.signatures = {*original.signature()};
+    for (const ScopeRename& rename : conversion.renames) RenameScope(model_, rename);
+    source_ = model_;
+    for (const Endpoint& output : conversion.outputs) roots_.push_back(conversion.Renamed(output.tensor));
+    for (const Signature& signature : conversion.outputs.empty() ? model_.signatures : std::vector<Signature>()) {
+      for (const Signature::Entry& output : signature.outputs) roots_.push_back(output.tensor);
+    }
+    // Before any rewrite leaves nodes that nothing uses, which would look like outputs.
+    if (conversion.outputs.empty()) optional_roots_ = OtherOutputs();
+    if (roots_.empty() && !model_.checkpoint) roots_ = std::exchange(optional_roots_, {});
+  }
+
+  Model Convert() && {
+    const bool freezes = conversion_.freezes || model_.checkpoint || !model_.assets.empty() || !model_.tags.empty();
+    const bool prunes = !conversion_.outputs.empty() || !conversion_.inputs.empty() || !conversion_.constants.empty() ||
+                        conversion_.optimizes;
+    if (freezes || prunes || conversion_.repairs) DropShapeHints(model_.graph);
+    SetOutputs();
+    CutAndSet();
+    if (freezes) {
+      Freeze(model_, source_, roots_, optional_roots_, conversion_.session, conversion_.warn);
+    } else if (prunes) {
+      Prune(model_, WithInitializers(model_, AllRoots()));
+    }
+    if (conversion_.repairs) Repair(model_.graph);
+    if (conversion_.optimizes) Optimize(model_, WithInitializers(model_, AllRoots()));
+    const NodeIndex index(model_.graph.nodes);
+    for (const std::string& root : roots_)
+      Require(index.Find(root) != nullptr, "{} is in a branch that is never taken", root);
+    Require(!model_.graph.nodes.empty() || source_.graph.nodes.empty(),
+            "it has no obvious output; name one with --fetch");
+    return std::move(model_);
+  }
+
+ private:
+  // A SavedModel of TensorFlow 2 has nothing else but calls that save and restore.
+  std::vector<std::string> OtherOutputs() const {
+    const NodeIndex index(model_.graph.nodes);
+    if (index.Find("saver_filename") != nullptr && !model_.signatures.empty()) return {};
+    return RealOutputs(model_.graph, index);
+  }
+
+  std::vector<std::string> AllRoots() const {
+    std::vector<std::string> all = roots_;
+    all.insert(all.end(), optional_roots_.begin(), optional_roots_.end());
+    return all;
+  }
+
+  // Made if there is none, with the outputs that are being kept.
+  Signature& MainSignature() {
+    for (Signature& signature : model_.signatures) {
+      if (signature.key == "serving_default" || model_.signatures.size() == 1) return signature;
+    }
+    Signature& signature = model_.signatures.emplace_back(Signature{.key = "serving_default"});
+    for (const std::string& root : AllRoots()) signature.outputs.push_back({root, root});
+    return signature;
+  }
+
+  void SetOutputs() {
+    if (conversion_.outputs.empty()) return;
+    // Without a signature, a fetch that feeds another one would not be taken for an output.
+    std::vector<Signature::Entry>& outputs = MainSignature().outputs;
+    const std::vector<Signature::Entry> known = std::exchange(outputs, {});
+    for (const Endpoint& output : conversion_.outputs) {
+      const auto entry = std::ranges::find(known, output.name, &Signature::Entry::key);
+      outputs.push_back(entry != known.end()
+                            ? *entry
+                            : Signature::Entry{conversion_.Renamed(output.name), conversion_.Renamed(output.tensor)});
+    }
+  }
+
+  // Returns the placeholder, to which the names that meant the tensor now lead.
+  std::string Cut(const Feed& feed, TensorInfo info) {
+    const std::string tensor = conversion_.Renamed(feed.input.tensor);
+    if (feed.shape) info.shape = *feed.shape;
+    std::string placeholder = CutAt(model_.graph, tensor, info);
+    std::ranges::replace(roots_, tensor, placeholder);
+    for (Signature& signature : model_.signatures) {
+      for (auto* entries : {&signature.inputs, &signature.outputs}) {
+        for (Signature::Entry& entry : *entries) {
+          if (ToString(TensorName::Parse(entry.tensor)) == tensor)
+            entry = {entry.key, placeholder, info.dtype, info.shape};
+        }
+      }
+    }
+    if (feed.read || (placeholder == tensor && model_.signatures.size() != 1)) return placeholder;
+    std::vector<Signature::Entry>& inputs = MainSignature().inputs;
+    if (std::ranges::count(inputs, placeholder, &Signature::Entry::tensor) == 0) {
+      inputs.push_back({conversion_.Renamed(feed.input.name), placeholder, info.dtype, info.shape});
+    }
+    return placeholder;
+  }
+
+  void CutAndSet() {
+    std::vector<Feed> feeds = conversion_.inputs;
+    feeds.insert(feeds.end(), conversion_.constants.begin(), conversion_.constants.end());
+    if (feeds.empty()) return;
+    // Output 0 comes last, by when it may be all that is left of its node.
+    std::ranges::stable_sort(feeds, std::greater(),
+                             [](const Feed& feed) { return TensorName::Parse(feed.input.tensor).output; });
+    std::vector<std::string> tensors;
+    tensors.reserve(feeds.size());
+    for (const Feed& feed : feeds) tensors.push_back(conversion_.Renamed(feed.input.tensor));
+    std::vector<TensorInfo> infos = InferTensors(model_.graph, tensors);
+    Findings ignored;  // After an op that we do not have, only a tensor's users say what it is.
+    const std::vector<TensorInfo> declared = DeclaredInputs(BuildFlow(model_.graph, {tensors, AllRoots()}, ignored));
+
+    for (size_t i = 0; i < feeds.size(); ++i) {
+      if (infos[i].dtype == DType::kUnknown) infos[i] = declared[i];
+      const std::string placeholder = Cut(feeds[i], infos[i]);
+      if (!feeds[i].read) {
+        optional_roots_.push_back(placeholder);
+        continue;
+      }
+      const Tensor value = feeds[i].read(infos[i].dtype);
+      Require(Compatible(value.shape(), infos[i].shape), "{} takes {}, but is set to {}", feeds[i].input.name,
+              infos[i].shape, value.shape());
+      NodeEditor editor(model_.graph);
+      editor.ReplaceWithConstant(*editor.Find(placeholder), value);
+      for (Signature& signature : model_.signatures) {
+        std::erase_if(signature.inputs, [&](const Signature::Entry& entry) { return entry.tensor == placeholder; });
+      }
+    }
+    if (!conversion_.constants.empty()) RemoveDeadBranches(model_.graph);
+  }
+
+  const Conversion& conversion_;
+  Model model_;
+  Model source_;  // Renamed, but still with its saver and initializers.
+  std::vector<std::string> roots_;
+  std::vector<std::string> optional_roots_;
+};
+
+}  // namespace
+
+bool Conversion::ChangesNothing() const {
+  return inputs.empty() && constants.empty() && outputs.empty() && renames.empty() && !keeps_one_signature &&
+         !freezes && !optimizes && !repairs;
+}
+
+std::string Conversion::Renamed(std::string name) const {
+  for (const ScopeRename& rename : renames) name = rename.Apply(name);
+  return name;
+}
+
+Model Convert(const Names& original, const Conversion& conversion) { return Converter(original, conversion).Convert(); }
+
+std::vector<std::string> Verify(const Names& original, const Model& converted, const Conversion& conversion,
+                                std::vector<Feed> feeds, Tolerance tolerance) {
+  const std::vector<Endpoint> outputs = conversion.outputs.empty() ? original.Outputs({}) : conversion.outputs;
+  for (const std::vector<Feed>* others : {&conversion.constants, &conversion.inputs}) {
+    for (const Feed& other : *others) {
+      if (std::ranges::none_of(feeds, [&](const Feed& feed) { return feed.input.tensor == other.input.tensor; }))
+        feeds.push_back(other);
+    }
+  }
+  AddNeededInputs(original, outputs, feeds);
+  SessionOptions options = conversion.session;
+  options.inputs = TensorsOf(InputsOf(feeds));
+  options.outputs = TensorsOf(outputs);
+  Session before(original.model(), options);
+  const std::vector<Tensor> values = FeedValues(feeds, before.inputs(), options.seed);
+  const std::vector<Tensor> expected = before.Run(values);
+
+  const Names names(converted);
+  // Under its key, if it has one: a cut may have moved the tensor.
+  const auto translate = [&](const Endpoint& endpoint, std::vector<Signature::Entry> Signature::*side) {
+    for (const Signature::Entry& entry :
+         names.signature() != nullptr ? names.signature()->*side : std::vector<Signature::Entry>()) {
+      if (entry.key == endpoint.name || entry.key == conversion.Renamed(endpoint.name))
+        return ToString(TensorName::Parse(entry.tensor));
+    }
+    return conversion.Renamed(endpoint.tensor);
+  };
+  options = {.device = options.device, .seed = options.seed};
+  std::vector<Tensor> kept_values;
+  for (size_t i = 0; i < feeds.size(); ++i) {
+    const std::string tensor = translate(feeds[i].input, &Signature::inputs);
+    const Node* node = names.nodes().Find(tensor);
+    if (node == nullptr || node->op == "Const") continue;
+    options.inputs.push_back(tensor);
+    kept_values.push_back(values[i]);
+  }
+  for (const Endpoint& output : outputs) options.outputs.push_back(translate(output, &Signature::outputs));
+  const std::vector<Tensor> actual = Session(converted, options).Run(kept_values);
+
+  std::vector<std::string> differences;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Comparison comparison = Compare(actual[i], expected[i], tolerance);
+    if (!comparison.same) differences.push_back(fmt::format("{}: {}", outputs[i].name, comparison.description));
+  }
+  return differences;
+}
+
+std::vector<NamedTensor> WeightsOf(const Model& model) {
+  std::vector<NamedTensor> weights;
+  if (model.checkpoint) {
+    for (const auto& [key, entry] : model.checkpoint->entries()) {
+      // TensorFlow 2 keeps the structure of its Python objects under this key.
+      const bool is_weight = key != "_CHECKPOINTABLE_OBJECT_GRAPH" && (kPlainTypes | kStrings).contains(entry.dtype);
+      if (is_weight) weights.push_back({key, model.checkpoint->Read(key, "")});
+    }
+    return weights;
+  }
+  for (const Node& node : model.graph.nodes) {
+    if (node.op == "Const" && kPlainTypes.contains(TypeOf(node, "dtype"))) {
+      weights.push_back({node.name, node.attrs.ConstantValue("value").ToTensor()});
+    }
+  }
+  return weights;
+}
+
+}  // namespace tensorctl

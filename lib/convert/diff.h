@@ -1,0 +1,39 @@
+// What differs between two models, or two sets of tensors.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lib/base/compare.h"
+#include "lib/feeds/feeds.h"
+#include "lib/runtime/session.h"
+
+namespace tensorctl {
+
+struct Difference {
+  // "signature", "node", "attribute", "weight", "function", "graph", "tensor", "output" or "first-difference".
+  std::string kind;
+  std::string name;
+  std::string message;
+  Comparison values;  // Where numbers were compared.
+  Shape shape;        // The one that the comparison's indexes count in.
+};
+using Differences = std::vector<Difference>;
+
+// Blind to encoding, to the order of nodes, to attributes left at their defaults, and to notes such as
+// _output_shapes. A frozen variable is compared with its checkpoint's value.
+Differences DiffModels(const Model& a, const Model& b, Tolerance tolerance);
+
+Differences DiffTensors(std::span<const NamedTensor> a, std::span<const NamedTensor> b, Tolerance tolerance);
+
+struct ModelRun {
+  const Model& model;
+  SessionOptions options;
+  std::span<const Feed> feeds;  // One for each of options.inputs.
+};
+
+// Runs both, whose outputs pair up and have these names. If they differ, also finds the first tensor that does.
+Differences DiffRuns(const ModelRun& a, const ModelRun& b, std::span<const Endpoint> outputs, Tolerance tolerance);
+
+}  // namespace tensorctl

@@ -1,0 +1,39 @@
+#include "lib/convert/evaluate.h"
+
+#include "lib/analysis/propagate.h"
+
+namespace tensorctl {
+
+std::vector<Evaluated> EvaluateEach(const Model& model, const SessionOptions& options, std::span<const Tensor> feeds) {
+  std::vector<Evaluated> results;
+  if (options.outputs.empty()) return results;
+  try {
+    for (const Tensor& value : Session(model, options).Run(feeds)) results.push_back({value.Owned()});
+    return results;
+  } catch (const Error& error) {
+    if (options.outputs.size() == 1) return {{Tensor(), error}};
+  }
+  const auto middle = options.outputs.begin() + std::ssize(options.outputs) / 2;
+  SessionOptions half = options;
+  half.outputs.assign(options.outputs.begin(), middle);
+  results = EvaluateEach(model, half, feeds);
+  half.outputs.assign(middle, options.outputs.end());
+  for (Evaluated& result : EvaluateEach(model, half, feeds)) results.push_back(std::move(result));
+  return results;
+}
+
+std::vector<TensorInfo> InferTensors(const Graph& graph, const std::vector<std::string>& tensors) {
+  FlowRequest request{.outputs = tensors};
+  for (const Node& node : graph.nodes) {  // As inputs they get the meaning that old graphs give an empty shape.
+    if (node.op == "Placeholder" || node.op == "PlaceholderWithDefault") request.inputs.push_back(node.name + ":0");
+  }
+  Findings ignored;
+  Flow flow = BuildFlow(graph, request, ignored);
+  PropagateShapes(flow, DeclaredInputs(flow), Environment(), ignored);
+  std::vector<TensorInfo> infos;
+  infos.reserve(flow.outputs.size());
+  for (Port port : flow.outputs) infos.push_back(flow.info(port));
+  return infos;
+}
+
+}  // namespace tensorctl

@@ -1,0 +1,24 @@
+// Asking a model about many tensors, some of which it may not be able to give.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lib/runtime/session.h"
+
+namespace tensorctl {
+
+struct Evaluated {
+  Tensor value;
+  std::optional<Error> error;  // Why there is no value.
+};
+
+// One result per options.outputs. They are computed together, and by halves where that fails.
+std::vector<Evaluated> EvaluateEach(const Model& model, const SessionOptions& options,
+                                    std::span<const Tensor> feeds = {});
+
+// What is known of each tensor, as "node:k", without running anything.
+std::vector<TensorInfo> InferTensors(const Graph& graph, const std::vector<std::string>& tensors);
+
+}  // namespace tensorctl

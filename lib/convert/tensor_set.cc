@@ -1,0 +1,43 @@
+#include "lib/convert/tensor_set.h"
+
+#include <algorithm>
+
+#include "lib/base/place.h"
+#include "lib/base/text.h"
+#include "lib/codecs/tensor_file.h"
+#include "lib/convert/convert.h"
+#include "lib/formats/checkpoint/open_checkpoint.h"
+#include "lib/formats/checkpoint/table.h"
+
+namespace tensorctl {
+namespace {
+
+// Every JSON model has objects of its own kinds, under one of these keys.
+bool IsJsonOfTensors(std::string_view content) {
+  const std::string_view text = Trimmed(WithoutByteOrderMark(content));
+  if (text.starts_with('[')) return true;
+  if (!text.starts_with('{') || text.find('\x12') != std::string_view::npos) return false;  // A binary graph's tag.
+  constexpr std::string_view kModelKeys[] = {"\"op\"", "\"modelTopology\"", "\"tensorctl_graph\"", "\"class_name\"",
+                                             "\"versions\""};
+  return std::ranges::none_of(kModelKeys,
+                              [&](std::string_view key) { return text.find(key) != std::string_view::npos; });
+}
+
+}  // namespace
+
+std::optional<std::vector<NamedTensor>> ReadIfTensors(const std::string& path) {
+  // Standard input and pipes can be read only once, so they are left for the model's reader.
+  const Bytes file = IsRegularFile(path) ? MapFile(path) : Bytes();
+  if (IsNumPyPath(path) || IsNpy(file.view) || IsJsonOfTensors(file.view)) {
+    std::vector<NamedTensor> tensors;
+    for (const TensorSource& source : OpenTensors(path)) {
+      tensors.push_back({source.name, At(path, [&] { return source.read(DType::kUnknown); })});
+    }
+    return tensors;
+  }
+  const std::string prefix = IsTable(file.view) || !PathExists(path) ? FindCheckpoint(path) : "";
+  if (prefix.empty() || PathExists(prefix + ".meta")) return std::nullopt;
+  return WeightsOf({.checkpoint = OpenCheckpoint(prefix)});
+}
+
+}  // namespace tensorctl

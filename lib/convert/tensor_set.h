@@ -1,0 +1,15 @@
+// convert and diff take tensors where they take a model.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/codecs/numpy.h"
+
+namespace tensorctl {
+
+// The tensors of a NumPy or JSON file, a folder of results, or a checkpoint with no graph. Nothing for anything else.
+std::optional<std::vector<NamedTensor>> ReadIfTensors(const std::string& path);
+
+}  // namespace tensorctl

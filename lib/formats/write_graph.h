@@ -1,0 +1,29 @@
+// Writes a GraphDef in any of its three encodings.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lib/formats/identify.h"
+#include "lib/graph/model.h"
+
+namespace tensorctl {
+
+// The bytes that the graph's constants take, which is nearly all of a large file.
+uint64_t ConstantBytes(const Graph& graph);
+// Refuses a size that is past protobuf's limit, and says the way out.
+void RequireGraphFits(uint64_t bytes);
+
+// The graph in the wire format, with the model's signatures and init ops.
+std::string EncodeGraphDef(const Model& model);
+
+struct WrittenGraph {
+  uint64_t bytes = 0;
+  std::vector<std::string> losses;  // What the encoding could not carry.
+};
+
+// The file appears whole or not at all. "-" is standard output.
+WrittenGraph WriteGraphDef(std::string_view wire, Encoding encoding, const std::string& path);
+
+}  // namespace tensorctl
