@@ -113,7 +113,7 @@ ElementLoop CombineLoop(Combine how, DType dtype) {
   constexpr DTypeSet kSignless = kUnsignedInts | kFloats | kHalves | kComplexes;
   switch (how) {
     case Combine::kAdd:
-      return ElementLoopOf<std::plus<>, kSignless, 2>(WithoutSign(dtype));
+      return ElementLoopOf<std::plus<>, kSignless | kStrings, 2>(WithoutSign(dtype));
     case Combine::kSubtract:
       return ElementLoopOf<std::minus<>, kSignless, 2>(WithoutSign(dtype));
     case Combine::kMultiply:

@@ -10,7 +10,7 @@ namespace tensorctl::cpu {
 // On bool, kMin is "and", and kMax and kAdd are "or". kMin and kMax pass a NaN on.
 enum class Combine { kAdd, kSubtract, kMultiply, kDivide, kMin, kMax };
 
-// Takes the half types too. Integer division truncates, and refuses a zero.
+// Takes the half types too, and kAdd joins strings. Integer division truncates, and refuses a zero.
 ElementLoop CombineLoop(Combine how, DType dtype);
 
 // Combines a row of one element or more into one. Null but for the common dtypes: a CombineLoop serves the rest.

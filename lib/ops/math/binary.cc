@@ -92,7 +92,6 @@ void InferIntegerArithmetic(InferContext& c) {
 }
 
 Kernel CombineCpu(const PrepareContext& c) {
-  if (c.dtype(0) == DType::kString) return ElementwiseCpu<std::plus<>, kStrings, 2>(c);
   return ElementwiseKernel(c, cpu::CombineLoop(static_cast<Combine>(c.op().variant), c.dtype(0)));
 }
 

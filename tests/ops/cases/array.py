@@ -111,6 +111,7 @@ def indexing() -> Iterator[Case]:
     yield op("Where", X > 2)
     yield op("UnravelIndex", [5, 22], [2, 3, 4])
     yield op("ScatterNd", [[1], [1], [0]], MATRIX, [2, 4])
+    yield op("ScatterNd", [[1], [1]], WORDS, [2, 3])
     yield refused(op("ScatterNd", [[2]], values(1, 4), [2, 4]))
     for how in ("Update", "Add", "Sub", "Min", "Max"):
         yield op(f"TensorScatter{how}", X, [[1, 2], [0, 1], [1, 0]], MATRIX)
