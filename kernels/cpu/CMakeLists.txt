@@ -4,3 +4,7 @@ target_compile_definitions(tensorctl_kernels_cpu PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 # -O2 doubles the time that Eigen's decompositions take to compile.
 set_source_files_properties(linalg.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # Otherwise every complex product checks for NaN, and none is vectorized.
+  set_source_files_properties(fft.cc PROPERTIES COMPILE_OPTIONS -fcx-limited-range)
+endif()

@@ -38,6 +38,7 @@ Fft::Fft(int64_t length) : plan_(std::make_unique<Plan>()) {
   Require(length < int64_t{1} << 29, "a transform of length {} is past the limit of 2^29", length);
   Plan& plan = *plan_;
   plan.length = length;
+  plan.engine.SetFlag(Eigen::FFT<double>::HalfSpectrum);
   if (!HasLargeFactor(length)) return;
   const size_t padded = std::bit_ceil(static_cast<size_t>(2 * length - 1));
   plan.signal.resize(padded);
@@ -66,6 +67,12 @@ void Fft::Forward(const Complex* in, Complex* out) {
   for (int64_t k = 0; k < padded; ++k) plan.spectrum[k] *= plan.chirp_spectrum[k];
   plan.engine.inv(plan.signal.data(), plan.spectrum.data(), padded);
   for (int64_t k = 0; k < plan.length; ++k) out[k] = plan.signal[k] * plan.chirp[k];
+}
+
+void Fft::Forward(const double* in, Complex* out) {
+  Plan& plan = *plan_;
+  if (plan.length > 1 && plan.chirp.empty()) return plan.engine.fwd(out, in, plan.length);
+  Forward(std::vector<Complex>(in, in + plan.length).data(), out);
 }
 
 }  // namespace tensorctl::cpu

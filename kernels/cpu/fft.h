@@ -16,6 +16,10 @@ class Fft {
   // `in` and `out` hold `length` values each and do not overlap.
   void Forward(const std::complex<double>* in, std::complex<double>* out);
 
+  // The first length / 2 + 1 values of a real signal's spectrum, in about half the time. `out` still needs room for
+  // all.
+  void Forward(const double* in, std::complex<double>* out);
+
  private:
   struct Plan;
   std::unique_ptr<Plan> plan_;

@@ -67,7 +67,7 @@ Kernel SpectrogramCpu(const PrepareContext& c) {
     const int64_t length = FftLength(std::ssize(hann));
     ParallelFor(channels * slices, 40.0 * length, [&](int64_t begin, int64_t end) {
       cpu::Fft fft(length);
-      std::vector<std::complex<double>> slice(length);
+      std::vector<double> slice(length);
       std::vector<std::complex<double>> spectrum(length);
       for (int64_t i = begin; i < end; ++i) {
         const float* samples = r.input(0).data<float>() + i % slices * stride * channels + i / slices;

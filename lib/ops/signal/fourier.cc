@@ -1,9 +1,9 @@
 // Fourier transforms over the last one, two or three axes, which is the op's variant. They go one axis
-// at a time, in complex128.
+// at a time, in double precision.
 #include <cmath>
 
 #include "kernels/cpu/fft.h"
-#include "lib/base/cast.h"
+
 #include "lib/ops/op.h"
 
 namespace tensorctl {
@@ -23,31 +23,42 @@ struct AxisTransform {
   int64_t kept;  // Likewise.
 };
 
-Tensor Transform(const Tensor& in, const AxisTransform& step, Direction direction) {
-  Shape shape = in.shape();
-  shape.Set(step.axis, step.kept);
-  Tensor out(DType::kComplex128, shape);
-  const int64_t inner = shape.size(step.axis + 1, shape.rank());
-  const int64_t extent = in.dim(step.axis);
+// `in` and `out` are of any float or complex dtype, so that the first and last axes need no cast.
+void Transform(const Tensor& in, const AxisTransform& step, Direction direction, Tensor& out) {
+  const int64_t inner = out.shape().size(step.axis + 1, out.rank());
   const auto length = static_cast<double>(step.length);
   // The inverse is the forward transform between two conjugations.
   const double sign = direction == Direction::kInverse ? -1 : 1;
   const double scale = direction == Direction::kInverse ? 1 / length : 1;
-  ParallelFor(out.size() / step.kept, 4 * length * std::log2(length + 1), [&](int64_t begin, int64_t end) {
+  ParallelFor(out.size() / step.kept, 2 * length * std::log2(length + 1), [&](int64_t begin, int64_t end) {
     cpu::Fft fft(step.length);
-    std::vector<Complex> line(step.length);
+    std::vector<Complex> signal(step.length);
+    std::vector<double> real_signal(step.length);
     std::vector<Complex> result(step.length);
     for (int64_t i = begin; i < end; ++i) {
-      const Complex* from = in.data<Complex>() + i / inner * extent * inner + i % inner;
-      for (int64_t k = 0; k < step.read; ++k) line[k] = {from[k * inner].real(), sign * from[k * inner].imag()};
-      for (int64_t k = step.read; k < step.length; ++k) line[k] = std::conj(line[step.length - k]);
-      fft.Forward(line.data(), result.data());
-      Complex* to = out.mutable_data<Complex>() + i / inner * step.kept * inner + i % inner;
-      for (int64_t k = 0; k < step.kept; ++k)
-        to[k * inner] = {scale * result[k].real(), sign * scale * result[k].imag()};
+      Dispatch<kFloats | kComplexes>(in.dtype(), [&]<class T>() {
+        const T* from = in.data<T>() + i / inner * in.dim(step.axis) * inner + i % inner;
+        if constexpr (kIsComplex<T>) {
+          for (int64_t k = 0; k < step.read; ++k) signal[k] = {from[k * inner].real(), sign * from[k * inner].imag()};
+          for (int64_t k = step.read; k < step.length; ++k) signal[k] = std::conj(signal[step.length - k]);
+          fft.Forward(signal.data(), result.data());
+        } else {
+          for (int64_t k = 0; k < step.length; ++k) real_signal[k] = from[k * inner];
+          fft.Forward(real_signal.data(), result.data());
+        }
+      });
+      Dispatch<kFloats | kComplexes>(out.dtype(), [&]<class T>() {
+        T* to = out.mutable_data<T>() + i / inner * step.kept * inner + i % inner;
+        for (int64_t k = 0; k < step.kept; ++k) {
+          if constexpr (kIsComplex<T>) {
+            to[k * inner] = T(scale * result[k].real(), sign * scale * result[k].imag());
+          } else {
+            to[k * inner] = scale * result[k].real();
+          }
+        }
+      });
     }
   });
-  return out;
 }
 
 void InferComplex(InferContext& c) { c.set_shape(0, c.ShapeOfRankBetween(0, c.op().variant)); }
@@ -83,9 +94,14 @@ Kernel TransformCpu(const PrepareContext& c) {
   if (kDirection == Direction::kInverse) std::ranges::reverse(steps);
   return [steps](RunContext& r) {
     if (r.input(0).size() == 0) return ClearElements(r.output(0));
-    Tensor values = Cast(r.input(0), DType::kComplex128);
-    for (const AxisTransform& step : steps) values = Transform(values, step, kDirection);
-    CastElements(values, r.output(0));
+    Tensor values = r.input(0);
+    for (const AxisTransform& step : steps) {
+      Shape shape = values.shape();
+      shape.Set(step.axis, step.kept);
+      Tensor next = &step == &steps.back() ? r.output(0) : Tensor(DType::kComplex128, shape);
+      Transform(values, step, kDirection, next);
+      values = next;
+    }
   };
 }
 

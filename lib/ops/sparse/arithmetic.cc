@@ -134,18 +134,18 @@ void Multiply(const Sparse& a, bool adjoint_a, const Tensor& b, bool adjoint_b, 
   const T* rows = adjoint_b ? adjoint.data() : b.data<T>();
   const auto* indices = a.indices.data<int64_t>();
   const std::span<const T> values = a.values.values<T>();
-  // Each thread has its own rows of the product, so the sums keep their order.
-  ParallelFor(product.dim(0), width >= 16 ? 0.5 * values.size() * width / product.dim(0) : 0,
-              [&](int64_t begin, int64_t end) {
-                for (size_t i = 0; i < values.size(); ++i) {
-                  const int64_t row = indices[2 * i + (adjoint_a ? 1 : 0)];
-                  if (row < begin || row >= end) continue;
-                  const T factor = Conjugated(values[i], adjoint_a);
-                  const T* from = rows + indices[2 * i + (adjoint_a ? 0 : 1)] * width;
-                  T* __restrict to = product.mutable_data<T>() + row * width;
-                  for (int64_t k = 0; k < width; ++k) to[k] += factor * from[k];
-                }
-              });
+  T* out = product.mutable_data<T>();
+  // Each thread has its own columns of the product, so the sums keep their order.
+  constexpr int64_t kColumns = 64;
+  ParallelFor(CeilDiv(width, kColumns), 0.5 * kColumns * values.size(), [&](int64_t begin, int64_t end) {
+    const int64_t count = std::min(end * kColumns, width) - begin * kColumns;
+    for (size_t i = 0; i < values.size(); ++i) {
+      const T factor = Conjugated(values[i], adjoint_a);
+      const T* __restrict from = rows + indices[2 * i + (adjoint_a ? 0 : 1)] * width + begin * kColumns;
+      T* __restrict to = out + indices[2 * i + (adjoint_a ? 1 : 0)] * width + begin * kColumns;
+      for (int64_t k = 0; k < count; ++k) to[k] += factor * from[k];
+    }
+  });
 }
 
 Kernel ProductCpu(const PrepareContext& c) {

@@ -1,7 +1,7 @@
 // The two ways in which a table finds a key's row.
 #include <algorithm>
 #include <bit>
-#include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "lib/base/stored_tensor.h"
@@ -16,13 +16,15 @@ std::string_view ElementAt(const Tensor& keys, int64_t index) {
   return ElementBytes(keys).substr(index * keys.element_size(), keys.element_size());
 }
 
+// Open addressing with linear probing, over rows that have no gaps.
 class HashTable : public Table {
  public:
   using Table::Table;
 
  private:
-  struct Hash : std::hash<std::string_view> {
-    using is_transparent = void;
+  struct Slot {
+    uint64_t hash = 0;
+    int64_t row = kAbsent;
   };
 
   static void Grow(Tensor& storage, int64_t size) {
@@ -32,32 +34,55 @@ class HashTable : public Table {
     storage = larger;
   }
 
+  size_t Next(size_t slot) const { return (slot + 1) & (slots_.size() - 1); }
+
+  // The slot that has the key, or else the free one where it would go.
+  size_t SlotOf(std::string_view key, uint64_t hash) const {
+    size_t at = hash & (slots_.size() - 1);
+    while (slots_[at].row != kAbsent && (slots_[at].hash != hash || ElementAt(keys_, slots_[at].row) != key))
+      at = Next(at);
+    return at;
+  }
+  size_t SlotOf(std::string_view key) const { return SlotOf(key, Fingerprint64(key)); }
+
+  void Place(Slot slot) {
+    size_t at = slot.hash & (slots_.size() - 1);
+    while (slots_[at].row != kAbsent) at = Next(at);
+    slots_[at] = slot;
+  }
+
   int64_t FindRow(const Tensor& keys, int64_t index) const override {
-    const auto found = rows_.find(ElementAt(keys, index));
-    return found != rows_.end() ? found->second : kAbsent;
+    return slots_[SlotOf(ElementAt(keys, index))].row;
   }
 
   void MakeRoom(int64_t more_keys) override {
-    if (rows_.empty()) rows_.reserve(more_keys);
-    Grow(keys_, count_ + more_keys);
-    Grow(values_, MultiplyDims(count_ + more_keys, value_size_));
+    const int64_t count = count_ + more_keys;
+    Grow(keys_, count);
+    Grow(values_, MultiplyDims(count, value_size_));
+    if (2 * count < std::ssize(slots_)) return;
+    for (const Slot slot : std::exchange(slots_, std::vector<Slot>(std::bit_ceil<size_t>(2 * count + 1)))) {
+      if (slot.row != kAbsent) Place(slot);
+    }
   }
 
   int64_t NewRow(const Tensor& keys, int64_t index) override {
-    return rows_.emplace(ElementAt(keys, index), count_).first->second;
+    Place({Fingerprint64(ElementAt(keys, index)), count_});
+    return count_;
   }
 
-  // The last row fills the gap.
+  // The last row fills the gap, and the slots that follow are placed again, since they may have passed over this one.
   void FreeRow(int64_t row) override {
     const int64_t last = count_ - 1;
-    rows_.find(ElementAt(keys_, last))->second = row;
-    rows_.erase(rows_.find(ElementAt(keys_, row)));
+    const size_t freed = SlotOf(ElementAt(keys_, row));
+    slots_[SlotOf(ElementAt(keys_, last))].row = row;
+    slots_[freed] = {};
+    for (size_t at = Next(freed); slots_[at].row != kAbsent; at = Next(at)) Place(std::exchange(slots_[at], {}));
     CopyElements(keys_, last, keys_, row, 1);
     CopyElements(values_, last * value_size_, values_, row * value_size_, value_size_);
   }
 
   void Replace(const Tensor& keys, const Tensor& values) override {
-    rows_.clear();
+    slots_.assign(1, {});
     count_ = 0;
     PutAll(keys, values);
   }
@@ -66,7 +91,7 @@ class HashTable : public Table {
     return {keys_.Part(0, {count_}).Clone(), values_.Part(0, Shape{count_} + layout_.value_shape).Clone()};
   }
 
-  std::unordered_map<std::string, int64_t, Hash, std::equal_to<>> rows_;  // By a key's bytes.
+  std::vector<Slot> slots_ = {Slot()};  // A power of 2 of them, less than half in use.
 };
 
 // Open addressing with quadratic probing. The hash and the growth are TensorFlow's, since checkpoints hold the buckets.
