@@ -1,17 +1,29 @@
 #include "lib/analysis/node_index.h"
 
 #include <algorithm>
+#include <bit>
+#include <unordered_map>
 
 namespace tensorctl {
 
-NodeIndex::NodeIndex(std::span<const Node> nodes) : nodes_(nodes) {
-  by_name_.reserve(nodes.size());
-  for (size_t i = 0; i < nodes.size(); ++i) by_name_.emplace(nodes[i].name, i);
+NodeIndex::NodeIndex(std::span<const Node> nodes) : nodes_(nodes), table_(std::bit_ceil(2 * nodes.size() + 1)) {
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    const auto hash = static_cast<uint32_t>(std::hash<std::string_view>()(nodes[i].name));
+    Slot& slot = table_[PlaceOf(nodes[i].name, hash)];
+    if (slot.node < 0) slot = {hash, static_cast<int>(i)};
+  }
+}
+
+size_t NodeIndex::PlaceOf(std::string_view name, uint32_t hash) const {
+  for (size_t at = hash & (table_.size() - 1);; at = (at + 1) & (table_.size() - 1)) {
+    const Slot& slot = table_[at];
+    if (slot.node < 0 || (slot.hash == hash && nodes_[slot.node].name == name)) return at;
+  }
 }
 
 int NodeIndex::IndexOf(std::string_view name) const {
-  const auto found = by_name_.find(TensorName::Parse(name).node);
-  return found == by_name_.end() ? -1 : found->second;
+  const std::string_view node = TensorName::Parse(name).node;
+  return table_[PlaceOf(node, static_cast<uint32_t>(std::hash<std::string_view>()(node)))].node;
 }
 
 const Node* NodeIndex::Find(std::string_view name) const {

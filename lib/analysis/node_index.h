@@ -3,7 +3,7 @@
 
 #include <span>
 #include <string_view>
-#include <unordered_map>
+
 #include <vector>
 
 #include "lib/graph/graph.h"
@@ -22,8 +22,16 @@ class NodeIndex {
   std::vector<bool> Ancestors(std::span<const std::string> roots, std::span<const std::string> cuts = {}) const;
 
  private:
+  struct Slot {
+    uint32_t hash = 0;
+    int node = -1;
+  };
+
+  size_t PlaceOf(std::string_view name, uint32_t hash) const;
+
   std::span<const Node> nodes_;
-  std::unordered_map<std::string_view, int> by_name_;
+  // Open addressing: with a million nodes, std::unordered_map's cache misses were half of validate's time.
+  std::vector<Slot> table_;
 };
 
 bool IsPlaceholder(const Node& node);  // One that needs a feed.

@@ -1,6 +1,5 @@
 // Checks of the nodes' names.
 #include <algorithm>
-#include <unordered_map>
 
 #include "lib/analysis/checks/checks.h"
 #include "lib/base/text.h"
@@ -22,9 +21,7 @@ void CheckNames(const CheckedModel& checked) {
   // Building the flow reports each use of a duplicate. Here it is reported once.
   std::erase_if(checked.findings,
                 [](const Finding& finding) { return finding.message.starts_with("several nodes are named"); });
-  std::unordered_map<std::string, const Node*> by_lower_case;
-  std::vector<std::pair<const Node*, const Node*>> alike;
-  by_lower_case.reserve(checked.model.graph.nodes.size());
+  std::vector<std::pair<size_t, const Node*>> hashed;  // By lower-case name.
   for (const Node& node : checked.model.graph.nodes) {
     // TensorFlow's own passes start their nodes' names with an underscore.
     if (!IsLegalNodeName(node.name.starts_with('_') ? 'x' + node.name : node.name)) {
@@ -36,10 +33,18 @@ void CheckNames(const CheckedModel& checked) {
       const std::string place = first->line > 0 ? fmt::format(" at line {}", first->line) : "";
       checked.Report(Severity::kError, "duplicate-name", node,
                      fmt::format("an earlier {}{} has this name; rename one of them", first->op, place));
-    } else if (const auto [entry, is_new] = by_lower_case.emplace(LowerCase(node.name), &node); !is_new) {
-      alike.emplace_back(&node, entry->second);
+    } else {
+      hashed.emplace_back(std::hash<std::string>()(LowerCase(node.name)), &node);
     }
   }
+  std::ranges::sort(hashed);
+  std::vector<std::pair<const Node*, const Node*>> alike;
+  for (size_t i = 1; i < hashed.size(); ++i) {
+    const auto& [hash, node] = hashed[i];
+    const auto& [earlier_hash, earlier] = hashed[i - 1];
+    if (hash == earlier_hash && LowerCase(node->name) == LowerCase(earlier->name)) alike.emplace_back(node, earlier);
+  }
+  std::ranges::sort(alike);
   if (alike.empty()) return;
   checked.Report(
       Severity::kWarning, "names-differ-in-case", *alike[0].first,
