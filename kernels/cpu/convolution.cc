@@ -85,6 +85,36 @@ void ForEachTerm(const ConvShape& shape, int64_t pixel, FunctionRef<void(int64_t
   });
 }
 
+// Whether each position of the input is read by exactly one tap of one output position.
+bool Tiles(const WindowAxis& axis) {
+  return axis.taps == axis.stride && axis.dilation == 1 && axis.pad_before == 0 && axis.reach() == axis.input;
+}
+
+// No two terms land on one result, so each tap's product goes straight to its pixels.
+Convolution PrepareUpsampling(const ConvShape& shape, const Filter& filter) {
+  const WindowAxis& width = shape.width();
+  const Segment whole{0, shape.filters};
+  const ProductPlan product(RowLayout::Strided(width.output, shape.filters), {&whole, 1}, shape.channels, 1);
+  const MatrixView all{filter.tensor.bytes(), shape.filters, shape.taps() * shape.channels, 1, shape.filters};
+  std::vector<std::shared_ptr<const Weights>> weights(shape.taps());
+  for (int64_t tap = 0; tap < shape.taps(); ++tap) {
+    weights[tap] = WeightsIn(filter, all.Block(0, all.depth, tap * shape.channels, shape.channels));
+    weights[tap]->Panels(true);
+  }
+  return [=](const float* input, const Destination& out) {
+    const int64_t lines = shape.output_pixels() / width.output;
+    ParallelFor(lines, shape.flops() / static_cast<double>(32 * lines), [&](int64_t begin, int64_t end) {
+      for (int64_t line = begin; line < end; ++line) {
+        shape.ForEachTap(line * width.output, [&](int64_t tap, int64_t pixel) {
+          Destination spaced = out.At(pixel, 0);
+          spaced.row_stride *= width.stride;
+          product.Run(input + line * width.output * shape.filters, *weights[tap], spaced);
+        });
+      }
+    });
+  };
+}
+
 constexpr DTypeSet kPlainConvTypes = kFloats | kIndexTypes;
 
 }  // namespace
@@ -131,6 +161,8 @@ Convolution PrepareConvolution(const ConvShape& shape, const Filter& filter) {
 
 // One product gives what each pixel adds through each tap. Each result then sums the terms that land on it.
 Convolution PrepareTransposedConvolution(const ConvShape& shape, const Filter& filter) {
+  if (std::ranges::all_of(shape.axes, Tiles) && shape.width().output >= kTileRows)
+    return PrepareUpsampling(shape, filter);
   const int64_t columns = shape.taps() * shape.channels;
   const Segment whole{0, shape.filters};
   const ProductPlan product(RowLayout::Strided(shape.output_pixels(), shape.filters), {&whole, 1}, columns,

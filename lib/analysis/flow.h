@@ -75,6 +75,7 @@ void OrderNodes(Flow& flow);  // For a flow that has no cycle.
 // A node of an op that we have, with its attributes completed and its outputs' dtypes still unknown.
 FlowNode MakeNode(std::string name, std::string_view op, std::vector<Port> inputs, AttrMap attrs = {});
 FlowNode MakeConstant(std::string name, const Tensor& value);
+FlowNode MakeInput(std::string name, DType dtype, Shape shape);
 
 // Gives a node another op. It keeps its name, control inputs and what is known of its outputs.
 void Rebuild(FlowNode& node, std::string_view op, std::vector<Port> inputs, AttrMap attrs = {});

@@ -23,6 +23,4 @@ void Straighten(Flow& flow, Findings& findings);
 // Why an op is not in the table, and what to do about it.
 std::string ExplainMissingOp(std::string_view op);
 
-FlowNode MakeInput(std::string name, DType dtype, Shape shape);
-
 }  // namespace tensorctl

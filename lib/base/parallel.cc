@@ -9,6 +9,7 @@
 #include <atomic>
 #include <memory>
 
+#include "lib/base/crew.h"
 #include "lib/base/subnormals.h"
 
 namespace tensorctl {
@@ -42,6 +43,7 @@ void ParallelTasks(int64_t count, FunctionRef<void(int64_t)> task) {
     for (int64_t i = next++; i < count; i = next++) task(i);
   };
   if (count <= 1 || ThreadCount() == 1) return work();
+  if (RunOnCrew(count, task)) return;
   // Isolation keeps a thread that waits here from starting an outer task, which would reuse its scratch memory.
   tbb::this_task_arena::isolate([&] {
     tbb::task_group helpers;

@@ -8,6 +8,7 @@
 #include <chrono>
 #include <exception>
 
+#include "lib/base/crew.h"
 #include "lib/base/parallel.h"
 #include "lib/codecs/hash.h"
 
@@ -52,6 +53,7 @@ class Pipeline {
       tbb::this_task_arena::isolate([&] { Compute(*chunk); });
       return chunk;
     };
+    const SharedThreads shared;
     tbb::parallel_pipeline(kChunksPerThread * ThreadCount(),
                            tbb::make_filter<void, Token>(tbb::filter_mode::serial_in_order, list) &
                                tbb::make_filter<Token, Token>(tbb::filter_mode::parallel, compute) &

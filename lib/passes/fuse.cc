@@ -5,8 +5,8 @@
 namespace tensorctl {
 
 void FuseForCpu(Flow& flow) {
-  for (const auto pass :
-       {LowerToFloatFunctions, RecognizeActivations, AbsorbIntoWindows, FuseEpilogues, JoinElementwise}) {
+  for (const auto pass : {LiftLoopProducts, LowerToFloatFunctions, RecognizeActivations, AbsorbIntoWindows,
+                          FuseEpilogues, JoinElementwise}) {
     pass(flow);
     OrderNodes(flow);
   }

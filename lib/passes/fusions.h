@@ -5,6 +5,9 @@
 
 namespace tensorctl {
 
+// Moves the product of each step's input with constant weights out of a loop.
+void LiftLoopProducts(Flow& flow);
+
 // Turns float32 elementwise ops, bias additions and inference batch norms into "@Elementwise" nodes of one function
 // each.
 void LowerToFloatFunctions(Flow& flow);

@@ -106,6 +106,13 @@ TEST_P(Simd, TransposedConvolutions) {
   }
 }
 
+TEST_P(Simd, TransposedConvolutionsWhoseWindowsTile) {
+  ConvShape shape{{2, {}, 20}, 9};
+  shape.axes[1] = {.input = 6, .output = 3, .taps = 2, .stride = 2};
+  shape.axes[2] = {.input = 39, .output = 13, .taps = 3, .stride = 3};
+  Check(shape, PrepareTransposedConvolution, true);
+}
+
 TEST_P(Simd, WinogradConvolutions) {
   for (int round = 0; round < 25; ++round) {
     ConvShape shape{{random_.Between(1, 2), {}, random_.OneOf({1, 16, 19, 70})}, random_.OneOf({3, 16, 65, 130})};

@@ -112,6 +112,26 @@ TEST_F(Rewrites, AConstantPredicateRemovesItsDeadBranch) {
   EXPECT_EQ(StepsFor({Op("Merge", {Conv(routed), Op("Neg", {routed + ":1"})})}), Names{"@Elementwise"});
 }
 
+TEST_F(Rewrites, ALoopsInputProductMovesOutOfIt) {
+  feeds_["x"] = random_.Floats({5, 2, 4});
+  const std::string any_shape = Int(-1);
+  const auto enter = [&](const std::string& value, bool is_constant) {
+    return Op("Enter", {value}, {{"frame_name", Text("loop")}, {"is_constant", is_constant}});
+  };
+  const std::string step = Op("Merge", {enter(Int(0), false), "next_step"});
+  const std::string state = Op("Merge", {enter(Weights({2, 3}), false), "next_state"});
+  const std::string goes_on = Op("LoopCond", {Op("Less", {step, enter(Int(5), true)})});
+  const std::string index = Op("Switch", {step, goes_on}) + ":1";
+  const std::string routed = Op("Switch", {state, goes_on});
+  const std::string item =
+      Op("TensorListGetItem", {enter(Op("TensorListFromTensor", {x_, any_shape}), true), index, any_shape},
+         {{"element_dtype", DType::kFloat32}});
+  Op("NextIteration", {Op("AddV2", {index, Int(1)})}, {}, "next_step");
+  Op("NextIteration", {Op("Tanh", {Op("AddV2", {routed + ":1", Op("MatMul", {item, enter(Weights({4, 3}), true)})})})},
+     {}, "next_state");
+  EXPECT_THAT(StepsFor({Op("Exit", {routed})}), testing::IsSupersetOf({"@Dense", "While"}));
+}
+
 TEST_F(Rewrites, RandomGraphsKeepTheirResults) {
   for (int round = 0; round < 60; ++round) {
     Names values = {x_};

@@ -1,0 +1,149 @@
+#include "lib/base/crew.h"
+
+#include <oneapi/tbb/task_arena.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <exception>
+#include <thread>
+#include <utility>
+
+#include "lib/base/parallel.h"
+#include "lib/base/subnormals.h"
+
+namespace tensorctl {
+namespace {
+
+constexpr int kMostSeats = 256;
+// Long enough to outlast the serial steps between two parallel ones, and short enough not to matter to other processes.
+constexpr std::chrono::microseconds kPatience{500};
+constexpr int kSpinsPerCheck = 64;
+
+void Pause() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+// One thread's share. The caller has seat 0.
+struct alignas(128) Seat {
+  // The tasks that are left: the first in the low half, the end in the high half.
+  std::atomic<uint64_t> left = 0;
+  std::atomic<bool> is_working = false;
+  std::atomic<bool> is_taken = false;
+
+  bool Claim(bool from_front, int64_t& task) {
+    for (uint64_t range = left.load(); static_cast<uint32_t>(range) != range >> 32;) {
+      if (!left.compare_exchange_weak(range, from_front ? range + 1 : range - (uint64_t{1} << 32))) continue;
+      task = from_front ? static_cast<uint32_t>(range) : static_cast<int64_t>(range >> 32) - 1;
+      return true;
+    }
+    return false;
+  }
+};
+
+class Crew {
+ public:
+  bool Run(int64_t count, FunctionRef<void(int64_t)> task) {
+    if (is_busy_.exchange(true)) {
+      ++dismissals_;
+      return false;
+    }
+    // A helper reads these only after it has claimed a task, and no task is left from the job before.
+    const auto seats = static_cast<int>(std::min<int64_t>({count, ThreadCount(), kMostSeats}));
+    task_ = &task;
+    seat_count_ = seats;
+    flushes_ = SubnormalMode::IsFlushing();
+    for (int i = 0; i < seats; ++i) {
+      seats_[i].left.store(count * i / seats | count * (i + 1) / seats << 32, std::memory_order_release);
+    }
+    for (int i = 1; i < seats; ++i) {
+      if (!seats_[i].is_taken.load() && !seats_[i].is_taken.exchange(true)) arena_.enqueue([this, i] { Stay(i); });
+    }
+    Work(0);
+    for (int i = 1; i < seats; ++i) WaitFor(seats_[i]);
+    const std::exception_ptr failure = std::exchange(failure_, nullptr);
+    has_failed_.store(false, std::memory_order_relaxed);
+    is_busy_.store(false, std::memory_order_release);
+    if (failure) std::rethrow_exception(failure);
+    return true;
+  }
+
+ private:
+  static void WaitFor(const Seat& seat) {
+    for (int spins = 1; seat.is_working.load(); ++spins) {
+      // The helper may have lost its core, perhaps to us.
+      spins % (16 * kSpinsPerCheck) == 0 ? std::this_thread::yield() : Pause();
+    }
+  }
+
+  void Do(int64_t task) {
+    try {
+      const SubnormalMode mode(flushes_);
+      if (!has_failed_.load(std::memory_order_relaxed)) (*task_)(task);
+    } catch (...) {
+      if (!has_failed_.exchange(true)) failure_ = std::current_exception();
+    }
+  }
+
+  void Work(int own) {
+    int64_t task = 0;
+    // A helper joins a job only through a task of its own seat, which is thus one that the caller waits for.
+    if (own > 0 && !seats_[own].Claim(true, task)) return;
+    if (own > 0) Do(task);
+    while (seats_[own].Claim(true, task)) Do(task);
+    const int seats = seat_count_;
+    for (int step = 1; step < seats; ++step) {
+      while (seats_[(own + step) % seats].Claim(false, task)) Do(task);
+    }
+  }
+
+  void Stay(int own) {
+    Seat& seat = seats_[own];
+    const int dismissals = dismissals_.load();
+    auto deadline = std::chrono::steady_clock::time_point::max();
+    for (int spins = 1;; ++spins) {
+      if (const uint64_t range = seat.left.load(std::memory_order_relaxed);
+          static_cast<uint32_t>(range) != range >> 32) {
+        seat.is_working.store(true);
+        Work(own);
+        seat.is_working.store(false, std::memory_order_release);
+        deadline = std::chrono::steady_clock::time_point::max();
+        continue;
+      }
+      Pause();
+      if (spins % kSpinsPerCheck != 0) continue;
+      const auto now = std::chrono::steady_clock::now();
+      deadline = std::min(deadline, now + kPatience);
+      if (now > deadline || dismissals != dismissals_.load()) break;
+    }
+    seat.is_taken.store(false);
+  }
+
+  tbb::task_arena arena_{ThreadCount()};
+  Seat seats_[kMostSeats];
+  alignas(128) std::atomic<bool> is_busy_ = false;
+  alignas(128) const FunctionRef<void(int64_t)>* task_ = nullptr;
+  bool flushes_ = false;
+  int seat_count_ = 0;
+  std::atomic<bool> has_failed_ = false;
+  std::exception_ptr failure_;
+  alignas(128) std::atomic<int> dismissals_ = 0;
+};
+
+std::atomic<int> sharing_scopes = 0;
+
+}  // namespace
+
+SharedThreads::SharedThreads() { ++sharing_scopes; }
+SharedThreads::~SharedThreads() { --sharing_scopes; }
+
+bool RunOnCrew(int64_t count, FunctionRef<void(int64_t)> task) {
+  static Crew* const crew = new Crew();  // Never destroyed: helpers may outlast main.
+  return sharing_scopes == 0 && count <= INT32_MAX && crew->Run(count, task);
+}
+
+}  // namespace tensorctl

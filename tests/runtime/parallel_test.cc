@@ -1,0 +1,31 @@
+#include "lib/base/parallel.h"
+
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <vector>
+
+#include "lib/base/error.h"
+
+namespace tensorctl {
+namespace {
+
+TEST(Parallel, EveryTaskRunsOnceEvenWhenNested) {
+  for (int round = 0; round < 3000; ++round) {
+    const int count = round % 9;
+    const int inner = round % 50 == 0 ? 3 : 1;
+    std::vector<int> runs(static_cast<size_t>(count * inner));
+    ParallelTasks(count, [&](int64_t i) { ParallelTasks(inner, [&](int64_t k) { ++runs[i * inner + k]; }); });
+    ASSERT_EQ(runs, std::vector<int>(runs.size(), 1));
+  }
+}
+
+TEST(Parallel, AFailureReachesTheCallerAndLaterLoopsRun) {
+  EXPECT_THROW(ParallelTasks(40, [](int64_t i) { Require(i != 33, "no"); }), Error);
+  std::atomic<int64_t> covered = 0;
+  ParallelFor(1001, 1e6, [&](int64_t begin, int64_t end) { covered += end - begin; });
+  EXPECT_EQ(covered, 1001);
+}
+
+}  // namespace
+}  // namespace tensorctl
