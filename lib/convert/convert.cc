@@ -47,6 +47,7 @@ class Converter {
       Freeze(model_, source_, roots_, optional_roots_, conversion_.session, conversion_.warn);
     } else if (prunes) {
       Prune(model_, WithInitializers(model_, AllRoots()));
+      NameTableInitializers();
     }
     if (conversion_.repairs) Repair(model_.graph);
     if (conversion_.optimizes) Optimize(model_, WithInitializers(model_, AllRoots()));
@@ -70,6 +71,20 @@ class Converter {
     std::vector<std::string> all = roots_;
     all.insert(all.end(), optional_roots_.begin(), optional_roots_.end());
     return all;
+  }
+
+  // We would find them unaided, but whoever runs the result in TensorFlow has to be told.
+  void NameTableInitializers() {
+    if (!model_.init_ops.empty() ||
+        std::ranges::any_of(model_.graph.nodes, [](const Node& node) { return node.op.starts_with("Restore"); }))
+      return;
+    const NodeIndex index(model_.graph.nodes);
+    const std::vector<bool> runs_anyway = index.Ancestors(AllRoots());
+    for (const Node& node : model_.graph.nodes) {
+      const Node* table = FillsTable(node) && !node.inputs.empty() ? index.Find(node.inputs[0]) : nullptr;
+      const bool is_fixed = table != nullptr && table->op.starts_with("HashTable");  // A mutable one may start empty.
+      if (is_fixed && !runs_anyway[index.IndexOf(node.name)]) model_.init_ops.push_back(node.name);
+    }
   }
 
   // Made if there is none, with the outputs that are being kept.
@@ -185,7 +200,13 @@ std::vector<std::string> Verify(const Names& original, const Model& converted, c
   options.inputs = TensorsOf(InputsOf(feeds));
   options.outputs = TensorsOf(outputs);
   Session before(original.model(), options);
-  const std::vector<Tensor> values = FeedValues(feeds, before.inputs(), options.seed);
+  std::vector<TensorInfo> inputs = before.inputs();  // In the middle of a graph, only inference knows a shape.
+  const std::vector<TensorInfo> inferred = InferTensors(original.model().graph, options.inputs);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].dtype == DType::kUnknown) inputs[i].dtype = inferred[i].dtype;
+    if (!inputs[i].shape.has_rank()) inputs[i].shape = inferred[i].shape;
+  }
+  const std::vector<Tensor> values = FeedValues(feeds, inputs, options.seed);
   const std::vector<Tensor> expected = before.Run(values);
 
   const Names names(converted);

@@ -38,12 +38,13 @@ void DropLostColocations(Graph& graph, const NodeIndex& index) {
   }
 }
 
-bool SetsState(const Node& node) {
-  return node.op == "Assign" || node.op == "AssignVariableOp" || node.op.starts_with("InitializeTable") ||
-         node.op.starts_with("LookupTableImport");
-}
+bool SetsState(const Node& node) { return node.op == "Assign" || node.op == "AssignVariableOp" || FillsTable(node); }
 
 }  // namespace
+
+bool FillsTable(const Node& node) {
+  return node.op.starts_with("InitializeTable") || node.op.starts_with("LookupTableImport");
+}
 
 std::string CutAt(Graph& graph, const std::string& tensor, const TensorInfo& info) {
   Require(info.dtype != DType::kUnknown, "the dtype of {} is not known, so it cannot be made an input", tensor);

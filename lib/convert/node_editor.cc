@@ -49,7 +49,10 @@ void ForEachCallee(const Node& node, FunctionRef<void(const std::string&)> visit
 NodeEditor::NodeEditor(std::vector<Node>& nodes, Function* function)
     : home_(nodes), function_(function), nodes_(std::move_iterator(nodes.begin()), std::move_iterator(nodes.end())) {
   home_.clear();
-  for (Node& node : nodes_) by_name_.emplace(node.name, &node);
+  for (Node& node : nodes_) {
+    by_name_.emplace(node.name, &node);
+    has_loop_frames_ = has_loop_frames_ || node.op.ends_with("Enter");
+  }
 }
 
 NodeEditor::~NodeEditor() {
@@ -107,6 +110,11 @@ std::string NodeEditor::Add(const std::string& name, std::string op, std::vector
 
 std::string NodeEditor::AddConstant(const std::string& name, const Tensor& value, std::vector<std::string> controls) {
   return Add(name, "Const", std::move(controls), ConstantAttrs(value));
+}
+
+std::string NodeEditor::AddConstantBeside(std::string_view input, const std::string& name, const Tensor& value) {
+  if (!has_loop_frames_) return AddConstant(name, value);
+  return AddConstant(name, value, {'^' + std::string(ParseInput(input).node)});
 }
 
 void NodeEditor::Replace(Node& node, std::string op, std::vector<std::string> data_inputs, AttrMap attrs) {

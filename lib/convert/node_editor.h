@@ -41,6 +41,8 @@ class NodeEditor {
   // These return the new node's first output, as an input. A number is added to a name that is taken.
   std::string Add(const std::string& name, std::string op, std::vector<std::string> inputs, AttrMap attrs);
   std::string AddConstant(const std::string& name, const Tensor& value, std::vector<std::string> controls = {});
+  // For a node that takes `input` too: inside a TensorFlow 1 loop, a constant has to wait for something in that loop.
+  std::string AddConstantBeside(std::string_view input, const std::string& name, const Tensor& value);
 
   // Keeps the node's name and control inputs.
   void Replace(Node& node, std::string op, std::vector<std::string> data_inputs, AttrMap attrs);
@@ -58,6 +60,7 @@ class NodeEditor {
 
   std::vector<Node>& home_;
   Function* function_;
+  bool has_loop_frames_ = false;
   std::deque<Node> nodes_;
   std::unordered_map<std::string, Node*> by_name_;
   std::unordered_map<std::string, std::string> redirections_;

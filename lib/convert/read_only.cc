@@ -139,8 +139,7 @@ class Retyper {
       editor.Replace(node, "GatherNd", inputs, {{"Tparams", dtype}, {"Tindices", node.attrs.Type("Tindices")}});
     } else if (node.op == "ResourceGather") {
       const int64_t batch = node.attrs.Find("batch_dims") != nullptr ? node.attrs.Int("batch_dims") : 0;
-      inputs.push_back(editor.AddConstant(node.name + "/axis", Tensor::Scalar(batch),
-                                          {'^' + std::string(ParseInput(inputs[0]).node)}));
+      inputs.push_back(editor.AddConstantBeside(inputs[0], node.name + "/axis", Tensor::Scalar(batch)));
       editor.Replace(node, "GatherV2", inputs,
                      {{"Tparams", dtype},
                       {"Tindices", node.attrs.Type("Tindices")},

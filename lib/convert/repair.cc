@@ -75,11 +75,8 @@ class Respeller {
     return editor_.Add(node_.name + '/' + op, op, std::move(inputs), std::move(attrs));
   }
 
-  // Inside a TensorFlow 1 loop a constant has to wait for something in that loop.
   std::string Constant(const Tensor& value) {
-    const Node* anchor = editor_.Find(Input(0));
-    if (anchor == nullptr || anchor->op == "Placeholder") return editor_.AddConstant(node_.name + "/Const", value);
-    return editor_.AddConstant(node_.name + "/Const", value, {'^' + anchor->name});
+    return editor_.AddConstantBeside(Input(0), node_.name + "/Const", value);
   }
 
   void Finish(const std::string& result) { editor_.Replace(node_, "Identity", {result}, {{"T", TypeOf(node_)}}); }

@@ -16,6 +16,7 @@ using Warn = std::function<void(const std::string&)>;
 
 // cut.cc
 
+bool FillsTable(const Node& node);
 // Puts a Placeholder in the place of a tensor, "node:k", and returns the Placeholder's tensor. That is the
 // same one unless the node has other outputs in use.
 std::string CutAt(Graph& graph, const std::string& tensor, const TensorInfo& info);

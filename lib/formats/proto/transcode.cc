@@ -12,6 +12,7 @@
 #include <climits>
 #include <cmath>
 #include <set>
+#include <utility>
 
 #include "lib/base/error.h"
 #include "lib/base/text.h"
@@ -167,6 +168,19 @@ std::string Serialize(const pb::Message& message) {
   return wire;
 }
 
+// Protobuf prints a negative zero as -0, which its own parser reads as the integer 0. Each number ends a line.
+void KeepNegativeZeros(std::string& lines) {
+  std::string mended;
+  size_t copied = 0;
+  for (size_t at = lines.find(" -0"); at != std::string::npos; at = lines.find(" -0", at + 1)) {
+    const std::string_view after = std::string_view(lines).substr(at + 3);
+    if (!after.starts_with('\n') && !after.starts_with(",\n")) continue;
+    mended.append(lines, copied, at + 3 - copied).append(".0");
+    copied = at + 3;
+  }
+  lines.replace(0, copied, mended);
+}
+
 }  // namespace
 
 std::string TextToWire(std::string_view type, std::string_view text, UnknownFields unknown,
@@ -202,7 +216,10 @@ std::string JsonToWire(std::string_view type, std::string_view json, UnknownFiel
   const auto status = pb::util::JsonToBinaryString(Schemas::Get().resolver(), Schemas::Url(type),
                                                    {json.data(), json.size()}, &wire, options);
   if (!status.ok()) Fail("it is not a {} in JSON: {}", type, Shortened(std::string(status.message())));
-  return wire;
+  // That has the fields in the JSON's order, and no list packed.
+  const std::unique_ptr<pb::Message> message = Schemas::Get().New(type);
+  Require(message->ParseFromString(std::exchange(wire, {})), "it is not a {} in JSON: it is nested too deep", type);
+  return Serialize(*message);
 }
 
 std::vector<std::string> WireToText(std::string_view type, std::string_view wire,
@@ -217,7 +234,15 @@ std::vector<std::string> WireToJson(std::string_view type, std::string_view wire
                                     FunctionRef<void(std::string_view)> write) {
   std::vector<std::string> losses;
   const std::string ordered = Serialize(*ParseWire(type, wire, losses));
-  CallbackStream(write).Fill([&](pb::io::ZeroCopyOutputStream* stream) {
+  std::string pending;
+  const auto write_mended = [&](std::string_view piece) {
+    constexpr size_t kHeldBack = 4;  // A piece may end inside " -0,\n".
+    KeepNegativeZeros(pending.append(piece));
+    const size_t ready = pending.size() - std::min(pending.size(), kHeldBack);
+    write(std::string_view(pending).substr(0, ready));
+    pending.erase(0, ready);
+  };
+  CallbackStream(write_mended).Fill([&](pb::io::ZeroCopyOutputStream* stream) {
     pb::io::ArrayInputStream input(ordered.data(), static_cast<int>(ordered.size()));
     pb::util::JsonPrintOptions options;
     options.add_whitespace = true;
@@ -225,6 +250,7 @@ std::vector<std::string> WireToJson(std::string_view type, std::string_view wire
         pb::util::BinaryToJsonStream(Schemas::Get().resolver(), Schemas::Url(type), &input, stream, options);
     if (!status.ok()) Fail("it cannot be written as JSON: {}", Shortened(std::string(status.message())));
   });
+  write(pending);
   return losses;
 }
 

@@ -1,0 +1,54 @@
+#include "tests/cli/program.h"
+
+#include <sys/wait.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "lib/base/input_file.h"
+#include "lib/base/output_file.h"
+#include "lib/base/text.h"
+#include "lib/formats/write_graph.h"
+
+namespace tensorctl {
+
+namespace fs = std::filesystem;
+
+void ProgramTest::SetUp() {
+  ASSERT_NE(mkdtemp(folder_.data()), nullptr);
+  fs::copy("testdata/formats", folder_, fs::copy_options::recursive);
+}
+
+void ProgramTest::TearDown() { fs::remove_all(folder_); }
+
+std::string ProgramTest::Path(std::string_view name) const { return fmt::format("{}/{}", folder_, name); }
+
+void ProgramTest::Put(std::string_view name, std::string_view content) const {
+  MakeFolders(ParentFolder(Path(name)));
+  WriteFile(Path(name), content);
+}
+
+void ProgramTest::PutModel(std::string_view name, const Model& model) const { Put(name, EncodeGraphDef(model)); }
+
+std::string ProgramTest::Get(std::string_view name) const { return std::string(MapFile(Path(name)).view); }
+
+Outcome ProgramTest::Call(std::string_view arguments, std::string_view before) const {
+  const std::string program = fs::read_symlink("/proc/self/exe").replace_filename("tensorctl");
+  const int status =
+      std::system(fmt::format("cd '{}' && {} '{}' {} >.out 2>.err", folder_, before, program, arguments).c_str());
+  return {WEXITSTATUS(status), Get(".out"), Get(".err")};
+}
+
+std::string ProgramTest::Ok(std::string_view arguments) const {
+  const Outcome outcome = Call(arguments);
+  EXPECT_EQ(outcome.status, 0) << arguments << '\n' << outcome.out << outcome.err;
+  return std::string(Trimmed(outcome.out));
+}
+
+std::string ProgramTest::Refused(std::string_view arguments, int status) const {
+  const Outcome outcome = Call(arguments);
+  EXPECT_EQ(outcome.status, status) << arguments << '\n' << outcome.out << outcome.err;
+  return outcome.out + outcome.err;
+}
+
+}  // namespace tensorctl
