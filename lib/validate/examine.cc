@@ -73,7 +73,8 @@ void CheckThoroughly(const Names& names, const std::string& name_pattern, Examin
   CheckWeights(checked);
   CheckHabits(examination.flow, findings);
   if (names.signature() != nullptr) CheckDeclaredOutputs(examination.flow, *names.signature(), outputs, findings);
-  std::ranges::stable_partition(findings, [](const Finding& finding) { return finding.severity == Severity::kError; });
+  std::stable_partition(findings.begin(), findings.end(),
+                        [](const Finding& finding) { return finding.severity == Severity::kError; });
 }
 
 }  // namespace tensorctl

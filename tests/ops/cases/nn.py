@@ -30,7 +30,14 @@ def windows() -> Iterator[Case]:
             yield op(f"{kind}Pool", IMAGE, ksize=[1, 3, 2, 1], strides=[1, 2, 2, 1], padding=padding)
             yield op(f"{kind}Pool3D", VOLUME, ksize=[1, 2, 2, 3, 1], strides=[1, 1, 2, 2, 1], padding=padding)
     yield op("Conv2D", IMAGE, values(2, 2, 3, 1), strides=ONES, padding="SAME", dilations=[1, 2, 3, 1])
-    yield op("Conv2D", IMAGE, values(2, 2, 3, 1), strides=ONES, padding="EXPLICIT", explicit_paddings=[0, 0, 2, 0, 0, 1, 0, 0])
+    yield op(
+        "Conv2D",
+        IMAGE,
+        values(2, 2, 3, 1),
+        strides=ONES,
+        padding="EXPLICIT",
+        explicit_paddings=[0, 0, 2, 0, 0, 1, 0, 0],
+    )
     yield refused(op("Conv2D", IMAGE, values(1, 1, 2, 4), strides=ONES, padding="SAME"))
     yield op("Conv2DBackpropInput", [2, 11, 10, 2], values(3, 3, 2, 3), IMAGE, strides=[1, 2, 2, 1], padding="SAME")
     yield op("MaxPoolV2", IMAGE, [1, 2, 2, 1], [1, 2, 1, 1], padding="SAME")
