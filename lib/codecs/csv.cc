@@ -31,12 +31,16 @@ bool Scan(std::string_view text, char delimiter, bool is_open, const Letter& let
 }  // namespace
 
 char CsvDelimiterOf(std::string_view header) {
-  return std::ranges::max({',', ';', '\t'}, {}, [&](char delimiter) {
-    int fields = 0;
+  char best = ',';
+  int most = 0;
+  for (const char delimiter : {',', ';', '\t'}) {
+    int count = 0;
     Scan(
-        header, delimiter, false, [](char) {}, [&] { ++fields; });
-    return fields;
-  });
+        header, delimiter, false, [](char) {}, [&] { ++count; });
+    if (count > most) best = delimiter;
+    most = std::max(most, count);
+  }
+  return best;
 }
 
 bool EndsInsideQuotes(std::string_view line, char delimiter, bool is_open) {
