@@ -51,7 +51,11 @@ Json ParseJson(std::string_view text) {
   } catch (const Json::exception& error) {
     constexpr size_t kLongest = 200;
     const std::string_view message = error.what();  // "[json.exception.parse_error.101] parse error at line..."
-    Fail("it is not valid JSON: {}", message.substr(message.find("] ") + 2, kLongest));
+    // Python writes these bare.
+    const bool is_non_finite =
+        message.find("N'") != std::string_view::npos || message.find("I'") != std::string_view::npos;
+    Fail("it is not valid JSON: {}{}", message.substr(message.find("] ") + 2, kLongest),
+         is_non_finite ? R"(; non-finite numbers need quotes: "NaN", "Infinity", "-Infinity")" : "");
   }
   return document;
 }

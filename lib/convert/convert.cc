@@ -37,7 +37,10 @@ class Converter {
   }
 
   Model Convert() && {
-    const bool freezes = conversion_.freezes || model_.checkpoint || !model_.assets.empty() || !model_.tags.empty();
+    // A SavedModel whose variables have gone missing is frozen too, which reports them.
+    const auto is_variable = [](const Node& node) { return node.op.starts_with("Var"); };
+    const bool needs_checkpoint = !model_.tags.empty() && std::ranges::any_of(model_.graph.nodes, is_variable);
+    const bool freezes = conversion_.freezes || model_.checkpoint || !model_.assets.empty() || needs_checkpoint;
     const bool prunes = !conversion_.outputs.empty() || !conversion_.inputs.empty() || !conversion_.constants.empty() ||
                         conversion_.optimizes;
     if (freezes || prunes || conversion_.repairs) DropShapeHints(model_.graph);

@@ -61,6 +61,14 @@ TEST_F(Formats, TextKeepsItsLinesAndToleratesWindows) {
               AllOf(HasSubstr("typo.pbtxt: line 2"), HasSubstr("inputs"), testing::Not(HasSubstr("libprotobuf"))));
 }
 
+TEST_F(Formats, JsonFaultsAreFoundAndPlaced) {
+  Put("a.json",
+      "{\"node\": [{\"name\": \"[null\", \"device\": null,\n\"attr\": {\"a\": {\"list\": {\"f\": [1, null]}}}}]}");
+  EXPECT_THAT(Refused("run a.json"), HasSubstr("line 2: a list has a null"));
+  Put("a.json", "{\"node\": [\n\n{\"name\": NaN}]}");
+  EXPECT_THAT(Refused("run a.json"), AllOf(HasSubstr("line 3"), HasSubstr("need quotes")));
+}
+
 TEST_F(Formats, LargeWeightsStayInTheFile) {
   TestGraph graph;
   graph.Const(Tensor::Zeros(DType::kFloat32, {5000}));

@@ -8,6 +8,7 @@
 #include <google/protobuf/util/json_util.h>
 #include <google/protobuf/util/type_resolver_util.h>
 
+#include <algorithm>
 #include <bit>
 #include <climits>
 #include <cmath>
@@ -16,6 +17,7 @@
 
 #include "lib/base/error.h"
 #include "lib/base/text.h"
+#include "lib/codecs/json.h"
 
 namespace tensorctl {
 namespace {
@@ -168,6 +170,22 @@ std::string Serialize(const pb::Message& message) {
   return wire;
 }
 
+// Protobuf's parser would drop it and shift the other values, and it is what JavaScript writes for a NaN.
+void RefuseNullInList(std::string_view json) {
+  if (json.find("null") == std::string_view::npos) return;
+  char previous = 0;  // The last character that is not in a string or a space.
+  for (size_t i = 0; i < json.size(); ++i) {
+    if (json[i] == '"') {
+      for (++i; i < json.size() && json[i] != '"'; ++i) i += json[i] == '\\' ? 1 : 0;
+      previous = '"';
+    } else if (json.substr(i).starts_with("null") && (previous == '[' || previous == ',')) {
+      Fail("line {}: a list has a null, where a value is needed", std::count(json.begin(), json.begin() + i, '\n') + 1);
+    } else if (json[i] > ' ') {
+      previous = json[i];
+    }
+  }
+}
+
 // Protobuf prints a negative zero as -0, which its own parser reads as the integer 0. Each number ends a line.
 void KeepNegativeZeros(std::string& lines) {
   std::string mended;
@@ -210,12 +228,16 @@ std::string TextToWire(std::string_view type, std::string_view text, UnknownFiel
 
 std::string JsonToWire(std::string_view type, std::string_view json, UnknownFields unknown) {
   RequireWithinLimit(json.size());
+  RefuseNullInList(json);
   pb::util::JsonParseOptions options;
   options.ignore_unknown_fields = unknown == UnknownFields::kSkip;
   std::string wire;
   const auto status = pb::util::JsonToBinaryString(Schemas::Get().resolver(), Schemas::Url(type),
                                                    {json.data(), json.size()}, &wire, options);
-  if (!status.ok()) Fail("it is not a {} in JSON: {}", type, Shortened(std::string(status.message())));
+  if (!status.ok()) {
+    ParseJson(json);  // If the syntax is at fault, this says where.
+    Fail("it is not a {} in JSON: {}", type, Shortened(std::string(status.message())));
+  }
   // That has the fields in the JSON's order, and no list packed.
   const std::unique_ptr<pb::Message> message = Schemas::Get().New(type);
   Require(message->ParseFromString(std::exchange(wire, {})), "it is not a {} in JSON: it is nested too deep", type);
