@@ -66,7 +66,8 @@ struct ConvShape : Window {
   int64_t groups = 1;
 
   double flops() const {
-    return 2.0 * static_cast<double>(output_pixels()) * static_cast<double>(taps() * (channels / groups) * filters);
+    const int64_t terms = taps() * (channels / groups);
+    return 2.0 * static_cast<double>(output_pixels()) * static_cast<double>(terms * filters);
   }
 };
 

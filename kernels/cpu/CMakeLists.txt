@@ -1,4 +1,4 @@
-tensorctl_library(tensorctl_kernels_cpu PUBLIC tensorctl_kernels_common PRIVATE hwy::hwy Eigen3::Eigen)
+tensorctl_library(tensorctl_kernels_cpu PUBLIC tensorctl_kernels_common PRIVATE Eigen3::Eigen)
 # AVX-512, AVX2 and NEON cover the machines that matter; every further target is one more copy to compile.
 target_compile_definitions(tensorctl_kernels_cpu PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
@@ -8,3 +8,5 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # Otherwise every complex product checks for NaN, and none is vectorized.
   set_source_files_properties(fft.cc PROPERTIES COMPILE_OPTIONS -fcx-limited-range)
 endif()
+# Only the headers; simd/targets.h says why.
+target_include_directories(tensorctl_kernels_cpu SYSTEM PRIVATE $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)

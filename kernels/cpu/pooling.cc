@@ -13,7 +13,7 @@ namespace {
 void ForEachWindow(const Window& window, const Tensor& input,
                    FunctionRef<void(int64_t, std::span<const std::byte* const>)> reduce) {
   const size_t pixel_bytes = window.channels * input.element_size();
-  const auto cost = static_cast<double>(window.taps()) * static_cast<double>(4 + window.channels / 8);
+  const auto cost = static_cast<double>(window.taps()) * (4 + static_cast<double>(window.channels) / 8);
   ParallelFor(window.output_pixels(), cost, [&](int64_t begin, int64_t end) {
     std::vector<const std::byte*> sources;
     for (int64_t pixel = begin; pixel < end; ++pixel) {

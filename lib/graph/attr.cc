@@ -31,8 +31,9 @@ std::vector<T> GetList(const AttrMap& attrs, std::string_view name, std::string_
 
 template <class Entries>
 auto LowerBound(Entries& entries, std::string_view name) {
-  return std::lower_bound(entries.begin(), entries.end(), name,
-                          [](const AttrMap::Entry& entry, std::string_view key) { return entry.first < key; });
+  return std::lower_bound(entries.begin(), entries.end(), name, [](const AttrMap::Entry& entry, std::string_view key) {
+    return key.compare(entry.first) > 0;
+  });
 }
 
 struct AttrText {

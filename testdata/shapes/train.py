@@ -55,7 +55,10 @@ def main() -> None:
             x = tf.nn.max_pool2d(x, 2, 2, "VALID")
     with tf.name_scope("dense"):
         logits = tf.matmul(tf.reshape(x, [-1, 256]), weights(256, len(LABELS)))
-    outputs = [tf.gather(LABELS, tf.argmax(logits, 1), name="label"), tf.identity(tf.nn.softmax(logits), "probabilities")]
+    outputs = [
+        tf.gather(LABELS, tf.argmax(logits, 1), name="label"),
+        tf.identity(tf.nn.softmax(logits), "probabilities"),
+    ]
     truth = tf.placeholder(tf.int64, [None])
     step = tf.train.AdamOptimizer(3e-3).minimize(tf.losses.sparse_softmax_cross_entropy(truth, logits))
 

@@ -189,21 +189,16 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tensorctl::cpu {
 
-HWY_EXPORT(RunFunction);
-HWY_EXPORT(RunSoftmax);
-HWY_EXPORT(RunMoments);
-HWY_EXPORT(RunStandardize);
-
-void Apply(FloatFunction function, const FloatRows& operands) { HWY_DYNAMIC_DISPATCH(RunFunction)(function, operands); }
+void Apply(FloatFunction function, const FloatRows& operands) { TENSORCTL_DISPATCH(RunFunction)(function, operands); }
 
 void SoftmaxRow(const float* in, float* out, int64_t count, bool logarithm) {
-  HWY_DYNAMIC_DISPATCH(RunSoftmax)(in, out, count, logarithm);
+  TENSORCTL_DISPATCH(RunSoftmax)(in, out, count, logarithm);
 }
 
-Moments MomentsOfRow(const float* in, int64_t count) { return HWY_DYNAMIC_DISPATCH(RunMoments)(in, count); }
+Moments MomentsOfRow(const float* in, int64_t count) { return TENSORCTL_DISPATCH(RunMoments)(in, count); }
 
 void StandardizeRow(const float* in, float* out, int64_t count, float mean, float factor, float offset) {
-  HWY_DYNAMIC_DISPATCH(RunStandardize)(in, out, count, mean, factor, offset);
+  TENSORCTL_DISPATCH(RunStandardize)(in, out, count, mean, factor, offset);
 }
 
 }  // namespace tensorctl::cpu

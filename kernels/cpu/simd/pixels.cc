@@ -162,29 +162,23 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tensorctl::cpu {
 
-HWY_EXPORT(RunDepthwise);
-HWY_EXPORT(RunMax);
-HWY_EXPORT(RunSum);
-HWY_EXPORT(RunTransform);
-HWY_EXPORT(RunRestore);
-
-void DepthwisePixels(const DepthwiseJob& job) { HWY_DYNAMIC_DISPATCH(RunDepthwise)(job); }
+void DepthwisePixels(const DepthwiseJob& job) { TENSORCTL_DISPATCH(RunDepthwise)(job); }
 
 void MaxOfPixels(std::span<const float* const> sources, int64_t channels, float* out) {
-  HWY_DYNAMIC_DISPATCH(RunMax)(sources, channels, out);
+  TENSORCTL_DISPATCH(RunMax)(sources, channels, out);
 }
 
 void SumOfPixels(std::span<const float* const> sources, int64_t channels, float factor, const Destination& out) {
-  HWY_DYNAMIC_DISPATCH(RunSum)(sources, channels, factor, out);
+  TENSORCTL_DISPATCH(RunSum)(sources, channels, factor, out);
 }
 
 void TransformPatch(const float* const* pixels, int64_t channels, float* planes, int64_t plane_stride) {
-  HWY_DYNAMIC_DISPATCH(RunTransform)(pixels, channels, planes, plane_stride);
+  TENSORCTL_DISPATCH(RunTransform)(pixels, channels, planes, plane_stride);
 }
 
 void RestorePatch(const float* planes, int64_t plane_stride, int64_t channels, int height, int width,
                   int64_t image_width, const Destination& out) {
-  HWY_DYNAMIC_DISPATCH(RunRestore)(planes, plane_stride, channels, height, width, image_width, out);
+  TENSORCTL_DISPATCH(RunRestore)(planes, plane_stride, channels, height, width, image_width, out);
 }
 
 }  // namespace tensorctl::cpu

@@ -1,31 +1,57 @@
 #include "kernels/cpu/simd/targets.h"
 
-#include <hwy/targets.h>
+#include <sys/auxv.h>
+
+#include <atomic>
 
 #include "lib/base/error.h"
 
 namespace tensorctl::cpu {
 namespace {
 
-const std::vector<int64_t>& RunnableTargets() {
-  static const std::vector<int64_t> targets = hwy::SupportedAndGeneratedTargets();
-  return targets;
+enum Target { kAvx512, kAvx2, kNeon, kPlain, kNotChosen };
+constexpr std::string_view kNames[] = {"avx512", "avx2", "neon", "plain"};
+
+std::atomic<int> chosen = kNotChosen;
+
+// These are the features that Highway compiles each target with.
+bool CanRun(int target) {
+#if defined(__x86_64__)
+  __builtin_cpu_init();
+  const bool has_avx2 =
+      __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
+  if (target == kAvx2) return has_avx2;
+  if (target == kAvx512)
+    return has_avx2 && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
+           __builtin_cpu_supports("avx512bw");
+#elif defined(__aarch64__)
+  if (target == kNeon) return (getauxval(AT_HWCAP) & HWCAP_AES) != 0;
+#endif
+  return target == kPlain;
 }
 
 }  // namespace
 
 std::vector<std::string> SimdTargets() {
   std::vector<std::string> names;
-  for (int64_t target : RunnableTargets()) names.emplace_back(hwy::TargetName(target));
+  for (int target = 0; target <= kPlain; ++target) {
+    if (CanRun(target)) names.emplace_back(kNames[target]);
+  }
   return names;
 }
 
 void UseSimdTarget(std::string_view name) {
-  if (name.empty()) return hwy::SetSupportedTargetsForTest(0);
-  for (int64_t target : RunnableTargets()) {
-    if (name == hwy::TargetName(target)) return hwy::SetSupportedTargetsForTest(target);
+  for (int target = 0; target <= kPlain; ++target) {
+    if (!CanRun(target) || (!name.empty() && name != kNames[target])) continue;
+    chosen = target;
+    return;
   }
   FailUnsupported("this machine cannot run kernels for {}", name);
+}
+
+int ChosenSimdTarget() {
+  if (chosen == kNotChosen) UseSimdTarget("");
+  return chosen;
 }
 
 }  // namespace tensorctl::cpu

@@ -128,11 +128,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tensorctl::cpu {
 
-HWY_EXPORT(GetPanelShape);
-HWY_EXPORT(RunTiles);
-
-PanelShape PanelShapeOfTarget() { return HWY_DYNAMIC_DISPATCH(GetPanelShape)(); }
-void MultiplyTiles(const TileJob& job) { HWY_DYNAMIC_DISPATCH(RunTiles)(job); }
+PanelShape PanelShapeOfTarget() { return TENSORCTL_DISPATCH(GetPanelShape)(); }
+void MultiplyTiles(const TileJob& job) { TENSORCTL_DISPATCH(RunTiles)(job); }
 
 }  // namespace tensorctl::cpu
 #endif

@@ -11,6 +11,7 @@
 #include <cstring>
 
 #include "kernels/cpu/epilogue.h"
+#include "kernels/cpu/simd/targets.h"
 
 // Arrays of vectors stay in registers only if every loop over them is unrolled.
 #undef TENSORCTL_UNROLL
