@@ -83,7 +83,8 @@ class RunModel : public Command {
   bool MeetsExpectation(const OpenModel& open, std::span<const NamedTensor> results) const {
     bool all_same = true;
     for (size_t i = 0; i < results.size(); ++i) {
-      const auto& [name, actual] = results[i];
+      const std::string& name = results[i].name;
+      const Tensor& actual = results[i].tensor;
       const TensorSource& source = ExpectedFor(open.outputs[i], results.size());
       // JSON spells a float32 in just enough digits to find it again, and a string may look like "NaN".
       const bool takes_dtype = source.json && (kInexactTypes | kStrings).contains(actual.dtype());

@@ -54,7 +54,7 @@ void ReadValues(Model source, SessionOptions options, States& states) {
         reader = editor.Add("export", TableOp(holder, "LookupTableExport"), {reader},
                             {{"Tkeys", holder.attrs.Type("key_dtype")}, {"Tvalues", holder.attrs.Type("value_dtype")}});
       } else if (holder.op == "VarHandleOp") {
-        reader = editor.Add(reader + "/export", "ReadVariableOp", {reader}, {{"dtype", holder.attrs.Type("dtype")}});
+        reader = editor.Add("export", "ReadVariableOp", {reader}, {{"dtype", holder.attrs.Type("dtype")}});
       }
       for (int output = 0; output < (IsTable(holder) ? 2 : 1); ++output) {
         options.outputs.push_back(ToString(TensorName{reader, output}));

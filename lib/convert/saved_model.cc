@@ -82,6 +82,7 @@ Variables MoveLargeConstants(Model& model, SaverTensors& saver) {
   const AttrMap types = {{"dtypes", Attr::ListOf(dtypes)}};
   const std::string restore = editor.Add("save/RestoreV2", "RestoreV2", inputs, types);
   std::vector<std::string> assignments;
+  assignments.reserve(keys.size());
   for (int i = 0; i < std::ssize(keys); ++i) {
     assignments.push_back('^' + editor.Add(fmt::format("save/AssignVariableOp_{}", i), "AssignVariableOp",
                                            {handles[keys[i]], ToString(TensorName{restore, i})},

@@ -21,7 +21,7 @@ bool IsJsonLiteral(std::string_view text) {
 // The tensors that one SOURCE holds. `name` is empty for a bare one.
 std::vector<TensorSource> OpenSource(const std::string& source, std::string_view name) {
   if (source.starts_with('@') && !PathExists(source)) {
-    const Tensor bytes = Tensor::Scalar(std::string(MapFile(source.substr(1)).view));
+    Tensor bytes = Tensor::Scalar(std::string(MapFile(source.substr(1)).view));
     return {{"", [bytes](DType dtype) {
                Require(dtype == DType::kString || dtype == DType::kUnknown,
                        "@FILE gives a string, but the input is {}; leave out the @ for .npy or JSON", dtype);

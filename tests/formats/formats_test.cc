@@ -69,6 +69,22 @@ TEST_F(Formats, JsonFaultsAreFoundAndPlaced) {
   EXPECT_THAT(Refused("run a.json"), AllOf(HasSubstr("line 3"), HasSubstr("need quotes")));
 }
 
+TEST_F(Formats, LongTensorsKeepEveryByteInText) {
+  Tensor bytes(DType::kUInt8, {3000});
+  for (int i = 0; i < bytes.size(); ++i) bytes.mutable_data<uint8_t>()[i] = static_cast<uint8_t>(i * 7);
+  TestGraph graph;
+  graph.Const(bytes);
+  graph.Const(bytes.Part(1, {2999}));
+  PutModel("a.pb", graph.model);
+  Ok("convert a.pb a.pbtxt");
+  std::string text = Get("a.pbtxt");
+  Put("hex.pbtxt", text.replace(text.find("\\000"), 4, "\\x00"));
+  for (const char* name : {"a.pbtxt", "hex.pbtxt"}) {
+    Ok(fmt::format("convert {} b.pb", name));
+    EXPECT_EQ(Get("b.pb"), Get("a.pb"));
+  }
+}
+
 TEST_F(Formats, LargeWeightsStayInTheFile) {
   TestGraph graph;
   graph.Const(Tensor::Zeros(DType::kFloat32, {5000}));

@@ -76,7 +76,7 @@ std::string AppendBlock(const std::map<std::string, std::string>& entries, std::
   std::string handle;
   AppendVarint(handle, file.size());
   AppendVarint(handle, block.size());
-  block += kNone;
+  block += static_cast<char>(kNone);
   file += block + Fixed32Bytes(Checksum().Add(block).Masked());
   return handle;
 }

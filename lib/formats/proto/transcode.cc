@@ -18,6 +18,7 @@
 #include "lib/base/error.h"
 #include "lib/base/text.h"
 #include "lib/codecs/json.h"
+#include "lib/formats/proto/bulk_text.h"
 
 namespace tensorctl {
 namespace {
@@ -170,6 +171,23 @@ std::string Serialize(const pb::Message& message) {
   return wire;
 }
 
+void PutBackTensorContents(pb::Message& message, BulkText& bulk) {
+  const pb::Reflection& reflection = *message.GetReflection();
+  std::vector<const pb::FieldDescriptor*> fields;
+  reflection.ListFields(message, &fields);
+  for (const pb::FieldDescriptor* field : fields) {
+    if (field->name() == "tensor_content") {
+      auto content = bulk.contents.extract(reflection.GetString(message, field));
+      if (content) reflection.SetString(&message, field, std::move(content.mapped()));
+    }
+    if (field->type() != pb::FieldDescriptor::TYPE_MESSAGE) continue;
+    if (!field->is_repeated()) PutBackTensorContents(*reflection.MutableMessage(&message, field), bulk);
+    for (int i = 0; field->is_repeated() && i < reflection.FieldSize(message, field); ++i) {
+      PutBackTensorContents(*reflection.MutableRepeatedMessage(&message, field, i), bulk);
+    }
+  }
+}
+
 // Protobuf's parser would drop it and shift the other values, and it is what JavaScript writes for a NaN.
 void RefuseNullInList(std::string_view json) {
   if (json.find("null") == std::string_view::npos) return;
@@ -214,8 +232,12 @@ std::string TextToWire(std::string_view type, std::string_view text, UnknownFiel
   parser.SetRecursionLimit(kDeepestMessage);
   parser.AllowUnknownField(unknown == UnknownFields::kSkip);
   if (node_lines != nullptr) parser.WriteLocationsTo(&places);
+  // Elsewhere a tensor may be inside an Any, where its marker could not be found again.
+  BulkText bulk = type == "GraphDef" ? TakeOutTensorContents(text) : BulkText();
+  if (!bulk.contents.empty()) text = bulk.text;
   pb::io::ArrayInputStream stream(text.data(), static_cast<int>(text.size()));
   if (!parser.Parse(&stream, message.get())) Fail("{}", error.text);
+  if (!bulk.contents.empty()) PutBackTensorContents(*message, bulk);
 
   if (node_lines != nullptr) {
     const pb::FieldDescriptor* nodes = message->GetDescriptor()->FindFieldByName("node");
