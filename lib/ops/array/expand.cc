@@ -21,7 +21,7 @@ void InferPad(InferContext& c) {
     for (const std::optional<int64_t>& amount : {amounts[2 * axis], amounts[2 * axis + 1]}) {
       const int64_t known = amount.value_or(0);
       Require(known >= 0, "paddings holds {}, but cannot be negative", known);
-      if (mode != nullptr && dim != kUnknownDim && known > 0) {
+      if (mode != nullptr && dim != kUnknownDim) {
         Require(known <= dim - (*mode == "REFLECT" ? 1 : 0), "axis {} of {} is too short for a {} padding of {}", axis,
                 c.shape(0), *mode, known);
       }
