@@ -147,7 +147,7 @@ void Freeze(Model& model, const Model& source, std::span<const std::string> root
   if (!kept.empty())
     model.init_ops = {editor.Add(updated.empty() ? "init_all_tables" : "init", "NoOp", initializers, {})};
   if (!updated.empty()) {
-    warn(fmt::format("the model changes {} as it runs, so those stay variables, which start from their saved values",
+    warn(fmt::format("the variables that the model changes as it runs stay variables, with their saved values: {}",
                      JoinNames(std::vector(updated.begin(), updated.end()), 4)));
   }
 }
