@@ -69,8 +69,10 @@ void ProductPlan::CutTasks(int threads) {
   const int64_t rows = rows_.size();
   const double flops =
       2.0 * static_cast<double>(std::max(rows, kLeastCostRows)) * static_cast<double>(depth_ * columns_);
+  // With few rows the time goes into reading weights, and one share each lets a thread keep its own in its cache.
+  const int64_t tasks_per_thread = threads == 1 || rows < kTileRows ? 1 : 8;
   const auto wanted =
-      static_cast<int64_t>(std::clamp(flops / kLeastTaskFlops, 1.0, threads == 1 ? 1.0 : 8.0 * threads));
+      static_cast<int64_t>(std::clamp(flops / kLeastTaskFlops, 1.0, static_cast<double>(tasks_per_thread * threads)));
   const int64_t panels = std::max<int64_t>(CeilDiv(columns_, panel_width_), 1);
   const int64_t tiles = std::max<int64_t>(CeilDiv(rows, kTileRows), 1);
   is_parallel_ = wanted > 1;

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdint>
 
 #include "lib/base/error.h"
@@ -12,7 +13,8 @@ namespace tensorctl {
 Pages AllocatePages(size_t bytes) {
   constexpr size_t kCacheLine = 64;
   constexpr size_t kHugePage = 2 << 20;
-  const size_t alignment = bytes >= kHugePage ? kHugePage : kCacheLine;
+  const size_t alignment = bytes >= kHugePage / 2 ? kHugePage : kCacheLine;
+  if (alignment == kHugePage) bytes = std::max(bytes, kHugePage);
   void* memory = nullptr;
   if (posix_memalign(&memory, alignment, bytes + kCacheLine) != 0) {
     Fail(ErrorKind::kResource, "out of memory: {} more bytes were needed", bytes);

@@ -106,9 +106,10 @@ class Lowering {
 
   void LowerPower(Port base, Port exponent) {
     const std::optional<float> power = ScalarAt(flow_, exponent);
-    if ((power != 2 && power != 3) || ShapeOf(exponent).rank() != 0) return;
+    const bool is_square = power == 2;
+    if ((!is_square && power != 3) || ShapeOf(exponent).rank() != 0) return;
     InheritControlInputs(node(), flow_.nodes[exponent.node]);
-    Become(kMul, {power == 2 ? base : Step(kMul, {base, base}), base});
+    Become(kMul, {is_square ? base : Step(kMul, {base, base}), base});
   }
 
   void LowerBatchNorm(const std::vector<Port>& in) {
