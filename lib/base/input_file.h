@@ -32,7 +32,8 @@ std::vector<std::string> ListFolder(const std::string& path);
 // "a/b" for "a/b/c"; "." for "c".
 std::string ParentFolder(std::string_view path);
 
-// The path of a file that a model names relative to its folder. One that leads out of the folder is bad input.
-std::string PathInside(const std::string& folder, std::string_view name);
+// The path of a file that a model names relative to its folder. One that leads out of the folder is bad input,
+// through a link too, unless `model_file` is itself a link into that place, as in a download cache.
+std::string PathInside(const std::string& folder, std::string_view name, const std::string& model_file = "");
 
 }  // namespace tensorctl

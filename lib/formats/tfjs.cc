@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <filesystem>
 #include <set>
 
 #include "lib/base/cast.h"
@@ -27,26 +26,11 @@ const Json& Member(const Json& object, const char* key) {
   return object.contains(key) ? object[key] : kNull;
 }
 
-// A shard may be a link only as far as the model's own file is one, as in a download cache.
-std::string ShardPath(const Model& model, const std::string& name) {
-  namespace fs = std::filesystem;
-  std::string path = PathInside(model.folder, name);
-  std::error_code error;
-  const std::string real = fs::canonical(path, error);
-  const auto is_under = [&](const fs::path& folder) {
-    return !folder.empty() && real.starts_with((folder / "").native());
-  };
-  Require(
-      error || is_under(fs::canonical(model.folder, error)) || is_under(fs::canonical(model.file, error).parent_path()),
-      "its shard {} is a link that leads out of its folder", name);
-  return path;
-}
-
 // A weight may start in one shard and end in the next.
 Bytes JoinShards(const Json& names, const Model& model) {
   std::string joined;
   for (const Json& name : names) {
-    const std::string path = ShardPath(model, name.get<std::string>());
+    const std::string path = PathInside(model.folder, name.get<std::string>(), model.file);
     Bytes shard = MapFile(path);
     At(path, [&] { RefuseStandIn(shard.view); });
     if (names.size() == 1) return shard;

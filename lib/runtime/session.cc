@@ -39,7 +39,7 @@ struct Session::State {
       : model(model),
         options(std::move(session_options)),
         device(OpenDevice(options.device)),
-        environment{options.seed, model.folder},
+        environment{options.seed, model.folder, model.file},
         settings{&environment, device.get(), options.rewrite} {
     Findings findings;
     flow = BuildModelFlow(model, {options.inputs, options.outputs}, findings);

@@ -109,7 +109,7 @@ void EncodeSignatures(std::span<const Signature> signatures, WireWriter& message
 
 void AddAsset(std::string_view asset, Model& model) {
   const std::string tensor = ToString(TensorName::Parse(FindView(FindView(asset, kAssetTensor), kName)));
-  model.assets[tensor] = PathInside(model.folder + "/assets", FindView(asset, kAssetFile));
+  model.assets[tensor] = PathInside(model.folder + "/assets", FindView(asset, kAssetFile), model.file);
 }
 
 // The keys that start with "serving" are those of session bundles, which came before SavedModels.

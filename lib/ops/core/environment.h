@@ -34,8 +34,9 @@ class Resources {
 
 // Lasts as long as the kernels that were prepared with it.
 struct Environment {
-  uint64_t seed = 0;                 // For random ops that have none of their own.
-  std::string model_folder;          // The only folder whose files an op may read.
+  uint64_t seed = 0;         // For random ops that have none of their own.
+  std::string model_folder;  // The only folder whose files an op may read.
+  std::string model_file;
   mutable Resources packed_weights;  // They serve every plan.
 };
 

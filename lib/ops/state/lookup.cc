@@ -98,10 +98,11 @@ Kernel ExportCpu(const PrepareContext& /*c*/) {
 }
 
 // An asset's path has the model's folder in front already.
-std::string ModelFile(const std::string& folder, std::string_view name) {
+std::string ModelFile(const Environment& environment, std::string_view name) {
+  const std::string& folder = environment.model_folder;
   Require(!folder.empty(), "the model has no folder in which to find {}", name);
   if (name.starts_with(folder + '/')) name.remove_prefix(folder.size() + 1);
-  return PathInside(folder, name);
+  return PathInside(folder, name, environment.model_file);
 }
 
 struct VocabularyFile {
@@ -155,8 +156,8 @@ Kernel FromFileCpu(const PrepareContext& c) {
   const AttrMap& attrs = c.attrs();
   const VocabularyFile file{attrs.Int("key_index"), attrs.Int("value_index"), attrs.Int("vocab_size"),
                             attrs.Int("offset"), attrs.String("delimiter")[0]};
-  return [file, folder = c.environment().model_folder](RunContext& r) {
-    const std::string path = ModelFile(folder, r.input(1).scalar<std::string>());
+  return [file, &environment = c.environment()](RunContext& r) {
+    const std::string path = ModelFile(environment, r.input(1).scalar<std::string>());
     const Bytes bytes = MapFile(path);
     At(path, [&] { file.Fill(TableOf(r), bytes.view); });
   };
@@ -168,8 +169,9 @@ void InferReadFile(InferContext& c) {
 }
 
 Kernel ReadFileCpu(const PrepareContext& c) {
-  return [folder = c.environment().model_folder](RunContext& r) {
-    r.set_output(0, Tensor::Scalar(std::string(MapFile(ModelFile(folder, r.input(0).scalar<std::string>())).view)));
+  return [&environment = c.environment()](RunContext& r) {
+    r.set_output(0,
+                 Tensor::Scalar(std::string(MapFile(ModelFile(environment, r.input(0).scalar<std::string>())).view)));
   };
 }
 
