@@ -74,6 +74,8 @@ TEST_F(VocabularyFile, MustBeInsideTheModelsFolder) {
   for (const std::string& path : {std::string("../outside"), folder_ + "/outside", folder_ + "/model/../outside"}) {
     EXPECT_THAT(graph_.Refusal(Named(path), {"found"}), HasSubstr("outside its folder"));
   }
+  std::filesystem::create_symlink(folder_ + "/outside", folder_ + "/model/link");
+  EXPECT_THAT(graph_.Refusal(Named("link"), {"found"}), HasSubstr("leads out of its folder"));
 }
 
 }  // namespace
