@@ -9,5 +9,5 @@ pkg_check_modules(re2 REQUIRED IMPORTED_TARGET re2)
 # Debian's CMake files for libzip insist on its command-line tools.
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
 
-tensorctl_library(tensorctl_codecs PUBLIC tensorctl_base PRIVATE nlohmann_json::nlohmann_json PkgConfig::libzip
+tensorctl_library(tensorctl_codecs PUBLIC tensorctl_graph PRIVATE nlohmann_json::nlohmann_json PkgConfig::libzip
                   GIF::GIF JPEG::JPEG PNG::PNG ICU::uc PkgConfig::re2 ${FARMHASH_LIBRARY} protobuf::libprotobuf)

@@ -7,7 +7,7 @@
 
 #include "lib/base/stored_tensor.h"
 #include "lib/codecs/little_endian.h"
-#include "lib/codecs/message.h"
+#include "lib/codecs/wire.h"
 
 namespace tensorctl {
 namespace {
@@ -15,34 +15,35 @@ namespace {
 constexpr int kFeatures = 1;
 constexpr int kFeatureLists = 2;
 constexpr int kItems = 1;
-constexpr int kName = 1;
-constexpr int kValue = 2;
 
 // By field number.
 constexpr DType kListTypes[] = {DType::kUnknown, DType::kString, DType::kFloat32, DType::kInt64};
 
-void ForEachItem(std::string_view message, FunctionRef<void(std::string_view)> visit) {
-  ForEachField(message, [&](int number, std::string_view body) {
-    if (number == kItems) visit(body);
-  });
+void ForEachItem(std::string_view message, FunctionRef<void(const WireField&)> visit) {
+  for (const WireField& field : WireFields(message)) {
+    if (field.number == kItems) visit(field);
+  }
 }
 
 void ForEachEntry(std::string_view message, int map_field, FeatureVisitor visit) {
-  ForEachField(message, [&](int number, std::string_view map) {
-    if (number == map_field)
-      ForEachItem(map, [&](std::string_view entry) { visit(FieldBody(entry, kName), FieldBody(entry, kValue)); });
-  });
+  for (const WireField& map : WireFields(message)) {
+    if (map.number != map_field) continue;
+    ForEachItem(map.View(), [&](const WireField& entry) {
+      visit(FindView(entry.View(), kMapKey), FindView(entry.View(), kMapValue));
+    });
+  }
 }
 
 std::string EncodeList(const Tensor& tensor) {
-  if (tensor.dtype() == DType::kFloat32) return DelimitedField(kItems, ElementBytes(tensor));
-  std::string items;
+  WireWriter list;
+  if (tensor.dtype() == DType::kFloat32) return list.Put(kItems, ElementBytes(tensor)).Take();
   if (tensor.dtype() == DType::kString) {
-    for (const std::string& text : tensor.values<std::string>()) items += DelimitedField(kItems, text);
-    return items;
+    for (const std::string& text : tensor.values<std::string>()) list.Put(kItems, text);
+    return list.Take();
   }
-  for (const int64_t value : tensor.values<int64_t>()) items += Varint(value);
-  return DelimitedField(kItems, items);
+  std::string packed;
+  for (const int64_t value : tensor.values<int64_t>()) AppendVarint(packed, value);
+  return list.Put(kItems, packed).Take();
 }
 
 }  // namespace
@@ -55,23 +56,22 @@ void ForEachFeatureList(std::string_view sequence_example, FeatureVisitor visit)
 
 std::vector<std::string_view> FeatureSteps(std::string_view list) {
   std::vector<std::string_view> steps;
-  ForEachItem(list, [&](std::string_view step) { steps.push_back(step); });
+  ForEachItem(list, [&](const WireField& step) { steps.push_back(step.View()); });
   return steps;
 }
 
 bool FeatureValues::Append(std::string_view feature) {
   bool has_list = false;
-  ForEachField(feature, [&](int number, std::string_view list) {
-    if (number >= std::ssize(kListTypes)) return;
-    Require(kListTypes[number] == dtype_, "it holds {}, but must hold {}", kListTypes[number], dtype_);
+  for (const WireField& list : WireFields(feature)) {
+    if (list.number >= std::ssize(kListTypes)) continue;
+    Require(kListTypes[list.number] == dtype_, "it holds {}, but must hold {}", kListTypes[list.number], dtype_);
     has_list = true;
-    ForEachItem(list, [&](std::string_view items) {
-      if (dtype_ == DType::kString) return strings_.push_back(items);
-      if (dtype_ == DType::kInt64) return ForEachVarint(items, [&](int64_t value) { AppendField(numbers_, value); });
-      Require(items.size() % sizeof(float) == 0, "its list ends inside a float");
-      numbers_ += items;
+    ForEachItem(list.View(), [&](const WireField& items) {
+      if (dtype_ == DType::kString) return strings_.push_back(items.View());
+      if (dtype_ == DType::kInt64) return items.ForEachInt([&](int64_t value) { AppendField(numbers_, value); });
+      numbers_ += items.FixedValues(sizeof(float));
     });
-  });
+  }
   return has_list;
 }
 
@@ -87,15 +87,14 @@ Tensor FeatureValues::ToTensor() const {
 }
 
 std::string EncodeExample(std::span<const NamedTensor> features) {
-  std::string map;
+  WireWriter map;
   for (const auto& [name, tensor] : features) {
     const auto* type = std::ranges::find(kListTypes, tensor.dtype());
     Require(type != std::end(kListTypes), "feature {} is {}, but must be float32, int64 or string", name,
             tensor.dtype());
-    const std::string feature = DelimitedField(static_cast<int>(type - kListTypes), EncodeList(tensor));
-    map += DelimitedField(kItems, DelimitedField(kName, name) + DelimitedField(kValue, feature));
+    map.PutMapEntry(kItems, name, WireWriter().Put(static_cast<int>(type - kListTypes), EncodeList(tensor)).Take());
   }
-  return DelimitedField(kFeatures, map);
+  return WireWriter().Put(kFeatures, map.Take()).Take();
 }
 
 }  // namespace tensorctl

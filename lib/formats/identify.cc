@@ -6,9 +6,9 @@
 
 #include "lib/base/error.h"
 #include "lib/base/text.h"
+#include "lib/codecs/wire.h"
 #include "lib/formats/checkpoint/table.h"
 #include "lib/formats/proto/graph_proto.h"
-#include "lib/formats/proto/wire.h"
 
 namespace tensorctl {
 namespace {

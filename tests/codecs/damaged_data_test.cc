@@ -7,7 +7,7 @@
 #include "lib/codecs/example.h"
 #include "lib/codecs/hash.h"
 #include "lib/codecs/image.h"
-#include "lib/codecs/tensor_message.h"
+#include "lib/codecs/tensor_proto.h"
 #include "lib/codecs/wav.h"
 
 namespace tensorctl {

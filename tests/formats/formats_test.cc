@@ -3,10 +3,10 @@
 #include <random>
 
 #include "lib/codecs/json_text.h"
+#include "lib/codecs/wire.h"
 #include "lib/formats/checkpoint/open_checkpoint.h"
 #include "lib/formats/load_model.h"
 #include "lib/formats/proto/graph_proto.h"
-#include "lib/formats/proto/wire.h"
 #include "tests/cli/program.h"
 #include "tests/runtime/test_graph.h"
 

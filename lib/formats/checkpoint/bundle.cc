@@ -10,11 +10,11 @@
 #include "lib/base/output_file.h"
 #include "lib/base/place.h"
 #include "lib/base/stored_tensor.h"
+#include "lib/codecs/tensor_proto.h"
+#include "lib/codecs/wire.h"
 #include "lib/formats/checkpoint/sliced.h"
 #include "lib/formats/checkpoint/table.h"
 #include "lib/formats/identify.h"
-#include "lib/formats/proto/tensor_proto.h"
-#include "lib/formats/proto/wire.h"
 
 namespace tensorctl {
 namespace {

@@ -4,13 +4,13 @@
 
 #include "lib/base/place.h"
 #include "lib/base/text.h"
+#include "lib/codecs/tensor_proto.h"
+#include "lib/codecs/wire.h"
 #include "lib/formats/checkpoint/bundle.h"
 #include "lib/formats/checkpoint/sliced.h"
 #include "lib/formats/checkpoint/table.h"
 #include "lib/formats/identify.h"
-#include "lib/formats/proto/tensor_proto.h"
 #include "lib/formats/proto/transcode.h"
-#include "lib/formats/proto/wire.h"
 
 namespace tensorctl {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "lib/base/place.h"
 #include "lib/base/text.h"
-#include "lib/formats/proto/wire.h"
+#include "lib/codecs/wire.h"
 
 namespace tensorctl {
 namespace {

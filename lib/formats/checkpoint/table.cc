@@ -12,7 +12,7 @@
 #include <cstring>
 
 #include "lib/base/error.h"
-#include "lib/formats/proto/wire.h"
+#include "lib/codecs/wire.h"
 
 namespace tensorctl {
 namespace {

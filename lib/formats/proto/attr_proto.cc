@@ -4,7 +4,7 @@
 #include <cstring>
 #include <utility>
 
-#include "lib/formats/proto/tensor_proto.h"
+#include "lib/codecs/tensor_proto.h"
 
 namespace tensorctl {
 namespace {

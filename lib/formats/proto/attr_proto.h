@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "lib/base/input_file.h"
-#include "lib/formats/proto/wire.h"
+#include "lib/codecs/wire.h"
 #include "lib/graph/attr.h"
 
 namespace tensorctl {

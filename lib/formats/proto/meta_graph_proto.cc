@@ -4,9 +4,9 @@
 #include <set>
 
 #include "lib/base/text.h"
+#include "lib/codecs/tensor_proto.h"
+#include "lib/codecs/wire.h"
 #include "lib/formats/proto/graph_proto.h"
-#include "lib/formats/proto/tensor_proto.h"
-#include "lib/formats/proto/wire.h"
 
 namespace tensorctl {
 namespace {

@@ -1,6 +1,6 @@
 // Tensors and sparse tensors as single elements: a TensorProto in a string, or the tensor itself in a variant.
 // A sparse tensor is three such elements along a last axis.
-#include "lib/codecs/tensor_message.h"
+#include "lib/codecs/tensor_proto.h"
 #include "lib/ops/core/environment.h"
 #include "lib/ops/sparse/sparse.h"
 

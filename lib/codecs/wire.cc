@@ -1,4 +1,4 @@
-#include "lib/formats/proto/wire.h"
+#include "lib/codecs/wire.h"
 
 #include <google/protobuf/io/coded_stream.h>
 

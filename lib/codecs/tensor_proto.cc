@@ -1,9 +1,9 @@
-#include "lib/formats/proto/tensor_proto.h"
+#include "lib/codecs/tensor_proto.h"
 
 #include <cstring>
 
 #include "lib/base/stored_tensor.h"
-#include "lib/formats/proto/wire.h"
+#include "lib/codecs/wire.h"
 
 namespace tensorctl {
 namespace {
@@ -177,6 +177,17 @@ std::string EncodeConstant(const Constant& constant) {
     message.PutUnlessDefault(ValuesField(constant.dtype), EncodeVarints(elements));
   }
   return message.PutEncoded(constant.uninterpreted).Take();
+}
+
+Tensor DecodeTensorMessage(std::string_view message) {
+  const Constant constant = DecodeConstant(message, {message});
+  Require(static_cast<bool>(constant.elements), "it is not a serialized tensor of numbers or strings");
+  return constant.ToTensor().Owned();
+}
+
+std::string EncodeTensorMessage(const Tensor& tensor) {
+  if (kHandles.contains(tensor.dtype())) FailUnsupported("a {} cannot be serialized", tensor.dtype());
+  return EncodeConstant(*Constant::Of(tensor));
 }
 
 }  // namespace tensorctl

@@ -17,4 +17,8 @@ std::string EncodeShape(const Shape& shape);
 Constant DecodeConstant(std::string_view message, const Bytes& file, DType dtype = DType::kUnknown);
 std::string EncodeConstant(const Constant& constant);
 
+// A tensor as an op's data: what tf.io.serialize_tensor gives. The result keeps no part of the message.
+Tensor DecodeTensorMessage(std::string_view message);
+std::string EncodeTensorMessage(const Tensor& tensor);
+
 }  // namespace tensorctl
