@@ -17,11 +17,15 @@ option(TENSORCTL_WERROR "Treat compiler warnings as errors" OFF)
 
 find_package(fmt REQUIRED)
 find_package(TBB REQUIRED)
-# The shared library alone takes longer to load than a small model takes to run.
-set(Protobuf_USE_STATIC_LIBS ON)
-find_package(Protobuf REQUIRED)
+# From version 22 on, only protobuf's own package file knows the Abseil libraries that it needs. Debian's 3.21 has none.
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  # The shared library alone takes longer to load than a small model takes to run.
+  set(Protobuf_USE_STATIC_LIBS ON)
+  find_package(Protobuf MODULE REQUIRED)
+endif()
 find_package(hwy REQUIRED)
-find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+find_package(Eigen3 REQUIRED NO_MODULE)  # 3.4 or later. Asking for 3.4 would refuse version 5.
 
 # Table rows name only the fields that they need. Integers wrap, as they do in TensorFlow's kernels.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fwrapv -fno-math-errno

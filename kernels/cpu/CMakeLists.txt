@@ -1,7 +1,11 @@
 tensorctl_library(tensorctl_kernels_cpu PUBLIC tensorctl_kernels_common PRIVATE Eigen3::Eigen)
 # AVX-512, AVX2 and NEON cover the machines that matter; every further target is one more copy to compile.
-target_compile_definitions(tensorctl_kernels_cpu PRIVATE
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+set(unused_targets "HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128")
+if(hwy_VERSION VERSION_GREATER_EQUAL 1.0.4)
+  # Later versions keep adding variants of AVX-512, each with a lower bit than HWY_AVX3.
+  string(APPEND unused_targets "|(HWY_AVX3-1)")
+endif()
+target_compile_definitions(tensorctl_kernels_cpu PRIVATE "HWY_DISABLED_TARGETS=(${unused_targets})")
 # -O2 doubles the time that Eigen's decompositions take to compile.
 set_source_files_properties(linalg.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)

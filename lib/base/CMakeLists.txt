@@ -1,1 +1,5 @@
 tensorctl_library(tensorctl_base PUBLIC fmt::fmt PRIVATE TBB::tbb)
+if(fmt_VERSION VERSION_GREATER_EQUAL 12)
+  # Keeps fmt::format in fmt/core.h, which in older versions is much quicker to compile than fmt/format.h.
+  target_compile_definitions(tensorctl_base PUBLIC FMT_DEPRECATED_HEAVY_CORE)
+endif()

@@ -3,11 +3,10 @@ find_package(GIF REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
 find_package(ICU REQUIRED COMPONENTS uc)
-find_library(FARMHASH_LIBRARY farmhash REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(re2 REQUIRED IMPORTED_TARGET re2)
 # Debian's CMake files for libzip insist on its command-line tools.
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
 
 tensorctl_library(tensorctl_codecs PUBLIC tensorctl_graph PRIVATE nlohmann_json::nlohmann_json PkgConfig::libzip
-                  GIF::GIF JPEG::JPEG PNG::PNG ICU::uc PkgConfig::re2 ${FARMHASH_LIBRARY} protobuf::libprotobuf)
+                  GIF::GIF JPEG::JPEG PNG::PNG ICU::uc PkgConfig::re2 protobuf::libprotobuf)

@@ -7,6 +7,7 @@
 namespace tensorctl {
 
 std::string EncodeBase64(std::string_view bytes);
+// Skips white space, and does without the padding.
 std::string DecodeBase64(std::string_view text);
 
 }  // namespace tensorctl

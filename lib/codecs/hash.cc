@@ -1,7 +1,5 @@
 #include "lib/codecs/hash.h"
 
-#include <farmhash.h>
-
 #include <bit>
 
 namespace tensorctl {
@@ -23,8 +21,6 @@ uint64_t MurmurStep(uint64_t hash, uint64_t word) {
 }
 
 }  // namespace
-
-uint64_t Fingerprint64(std::string_view bytes) { return util::Fingerprint64(bytes.data(), bytes.size()); }
 
 uint64_t JoinFingerprints(uint64_t first, uint64_t second) {
   return ShiftMix(ShiftMix(MurmurStep(first ^ kMurmurFactor, second)) * kMurmurFactor);

@@ -1,16 +1,16 @@
 find_package(nlohmann_json REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
-pkg_check_modules(snappy REQUIRED IMPORTED_TARGET snappy)
+find_package(Snappy REQUIRED)
 
 tensorctl_library(tensorctl_formats PUBLIC tensorctl_graph
-                  PRIVATE tensorctl_analysis tensorctl_codecs protobuf::libprotobuf nlohmann_json::nlohmann_json PkgConfig::isal PkgConfig::snappy)
+                  PRIVATE tensorctl_analysis tensorctl_codecs protobuf::libprotobuf nlohmann_json::nlohmann_json PkgConfig::isal Snappy::snappy)
 
 # The schemas, compiled to descriptors, as the bytes of an array.
 file(GLOB schemas CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/schemas/*.proto)
 add_custom_command(
   OUTPUT schemas.inc
-  COMMAND protobuf::protoc -I${PROJECT_SOURCE_DIR}/schemas -I${Protobuf_INCLUDE_DIR} --include_imports
+  COMMAND protobuf::protoc -I${PROJECT_SOURCE_DIR}/schemas --include_imports
           --descriptor_set_out=schemas.bin ${schemas}
   COMMAND ${CMAKE_COMMAND} -DINPUT=schemas.bin -DOUTPUT=schemas.inc -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
   DEPENDS ${schemas} embed.cmake)

@@ -8,6 +8,10 @@
 #include <google/protobuf/util/json_util.h>
 #include <google/protobuf/util/type_resolver_util.h>
 
+#if GOOGLE_PROTOBUF_VERSION >= 4022000
+#include <absl/log/globals.h>
+#endif
+
 #include <algorithm>
 #include <bit>
 #include <climits>
@@ -31,6 +35,18 @@ constexpr unsigned char kDescriptors[] = {
 constexpr const char* kTypeHost = "type.googleapis.com";
 constexpr int kDeepestMessage = 100;  // The binary parser's own limit.
 
+// Version 22 moved to Abseil's logging and strings.
+#if GOOGLE_PROTOBUF_VERSION >= 4022000
+void SilenceProtobuf() { absl::SetMinLogLevel(absl::LogSeverityAtLeast::kInfinity); }
+using ErrorCollector = pb::io::ErrorCollector;
+#else
+void SilenceProtobuf() { pb::SetLogHandler(nullptr); }
+struct ErrorCollector : pb::io::ErrorCollector {
+  virtual void RecordError(int line, int column, std::string_view message) = 0;
+  void AddError(int line, int column, const std::string& message) override { RecordError(line, column, message); }
+};
+#endif
+
 // Made on first use, so that reading a binary file pays nothing for it.
 class Schemas {
  public:
@@ -50,7 +66,7 @@ class Schemas {
 
  private:
   Schemas() : resolver_(pb::util::NewTypeResolverForDescriptorPool(kTypeHost, &pool_)) {
-    pb::SetLogHandler(nullptr);  // Failures are reported as errors of our own.
+    SilenceProtobuf();  // Failures are reported as errors of our own.
     pb::FileDescriptorSet files;
     files.ParseFromArray(kDescriptors, sizeof(kDescriptors));
     for (const pb::FileDescriptorProto& file : files.file()) pool_.BuildFile(file);
@@ -68,10 +84,10 @@ std::string Shortened(std::string_view message) {
   return std::string(line) + (line.size() == kLongest ? "..." : "");
 }
 
-struct FirstError : pb::io::ErrorCollector {
+struct FirstError : ErrorCollector {
   std::string text;
 
-  void AddError(int line, pb::io::ColumnNumber column, const std::string& message) override {
+  void RecordError(int line, int column, std::string_view message) override {
     if (text.empty()) text = fmt::format("line {}, column {}: {}", line + 1, column + 1, Shortened(message));
   }
 };
