@@ -1,54 +1,33 @@
 #include "lib/codecs/json.h"
 
-#include <set>
-
 namespace tensorctl {
 namespace {
 
-// nlohmann's own builder, with the checks that it lacks.
-class StrictBuilder : public nlohmann::detail::json_sax_dom_parser<Json> {
+// Builds a document, with the checks that nlohmann's own builder lacks. The parser calls these by name.
+class StrictBuilder {
  public:
-  using json_sax_dom_parser::json_sax_dom_parser;
+  explicit StrictBuilder(Json& document) : member_(&document) {}
 
-  bool start_object(size_t size) {
-    Enter();
-    return json_sax_dom_parser::start_object(size);
-  }
-  bool start_array(size_t size) {
-    Enter();
-    return json_sax_dom_parser::start_array(size);
-  }
-  bool end_object() {
-    keys_.pop_back();
-    return json_sax_dom_parser::end_object();
-  }
-  bool end_array() {
-    keys_.pop_back();
-    return json_sax_dom_parser::end_array();
-  }
-  bool key(std::string& name) {
-    Require(keys_.back().insert(name).second, "its JSON has the key \"{}\" twice in one object", name);
-    return json_sax_dom_parser::key(name);
+  bool null() { return Add(nullptr); }
+  bool boolean(bool value) { return Add(value); }
+  bool number_integer(int64_t value) { return Add(value); }
+  bool number_unsigned(uint64_t value) { return Add(value); }
+  bool number_float(double value, const std::string& /*text*/) { return Add(value); }
+  bool string(const std::string& value) { return Add(value); }
+  bool binary(const Json::binary_t& value) { return Add(value); }
+  bool start_object(size_t /*size*/) { return Open(Json::object()); }
+  bool start_array(size_t /*size*/) { return Open(Json::array()); }
+  bool end_object() { return Close(); }
+  bool end_array() { return Close(); }
+
+  bool key(const std::string& name) {
+    const auto [member, is_new] = open_.back()->get_ref<Json::object_t&>().try_emplace(name);
+    Require(is_new, "its JSON has the key \"{}\" twice in one object", name);
+    member_ = &member->second;
+    return true;
   }
 
- private:
-  void Enter() {
-    constexpr size_t kDeepest = 512;  // Copying and printing a document recurse.
-    Require(keys_.size() < kDeepest, "its JSON is nested more than {} deep", kDeepest);
-    keys_.emplace_back();
-  }
-
-  std::vector<std::set<std::string>> keys_;  // Of each list or object that is open.
-};
-
-}  // namespace
-
-Json ParseJson(std::string_view text) {
-  Json document;
-  StrictBuilder builder(document);
-  try {
-    Json::sax_parse(text.data(), text.data() + text.size(), &builder);
-  } catch (const Json::exception& error) {
+  bool parse_error(size_t /*position*/, const std::string& /*token*/, const Json::exception& error) {
     constexpr size_t kLongest = 200;
     const std::string_view message = error.what();  // "[json.exception.parse_error.101] parse error at line..."
     // Python writes these bare.
@@ -57,6 +36,40 @@ Json ParseJson(std::string_view text) {
     Fail("it is not valid JSON: {}{}", message.substr(message.find("] ") + 2, kLongest),
          is_non_finite ? R"(; non-finite numbers need quotes: "NaN", "Infinity", "-Infinity")" : "");
   }
+
+ private:
+  Json& NextPlace() {
+    if (open_.empty() || open_.back()->is_object()) return *member_;
+    return open_.back()->get_ref<Json::array_t&>().emplace_back();
+  }
+
+  bool Add(Json value) {
+    NextPlace() = std::move(value);
+    return true;
+  }
+
+  bool Open(Json empty) {
+    constexpr size_t kDeepest = 512;  // Copying and printing a document recurse.
+    Require(open_.size() < kDeepest, "its JSON is nested more than {} deep", kDeepest);
+    open_.push_back(&(NextPlace() = std::move(empty)));
+    return true;
+  }
+
+  bool Close() {
+    open_.pop_back();
+    return true;
+  }
+
+  std::vector<Json*> open_;  // The lists and objects that have not ended, the outermost first.
+  Json* member_;             // Where the next value goes, unless it is in a list.
+};
+
+}  // namespace
+
+Json ParseJson(std::string_view text) {
+  Json document;
+  StrictBuilder builder(document);
+  Json::sax_parse(text.data(), text.data() + text.size(), &builder);
   return document;
 }
 
