@@ -24,6 +24,7 @@ if(NOT Protobuf_FOUND)
   set(Protobuf_USE_STATIC_LIBS ON)
   find_package(Protobuf MODULE REQUIRED)
 endif()
+find_package(nlohmann_json REQUIRED)
 find_package(hwy REQUIRED)
 find_package(Eigen3 REQUIRED NO_MODULE)  # 3.4 or later. Asking for 3.4 would refuse version 5.
 

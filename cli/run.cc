@@ -23,6 +23,7 @@ class RunModel : public Command {
     flags.Number("--atol", tolerance_.absolute, "Absolute tolerance of --expect (default: 1e-5)");
     model_flags_.Declare(flags);
     session_flags_.Declare(flags);
+    session_flags_.DeclareTuning(flags);
     media_.Declare(flags);
     each_.Declare(flags);
   }

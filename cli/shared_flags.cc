@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "cli/console.h"
+#include "kernels/cpu/simd/targets.h"
 #include "lib/base/parallel.h"
 #include "lib/base/place.h"
 #include "lib/base/text.h"
@@ -34,9 +35,15 @@ void TensorFlags::DeclareShapes(Flags& flags) {
 void SessionFlags::Declare(Flags& flags) {
   constexpr int64_t kMostThreads = 1024;
   flags.Text("--device", "cpu|cuda[:N]", device, "Where to run (default: cpu)");
-  flags.Integer("--threads", threads, 1, kMostThreads, "Threads to use (default: one per available core)");
+  flags.Integer("--threads", threads, 1, kMostThreads,
+                "Threads to use (default: the cores that affinity and quota allow)");
   flags.Repeated("--init", "NODE", init, "A node to run first, instead of the initializers that would be found");
   flags.Integer("--seed", seed, 0, std::numeric_limits<int64_t>::max(), "Seed for unseeded random ops (default: 0)");
+}
+
+void SessionFlags::DeclareTuning(Flags& flags) {
+  flags.Switch("--no-optimize", no_optimize, "Run each node as the graph states it, with no folding or fusing");
+  flags.Text("--simd", "avx512|avx2|neon|plain", simd, "Hold the CPU kernels to this (default: the machine's best)");
 }
 
 SessionOptions SessionFlags::Options(const Names& names) const {
@@ -45,9 +52,11 @@ SessionOptions SessionFlags::Options(const Names& names) const {
     Fail(ErrorKind::kUsage, "--device takes cpu, cuda or cuda:N, not {}", device);
   }
   SetThreadCount(static_cast<int>(threads));
+  At("--simd", [&] { cpu::UseSimdTarget(simd); });
   SessionOptions options{.device = device, .seed = static_cast<uint64_t>(seed), .warn = [](const Finding& finding) {
                            PrintWarning(ToString(finding));
                          }};
+  options.rewrite = !no_optimize;
   for (const std::string& node : init)
     options.init.push_back(At(names.model().path, [&] { return names.NodeName(node); }));
   return options;

@@ -38,9 +38,12 @@ struct SessionFlags {
   int64_t threads = 0;
   int64_t seed = 0;
   std::vector<std::string> init;
+  bool no_optimize = false;
+  std::string simd;
 
   void Declare(Flags& flags);
-  // Also sets the process's thread count. Warnings are printed.
+  void DeclareTuning(Flags& flags);  // --no-optimize and --simd.
+  // Also sets the process's thread count and SIMD target. Warnings are printed.
   SessionOptions Options(const Names& names) const;
   SessionOptions Options(const Names& names, std::span<const Feed> feeds, std::span<const Endpoint> outputs) const;
 };

@@ -7,8 +7,10 @@
 
 #include <algorithm>
 #include <atomic>
+#include <climits>
 #include <memory>
 
+#include "lib/base/cpu_quota.h"
 #include "lib/base/crew.h"
 #include "lib/base/subnormals.h"
 
@@ -27,12 +29,13 @@ void SetThreadCount(int threads) {
   static std::unique_ptr<tbb::global_control> limit;
   requested_threads = threads;
   limit.reset();
-  if (threads > 0) limit = std::make_unique<tbb::global_control>(tbb::global_control::max_allowed_parallelism, threads);
+  limit = std::make_unique<tbb::global_control>(tbb::global_control::max_allowed_parallelism, ThreadCount());
 }
 
 int ThreadCount() {
   if (requested_threads > 0) return requested_threads;
-  static const int available = tbb::this_task_arena::max_concurrency();
+  // oneTBB knows the affinity mask, but not the quota. Threads past that would all be stopped for part of each period.
+  static const int available = std::min(tbb::info::default_concurrency(), CpuQuota().value_or(INT_MAX));
   return available;
 }
 

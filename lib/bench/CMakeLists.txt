@@ -1,1 +1,1 @@
-tensorctl_library(tensorctl_bench PUBLIC tensorctl_runtime)
+tensorctl_library(tensorctl_bench PUBLIC tensorctl_codecs tensorctl_runtime PRIVATE nlohmann_json::nlohmann_json)

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "lib/base/function_ref.h"
 #include "lib/runtime/session.h"
 
 namespace tensorctl {
@@ -27,9 +28,12 @@ struct Latency {
   double max = 0;
   double mean = 0;
   double deviation = 0;
+  // Where the median could lie, given the noise.
+  double median_low = 0;
+  double median_high = 0;
 };
 
-// Percentiles are by nearest rank. There must be a sample.
+// Percentiles are by nearest rank. The samples are in the order of measuring, and there must be one.
 Latency Summarize(std::vector<double> samples);
 
 struct Effort {
@@ -37,10 +41,14 @@ struct Effort {
   int64_t runs = 0;  // If set, exactly this many, however long they take.
 };
 
-// Warms up for a tenth of the effort first. The session must have run once, so that it has its plan.
+// Calls `run` at least `fewest` times, unless the effort sets a number. Returns how many times.
+int64_t Repeat(Effort effort, int64_t fewest, FunctionRef<void()> run);
+
+// Takes a tenth of the effort. The session must have run once, so that it has its plan.
+void WarmUp(Session& session, std::span<const Tensor> feeds, Effort effort);
 Latency MeasureLatency(Session& session, std::span<const Tensor> feeds, Effort effort);
 
-// The mean over several runs of each step, the slowest first. A step in a loop counts all its iterations.
-std::vector<StepProfile> MeasureSteps(Session& session, std::span<const Tensor> feeds, Effort effort);
+// The most that this process has had resident so far.
+uint64_t PeakMemoryBytes();
 
 }  // namespace tensorctl

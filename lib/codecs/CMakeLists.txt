@@ -1,4 +1,3 @@
-find_package(nlohmann_json REQUIRED)
 find_package(GIF REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)

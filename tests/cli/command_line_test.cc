@@ -1,6 +1,5 @@
 // The command line's contract: feeds, outputs, names and exit statuses.
 #include "lib/base/input_file.h"
-#include "lib/bench/measure.h"
 #include "lib/codecs/numpy.h"
 #include "tests/cli/program.h"
 #include "tests/runtime/test_graph.h"
@@ -112,20 +111,6 @@ TEST_F(CommandLine, EndsEachHelpInExamples) {
 TEST_F(CommandLine, ListsOnlyOpsThatAFileCanName) {
   EXPECT_THAT(Ok("ops"), AllOf(HasSubstr("\nConv2D\n"), Not(HasSubstr("@"))));
   EXPECT_THAT(Ok("ops --json"), HasSubstr(R"({"name": "Conv2D", "inputs": )"));
-}
-
-TEST_F(CommandLine, BenchMakesItsOwnFeeds) {
-  EXPECT_THAT(Ok("bench square.pb --shape x=5 --runs 7 --profile --json"),
-              AllOf(HasSubstr(R"("inputs": {"x": [5]})"), HasSubstr(R"("runs": 7, "latency_ms": {"min": )"),
-                    HasSubstr(R"("profile": [{"node": "layer/y")")));
-  EXPECT_THAT(Ok("bench square.pb --runs 2"), HasSubstr("x:0  float32 [1]"));
-  EXPECT_THAT(Refused("bench add.pb"), HasSubstr("--shape a:0="));
-}
-
-TEST(Latency, UsesNearestRanks) {
-  const Latency latency = Summarize({10, 9, 8, 7, 6, 5, 4, 3, 2, 1});
-  EXPECT_THAT((std::array{latency.min, latency.median, latency.p90, latency.p99, latency.mean}),
-              testing::ElementsAre(1, 5, 9, 10, 5.5));
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <sys/auxv.h>
 
+#include <algorithm>
 #include <atomic>
 
 #include "lib/base/error.h"
@@ -46,6 +47,7 @@ void UseSimdTarget(std::string_view name) {
     chosen = target;
     return;
   }
+  if (std::ranges::count(kNames, name) == 0) Fail(ErrorKind::kUsage, "{} is not avx512, avx2, neon or plain", name);
   FailUnsupported("this machine cannot run kernels for {}", name);
 }
 
