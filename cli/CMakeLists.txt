@@ -2,7 +2,7 @@ find_package(CLI11 REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(tensorctl ${sources})
-target_link_libraries(tensorctl PRIVATE tensorctl_batch tensorctl_bench tensorctl_convert tensorctl_feeds tensorctl_formats tensorctl_inspect tensorctl_runtime
+target_link_libraries(tensorctl PRIVATE tensorctl_batch tensorctl_bench tensorctl_convert tensorctl_feeds tensorctl_formats tensorctl_inspect tensorctl_kernels_cuda tensorctl_runtime
                       tensorctl_kernels_cpu CLI11::CLI11)
 set_source_files_properties(flags.cc PROPERTIES
   COMPILE_DEFINITIONS TENSORCTL_VERSION="${PROJECT_VERSION}"

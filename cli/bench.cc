@@ -86,6 +86,7 @@ class Bench : public Command {
       Session session(open.model, options);
       BenchReport report{.model = path_,
                          .device = options.device,
+                         .precision = options.precision,
                          .threads = ThreadCount(),
                          .simd = session_flags_.simd.empty() ? cpu::SimdTargets().front() : session_flags_.simd,
                          .is_optimized = options.rewrite,

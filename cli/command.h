@@ -71,5 +71,6 @@ CommandInfo BenchCommand();
 CommandInfo DiffCommand();
 CommandInfo InspectCommand();
 CommandInfo OpsCommand();
+CommandInfo DevicesCommand();
 
 }  // namespace tensorctl::cli

@@ -249,8 +249,8 @@ ExitStatus EachFlags::Run(OpenModel& open, const SessionFlags& session_flags, co
   ItemRunner runner = At(open.model.path, [&] { return ItemRunner(open.names, open.feeds, open.outputs, options); });
 
   if (job.output != "-") {
-    job.hash = Fingerprint64(fmt::format("{} {} {} {} {} {}", ModelFingerprint(open.model), runner.fingerprint(),
-                                         media.Text(), options.seed, batch_size_, top_k_));
+    job.hash = Fingerprint64(fmt::format("{} {} {} {} {} {} {}", ModelFingerprint(open.model), runner.fingerprint(),
+                                         media.Text(), options.seed, options.precision, batch_size_, top_k_));
     for (const auto& list :
          {sources_, options.inputs, options.outputs, options.init, job.result_names, job.top.labels}) {
       job.hash = JoinFingerprints(job.hash, TensorFingerprint(Tensor::Vector(list)));

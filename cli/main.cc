@@ -62,7 +62,7 @@ ExitStatus StatusOf(ErrorKind kind) {
 
 ExitStatus Main(int argc, char** argv) {
   const CommandInfo commands[] = {RunCommand(),   ValidateCommand(), InspectCommand(), ConvertCommand(),
-                                  BenchCommand(), DiffCommand(),     OpsCommand()};
+                                  BenchCommand(), DiffCommand(),     OpsCommand(),     DevicesCommand()};
   try {
     const std::unique_ptr<Command> command = ParseCommandLine(commands, argc, argv);
     const ExitStatus status = command ? command->Run() : kDone;

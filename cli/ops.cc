@@ -2,6 +2,7 @@
 #include "cli/console.h"
 #include "lib/codecs/json_text.h"
 #include "lib/ops/registry.h"
+#include "lib/runtime/placement.h"
 
 namespace tensorctl::cli {
 namespace {
@@ -10,17 +11,18 @@ class ListOps : public Command {
  public:
   void Declare(Flags& flags) override {
     flags.Switch("--json", json_, "Print JSON, with each op's inputs, outputs and attributes");
+    flags.Switch("--gpu", only_gpu_, "List only those that have a GPU kernel");
   }
 
   ExitStatus Run() override {
     std::string lines;
     std::vector<std::string> objects;
     for (const OpDef* op : AllOps()) {
-      if (op->name.starts_with('@')) continue;
+      if (op->name.starts_with('@') || (only_gpu_ && !RunsOnGpu(*op))) continue;
       lines.append(op->name) += '\n';
       JsonObject object;
       object.AddString("name", op->name).AddString("inputs", op->inputs).AddString("outputs", op->outputs);
-      objects.push_back(object.AddString("attrs", op->attrs).Text());
+      objects.push_back(object.AddString("attrs", op->attrs).AddBool("gpu", RunsOnGpu(*op)).Text());
     }
     PrintResult(json_ ? JsonList(objects) + '\n' : lines);
     return kDone;
@@ -28,6 +30,7 @@ class ListOps : public Command {
 
  private:
   bool json_ = false;
+  bool only_gpu_ = false;
 };
 
 }  // namespace
@@ -35,6 +38,7 @@ class ListOps : public Command {
 CommandInfo OpsCommand() {
   return {"ops", "List the ops that can be run",
           "  tensorctl ops | grep Conv\n"
+          "  tensorctl ops --gpu\n"
           "  tensorctl ops --json",
           Make<ListOps>};
 }

@@ -1,5 +1,6 @@
 #include "cli/shared_flags.h"
 
+#include <algorithm>
 #include <limits>
 
 #include "cli/console.h"
@@ -8,8 +9,25 @@
 #include "lib/base/place.h"
 #include "lib/base/text.h"
 #include "lib/formats/load_model.h"
+#include "lib/runtime/placement.h"
 
 namespace tensorctl::cli {
+namespace {
+
+std::string ScopeToKeepOnCpu(const Model& model, std::string_view place) {
+  constexpr std::string_view kEnding = "=cpu";
+  if (!place.ends_with(kEnding)) Fail(ErrorKind::kUsage, "--place takes SCOPE=cpu, not {}", place);
+  const std::string_view scope = place.substr(0, place.size() - kEnding.size());
+  // The nodes of a function are named after the node that calls it.
+  const auto matches = [&](const Node& node) {
+    return IsInScope(node.name, scope) || (!model.graph.functions.empty() && IsInScope(scope, node.name));
+  };
+  Require(std::ranges::any_of(model.graph.nodes, matches), "{}: --place names {}, but no node is in that scope",
+          model.path, scope);
+  return std::string(scope);
+}
+
+}  // namespace
 
 void ModelFlags::Declare(Flags& flags) {
   flags.Text("--signature", "KEY", signature, "The signature to use (default: serving_default, or the only one)");
@@ -44,19 +62,24 @@ void SessionFlags::Declare(Flags& flags) {
 void SessionFlags::DeclareTuning(Flags& flags) {
   flags.Switch("--no-optimize", no_optimize, "Run each node as the graph states it, with no folding or fusing");
   flags.Text("--simd", "avx512|avx2|neon|plain", simd, "Hold the CPU kernels to this (default: the machine's best)");
+  flags.Text("--precision", "fp32|tf32|fp16", precision, "What a GPU's products may round operands to (default: fp32)");
+  flags.Repeated("--place", "SCOPE=cpu", places, "Keep a node, or all within a scope, off the GPU");
 }
 
 SessionOptions SessionFlags::Options(const Names& names) const {
   const bool is_numbered_gpu = device.starts_with("cuda:") && ParseInteger(device.substr(5)).value_or(-1) >= 0;
-  if (device != "cpu" && device != "cuda" && !is_numbered_gpu) {
+  if (device != "cpu" && device != "cuda" && device != "emulated" && !is_numbered_gpu) {
     Fail(ErrorKind::kUsage, "--device takes cpu, cuda or cuda:N, not {}", device);
   }
+  if (precision != "fp32" && device == "cpu") Fail(ErrorKind::kUsage, "--precision {} needs --device cuda", precision);
   SetThreadCount(static_cast<int>(threads));
   At("--simd", [&] { cpu::UseSimdTarget(simd); });
   SessionOptions options{.device = device, .seed = static_cast<uint64_t>(seed), .warn = [](const Finding& finding) {
                            PrintWarning(ToString(finding));
                          }};
   options.rewrite = !no_optimize;
+  options.precision = precision;
+  for (const std::string& place : places) options.cpu_scopes.push_back(ScopeToKeepOnCpu(names.model(), place));
   for (const std::string& node : init)
     options.init.push_back(At(names.model().path, [&] { return names.NodeName(node); }));
   return options;

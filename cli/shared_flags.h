@@ -40,9 +40,11 @@ struct SessionFlags {
   std::vector<std::string> init;
   bool no_optimize = false;
   std::string simd;
+  std::string precision = "fp32";
+  std::vector<std::string> places;
 
   void Declare(Flags& flags);
-  void DeclareTuning(Flags& flags);  // --no-optimize and --simd.
+  void DeclareTuning(Flags& flags);  // --no-optimize, --simd, --precision and --place.
   // Also sets the process's thread count and SIMD target. Warnings are printed.
   SessionOptions Options(const Names& names) const;
   SessionOptions Options(const Names& names, std::span<const Feed> feeds, std::span<const Endpoint> outputs) const;

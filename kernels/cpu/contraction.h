@@ -6,23 +6,15 @@
 #include <optional>
 #include <vector>
 
+#include "kernels/common/labels.h"
 #include "kernels/cpu/product.h"
 #include "kernels/cpu/strided_copy.h"
 
 namespace tensorctl::cpu {
 
-// A label may repeat within a tensor, for a diagonal. An input's axis of length 1 is broadcast.
-struct LabelledShape {
-  Shape shape;
-  std::vector<int> labels;
-
-  // By label. 0 for one that it lacks or that is 1 long here.
-  std::vector<int64_t> StridesByLabel(size_t label_count) const;
-};
-
 class Contraction {
  public:
-  // Labels that the output lacks are summed over. `extents` is by label, and none is 0.
+  // The arguments are those of LabelRoles.
   Contraction(DType dtype, const LabelledShape& a, const LabelledShape& b, const LabelledShape& out,
               const std::vector<int64_t>& extents);
 

@@ -107,6 +107,13 @@ StridedCopy::StridedCopy(const Shape& block, const Layout& from, const Layout& t
   for (const Axis& axis : outer_) tiles_ *= axis.length;
 }
 
+std::vector<StridedCopy::Axis> StridedCopy::axes() const {
+  std::vector<Axis> all = outer_;
+  all.insert(all.end(), {rows_, columns_});
+  std::erase_if(all, [](const Axis& axis) { return axis.length == 1; });
+  return all;
+}
+
 void StridedCopy::Run(const Tensor& from, Tensor& to) const {
   const auto copy_tile = DispatchBySize(from.dtype(), []<class T>() { return &CopyTile<T>; });
   const auto width = static_cast<int64_t>(from.element_size());

@@ -34,6 +34,12 @@ class StridedCopy {
     int64_t to = 0;
   };
 
+  // The same copy for another device to make. The axes are merged, and in no particular order.
+  bool is_empty() const { return tiles_ == 0; }
+  std::vector<Axis> axes() const;
+  int64_t from_offset() const { return from_offset_; }
+  int64_t to_offset() const { return to_offset_; }
+
  private:
   // The work is cut into tiles over two axes, so that a transpose uses each cache line while it has it.
   std::vector<Axis> outer_;

@@ -30,7 +30,7 @@ Baseline ParseBaseline(std::string_view json) {
   latency.median_high = SecondsIn(report, "median_high");
   Require(latency.median_low <= latency.median && latency.median <= latency.median_high,
           "latency_ms.median must lie between median_low and median_high");
-  for (const char* key : {"device", "threads", "simd", "optimized", "inputs"}) {
+  for (const char* key : {"device", "precision", "threads", "simd", "optimized", "inputs"}) {
     Require(report.contains(key), "it has no \"{}\" key", key);
     baseline.conditions[key] = report[key].dump();
   }

@@ -124,7 +124,8 @@ std::string ReportJson(const BenchReport& report) {
   for (const auto& [name, value] : report.inputs) shapes.Add(name, JsonShape(value.shape()));
   JsonObject json;
   json.AddNumber("tensorctl_bench", kBenchFormatVersion).AddString("model", report.model);
-  json.AddString("device", report.device).AddNumber("threads", report.threads).AddString("simd", report.simd);
+  json.AddString("device", report.device).AddString("precision", report.precision);
+  json.AddNumber("threads", report.threads).AddString("simd", report.simd);
   json.AddBool("optimized", report.is_optimized).Add("inputs", shapes.Text());
   json.AddNumber("load_ms", report.load * 1e3).AddNumber("first_run_ms", report.first_run * 1e3);
   json.Add("runs", std::to_string(report.latency.runs)).Add("latency_ms", LatencyJson(report.latency));

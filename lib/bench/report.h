@@ -16,6 +16,7 @@ constexpr int kBenchFormatVersion = 1;
 struct BenchReport {
   std::string model;
   std::string device;
+  std::string precision;
   int threads = 0;
   std::string simd;
   bool is_optimized = true;

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "lib/passes/editor.h"
+#include "lib/passes/fuse.h"
 #include "lib/passes/fusions.h"
 
 namespace tensorctl {
@@ -229,6 +230,14 @@ class ActivationMatcher {
 };
 
 }  // namespace
+
+bool BecomesFloatFunction(std::string_view op) {
+  constexpr std::string_view kRewritten[] = {"Square",      "LeakyRelu", "Pow",      "AddN",
+                                             "ClipByValue", "BiasAdd",   "BiasAddV1"};
+  return std::ranges::count(kSameFunctions, op, &std::pair<std::string_view, FloatFunction>::first) +
+             std::ranges::count(kRewritten, op) >
+         0;
+}
 
 void LowerToFloatFunctions(Flow& flow) { Lowering(flow).Run(); }
 

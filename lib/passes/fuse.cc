@@ -4,12 +4,17 @@
 
 namespace tensorctl {
 
-void FuseForCpu(Flow& flow) {
+void Fuse(Flow& flow) {
   for (const auto pass : {LiftLoopProducts, LowerToFloatFunctions, RecognizeActivations, AbsorbIntoWindows,
                           FuseEpilogues, JoinElementwise}) {
     pass(flow);
     OrderNodes(flow);
   }
+}
+
+void LowerElementwise(Flow& flow) {
+  LowerToFloatFunctions(flow);
+  OrderNodes(flow);
 }
 
 }  // namespace tensorctl

@@ -6,6 +6,10 @@
 namespace tensorctl {
 
 // For a flow whose shapes are propagated and which has been simplified.
-void FuseForCpu(Flow& flow);
+void Fuse(Flow& flow);
+
+// Only gives elementwise ops the form that a GPU runs them in, and fuses nothing.
+void LowerElementwise(Flow& flow);
+bool BecomesFloatFunction(std::string_view op);  // For float32, at least with some inputs.
 
 }  // namespace tensorctl

@@ -1,4 +1,4 @@
-// The steps of FuseForCpu, in its order. Each takes an ordered flow and may leave it unordered.
+// The steps of Fuse, in its order. Each takes an ordered flow and may leave it unordered.
 #pragma once
 
 #include "lib/analysis/flow.h"

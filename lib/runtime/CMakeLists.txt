@@ -1,1 +1,1 @@
-tensorctl_library(tensorctl_runtime PUBLIC tensorctl_passes)
+tensorctl_library(tensorctl_runtime PUBLIC tensorctl_passes PRIVATE tensorctl_gpu)

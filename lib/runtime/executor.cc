@@ -62,7 +62,7 @@ class Executor::Frame {
   }
 
  private:
-  void RunStep(size_t index) {
+  void RunStep(size_t index, std::vector<StepProfile>* profile = nullptr) {
     const Step& step = plan_.steps[index];
     const FlowNode& node = plan_.flow.nodes[step.node];
     if (step.may_be_dead && step.kind != Step::Kind::kMerge) {
@@ -80,6 +80,8 @@ class Executor::Frame {
           return RunSwitch(step);
         case Step::Kind::kMerge:
           return RunMerge(step);
+        case Step::Kind::kOffload:
+          return Call([&](RunContext& r) { step.offload->Run(r, profile); }, step, node.outputs);
         case Step::Kind::kNothing:
           return;
       }
@@ -154,8 +156,7 @@ class Executor::Frame {
       state.outputs[i].shape =
           MergeShapes(state.outputs[i].shape, node.outputs[i].shape, "its output's real and expected shapes");
     }
-    std::string_view device;
-    late.kernel = PlaceNode(state, node, plan_.settings, device);
+    late.kernel = PrepareNode(state, node, plan_.settings);
     late.asked_values.clear();
     for (int input : state.asked_inputs) late.asked_values.push_back(state.run_values[input].Owned());
     state.run_values.clear();
@@ -171,14 +172,13 @@ class Executor::Frame {
 
   void ProfileStep(size_t index, std::vector<StepProfile>& profile) {
     const auto start = std::chrono::steady_clock::now();
-    RunStep(index);
+    RunStep(index, &profile);
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
     const Step& step = plan_.steps[index];
-    if (step.kind == Step::Kind::kNothing) return;
+    if (step.kind == Step::Kind::kNothing || step.kind == Step::Kind::kOffload) return;
     const FlowNode& node = plan_.flow.nodes[step.node];
     const Tensor& output = slots_[step.first_output];
-    profile.push_back({node.name, node.op_name, std::string(step.device), output ? output.shape() : Shape(), step.flops,
-                       elapsed.count()});
+    profile.push_back({node.name, node.op_name, "cpu", output ? output.shape() : Shape(), step.flops, elapsed.count()});
   }
 
   const Plan& plan_;

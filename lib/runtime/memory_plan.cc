@@ -3,8 +3,8 @@
 // name for that place. Every other tensor is allocated by its kernel and released after its last use.
 #include <algorithm>
 #include <limits>
-#include <map>
 
+#include "lib/base/arena_layout.h"
 #include "lib/runtime/plan.h"
 
 namespace tensorctl {
@@ -12,47 +12,6 @@ namespace {
 
 constexpr size_t kAlignment = 64;
 constexpr int64_t kLargestInArena = int64_t{1} << 36;  // Keeps the sums from overflowing.
-
-// Best fit, growing at the end.
-class ArenaLayout {
- public:
-  size_t size() const { return size_; }
-
-  size_t Take(size_t bytes) {
-    auto best = gaps_.end();
-    for (auto gap = gaps_.begin(); gap != gaps_.end(); ++gap) {
-      if (gap->second >= bytes && (best == gaps_.end() || gap->second < best->second)) best = gap;
-    }
-    if (best == gaps_.end()) {
-      const bool ends_in_gap = !gaps_.empty() && gaps_.rbegin()->first + gaps_.rbegin()->second == size_;
-      const size_t growth = bytes - (ends_in_gap ? gaps_.rbegin()->second : 0);
-      Give(size_, growth);
-      size_ += growth;
-      best = std::prev(gaps_.end());
-    }
-    const auto [offset, length] = *best;
-    gaps_.erase(best);
-    if (length > bytes) gaps_[offset + bytes] = length - bytes;
-    return offset;
-  }
-
-  void Give(size_t offset, size_t bytes) {
-    if (const auto next = gaps_.find(offset + bytes); next != gaps_.end()) {
-      bytes += next->second;
-      gaps_.erase(next);
-    }
-    const auto after = gaps_.lower_bound(offset);
-    if (after != gaps_.begin() && std::prev(after)->first + std::prev(after)->second == offset) {
-      std::prev(after)->second += bytes;
-    } else {
-      gaps_[offset] = bytes;
-    }
-  }
-
- private:
-  std::map<size_t, size_t> gaps_;  // From offset to length.
-  size_t size_ = 0;
-};
 
 // Such ops hand tensors on as they are, to a variable, a list, a body or an output of their own.
 bool KeepsTensors(const Flow& flow, const FlowNode& node) {

@@ -4,8 +4,10 @@
 
 #include "lib/analysis/propagate.h"
 #include "lib/ops/core/evaluate.h"
+#include "lib/passes/fuse.h"
 #include "lib/passes/simplify.h"
 #include "lib/runtime/executor.h"
+#include "lib/runtime/placement.h"
 
 namespace tensorctl {
 namespace {
@@ -13,7 +15,9 @@ namespace {
 class CompilingBodies : public FlowBodies {
  public:
   CompilingBodies(const FlowNode& node, const PlanSettings& settings)
-      : FlowBodies(node, *settings.environment), settings_(settings) {}
+      : FlowBodies(node, *settings.environment), settings_(settings) {
+    settings_.is_nested = true;
+  }
 
   std::shared_ptr<const Callable> Compile(int body, std::span<const TensorInfo> arguments) const override {
     Flow flow = *node_.bodies[body];
@@ -22,7 +26,7 @@ class CompilingBodies : public FlowBodies {
   }
 
  private:
-  const PlanSettings& settings_;
+  PlanSettings settings_;
 };
 
 bool IsConstant(const FlowNode& node) { return node.Is("Const") && node.outputs[0].value; }
@@ -61,7 +65,7 @@ void PrepareEarly(Step& step, const Plan& plan) {
   try {
     if (node.bodies.empty()) Infer(state);
     if (state.lacked_value && !node.op->has(kAnyShape)) return;
-    step.kernel = PlaceNode(state, node, plan.settings, step.device);
+    step.kernel = PrepareNode(state, node, plan.settings);
     step.kind = Step::Kind::kKernel;
     EstimateCost(step, state);
   } catch (const ValueNotKnownYet&) {
@@ -96,19 +100,21 @@ void Specialize(Flow& flow, std::span<const TensorInfo> inputs, const PlanSettin
   if (settings.rewrite) Simplify(flow);
 }
 
-Kernel PlaceNode(NodeState& state, const FlowNode& node, const PlanSettings& settings, std::string_view& device) {
+Kernel PrepareNode(NodeState& state, const FlowNode& node, const PlanSettings& settings) {
   const CompilingBodies bodies(node, settings);
   state.bodies = &bodies;
-  Kernel kernel = settings.device->Offer(state);
-  device = kernel ? settings.device->name() : "cpu";
-  if (!kernel) kernel = PrepareKernel(state);
+  Kernel kernel = PrepareKernel(state);
   state.bodies = nullptr;
   return kernel;
 }
 
 Plan MakePlan(Flow flow, const PlanSettings& settings) {
-  if (settings.rewrite) settings.device->Fuse(flow);
+  // A part that was put off has been fused already.
+  if (settings.rewrite && settings.deferrals == 0) Fuse(flow);
+  if (!settings.rewrite && settings.gpu != nullptr) LowerElementwise(flow);
   AlignConstants(flow);
+  std::vector<std::shared_ptr<const Offload>> offloads;
+  if (settings.gpu != nullptr) offloads = PlaceOnGpu(flow, settings);
   Plan plan{std::move(flow), settings};
   std::vector<bool> may_be_dead(plan.flow.nodes.size());
   for (int i = 0; i < std::ssize(plan.flow.nodes); ++i) {
@@ -119,7 +125,10 @@ Plan MakePlan(Flow flow, const PlanSettings& settings) {
     for (Port port : node.inputs) step.inputs.push_back({plan.SlotOf(port), false});
     AddGuards(step, plan, may_be_dead);
     may_be_dead[i] = step.may_be_dead;
-    if (IsConstant(node)) {
+    if (!offloads.empty() && offloads[i]) {
+      step.kind = Step::Kind::kOffload;
+      step.offload = offloads[i];
+    } else if (IsConstant(node)) {
       plan.constants.emplace_back(step.first_output, node.outputs[0].value);
     } else if (node.Is("Switch") || node.Is("Merge")) {
       step.kind = node.Is("Switch") ? Step::Kind::kSwitch : Step::Kind::kMerge;

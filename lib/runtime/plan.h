@@ -10,15 +10,29 @@
 #include "lib/analysis/flow.h"
 #include "lib/ops/core/context.h"
 #include "lib/ops/core/environment.h"
-#include "lib/runtime/device.h"
+#include "lib/runtime/session.h"
 
 namespace tensorctl {
+
+class Gpu;
 
 // What a session and all its plans share.
 struct PlanSettings {
   const Environment* environment = nullptr;
-  const Device* device = nullptr;
   bool rewrite = true;
+  Gpu* gpu = nullptr;  // Null to use the CPU alone.
+  std::span<const std::string> cpu_scopes;
+  bool is_nested = false;  // For a body, or a part that was put off until its shapes were known.
+  int deferrals = 0;       // How often it was put off.
+};
+
+// What runs a group of nodes that was given to the GPU. Threads may share it.
+class Offload {
+ public:
+  virtual ~Offload() = default;
+
+  // With `profile`, the nodes run one at a time and each is added to it.
+  virtual void Run(RunContext& r, std::vector<StepProfile>* profile) const = 0;
 };
 
 struct Step {
@@ -28,11 +42,13 @@ struct Step {
     kNothing,  // Its outputs are in place already; it only passes deadness on.
     kSwitch,
     kMerge,
+    kOffload,
   };
 
   Kind kind = Kind::kKernel;
   int node = 0;
   Kernel kernel;
+  std::shared_ptr<const Offload> offload;
   std::vector<RunContext::Operand> inputs;
   int first_output = 0;
   bool may_be_dead = false;
@@ -41,7 +57,6 @@ struct Step {
   int wave_size = 1;          // How many steps, from this one on, run at the same time.
   double flops = 0;
   double cycles = 0;  // A rough guess.
-  std::string_view device = "cpu";
 };
 
 // A tensor that has the same place in the arena in every run.
@@ -72,8 +87,8 @@ void Specialize(Flow& flow, std::span<const TensorInfo> inputs, const PlanSettin
 // For a flow that has been specialized.
 Plan MakePlan(Flow flow, const PlanSettings& settings);
 
-// The kernel for a node that has been inferred. Sets `device` to the name of the one that took it.
-Kernel PlaceNode(NodeState& state, const FlowNode& node, const PlanSettings& settings, std::string_view& device);
+// The CPU kernel for a node that has been inferred.
+Kernel PrepareNode(NodeState& state, const FlowNode& node, const PlanSettings& settings);
 
 // The later stages of MakePlan.
 void FormWaves(Plan& plan);

@@ -1,19 +1,16 @@
 #include "lib/runtime/session.h"
 
 #include <algorithm>
-#include <list>
 #include <mutex>
 
 #include "lib/analysis/propagate.h"
 #include "lib/base/subnormals.h"
-#include "lib/runtime/executor.h"
+#include "lib/gpu/gpu.h"
 #include "lib/runtime/initialize.h"
+#include "lib/runtime/plan_cache.h"
 
 namespace tensorctl {
 namespace {
-
-// Each plan keeps its arenas, so a stream of ever-changing shapes must not keep them all.
-constexpr size_t kMostPlans = 16;
 
 void WarnOfTrainingMode(const Flow& flow, Findings& findings) {
   const auto is_training = [](const FlowNode& node) {
@@ -30,17 +27,12 @@ void WarnOfTrainingMode(const Flow& flow, Findings& findings) {
 }  // namespace
 
 struct Session::State {
-  struct CachedPlan {
-    std::vector<TensorInfo> inputs;
-    std::shared_ptr<const Executor> executor;
-  };
-
   State(const Model& model, SessionOptions session_options)
       : model(model),
         options(std::move(session_options)),
-        device(OpenDevice(options.device)),
+        gpu(options.device == "cpu" ? nullptr : std::make_unique<Gpu>(options.device, options.precision)),
         environment{options.seed, model.folder, model.file},
-        settings{&environment, device.get(), options.rewrite} {
+        settings{&environment, options.rewrite, gpu.get(), options.cpu_scopes} {
     Findings findings;
     flow = BuildModelFlow(model, {options.inputs, options.outputs}, findings);
     ReportMissingFeeds(flow, findings);
@@ -54,7 +46,8 @@ struct Session::State {
   // Also does the part of planning that holds for all feeds.
   void Initialize(std::span<const Tensor> feeds) {
     const SubnormalMode mode(true);
-    Initializer initializer(model, settings, resources, options.warn);
+    // Initializers run once, and leave their results on the host.
+    Initializer initializer(model, {&environment, options.rewrite}, resources, options.warn);
     initializer.InitializeFor(flow, options.init.empty());
     for (const std::string& name : options.init) initializer.RunNode(name, options.inputs, feeds);
     FixVariables(flow, resources);
@@ -74,23 +67,24 @@ struct Session::State {
   }
 
   std::shared_ptr<const Executor> ExecutorFor(std::span<const Tensor> feeds) {
-    const std::lock_guard lock(mutex);
-    const auto fits = [](const TensorInfo& info, const Tensor& feed) {
-      return info.dtype == feed.dtype() && info.shape == feed.shape();
-    };
-    const auto found = std::ranges::find_if(
-        plans, [&](const CachedPlan& plan) { return std::ranges::equal(plan.inputs, feeds, fits); });
-    if (found != plans.end()) {
-      plans.splice(plans.begin(), plans, found);
-      return found->executor;
-    }
-    CheckFeeds(feeds);
-    if (!is_initialized) Initialize(feeds);
-    std::vector<TensorInfo> inputs(feeds.size());
-    std::ranges::transform(feeds, inputs.begin(), TensorInfo::OfShape);
-    plans.push_front({inputs, std::make_shared<Executor>(PlanFor(inputs))});
-    if (plans.size() > kMostPlans) plans.pop_back();
-    return plans.front().executor;
+    return plans.Find(feeds, [&] {
+      CheckFeeds(feeds);
+      if (!is_initialized) Initialize(feeds);
+      std::vector<TensorInfo> inputs(feeds.size());
+      std::ranges::transform(feeds, inputs.begin(), TensorInfo::OfShape);
+      return PlanFor(inputs);
+    });
+  }
+
+  void WarnIfGpuIsUnused() {
+    if (!gpu || gpu->is_used || !options.warn) return;
+    std::call_once(unused_warning, [&] {
+      options.warn(
+          {Severity::kWarning, "device-unused", "", "",
+           fmt::format(
+               "no node suits {}, so all ran on the CPU; `tensorctl ops --gpu` lists the ops that can, in float32",
+               options.device)});
+    });
   }
 
   Plan PlanFor(std::span<const TensorInfo> inputs) const {
@@ -107,16 +101,17 @@ struct Session::State {
 
   const Model& model;
   const SessionOptions options;
-  const std::unique_ptr<Device> device;
+  const std::unique_ptr<Gpu> gpu;
   const Environment environment;
   const PlanSettings settings;
   Resources resources;
   std::vector<TensorInfo> declared;
 
-  std::mutex mutex;  // Guards the rest.
+  std::once_flag unused_warning;
+
+  PlanCache plans;  // Its lock also guards the rest.
   Flow flow;
   bool is_initialized = false;
-  std::list<CachedPlan> plans;  // The most recently used first.
 };
 
 Session::Session(const Model& model, SessionOptions options)
@@ -131,6 +126,7 @@ std::vector<Tensor> Session::Run(std::span<const Tensor> feeds, std::vector<Step
   std::ranges::transform(feeds, arguments.begin(), [](const Tensor& feed) { return feed.Aligned().Owned(); });
   std::vector<Tensor> results(state_->options.outputs.size());
   state_->ExecutorFor(arguments)->Run(arguments, results, state_->resources, profile);
+  state_->WarnIfGpuIsUnused();
   for (size_t i = 0; i < results.size(); ++i) {
     if (!results[i]) FailUnsupported("{} is an output that is not computed here", state_->options.outputs[i]);
     results[i] = results[i].Aligned();

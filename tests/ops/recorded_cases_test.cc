@@ -11,6 +11,7 @@
 #include "lib/base/cast.h"
 #include "lib/formats/load_model.h"
 #include "lib/runtime/session.h"
+#include "tests/gpu/on_device.h"
 
 namespace tensorctl {
 namespace {
@@ -80,7 +81,7 @@ std::string Difference(const Tensor& got, const Tensor& wanted, double tolerance
 }
 
 // The inputs that are not fed become constants, so that planning sees their values.
-void ExpectResults(const RecordedCase& recorded, size_t fed_inputs) {
+void ExpectResults(const RecordedCase& recorded, size_t fed_inputs, const char* device = "cpu") {
   SCOPED_TRACE(fmt::format("{}, with {} inputs fed", recorded.name, fed_inputs));
   Model model = recorded.model;
   size_t input = 0;
@@ -89,7 +90,7 @@ void ExpectResults(const RecordedCase& recorded, size_t fed_inputs) {
     node.op = "Const";
     node.attrs.Set("value", Constant::Of(recorded.feeds[input - 1]));
   }
-  SessionOptions options;
+  SessionOptions options{.device = device};
   options.inputs.assign(recorded.inputs.begin(), recorded.inputs.begin() + fed_inputs);
   options.outputs = recorded.outputs;
   try {
@@ -151,6 +152,17 @@ TEST_P(RecordedCases, GiveTensorFlowsResults) {
     if (!recorded.inputs.empty()) ExpectResults(recorded, 1);
     if (recorded.inputs.size() > 1) ExpectResults(recorded, recorded.inputs.size());
   }
+}
+
+TEST_P(RecordedCases, GiveThemOnEmulatedGpu) {
+  for (const RecordedCase& recorded : cases_)
+    ExpectResults(recorded, std::min<size_t>(recorded.inputs.size(), 1), "emulated");
+}
+
+TEST_P(RecordedCases, GiveThemOnCuda) {
+  TENSORCTL_SKIP_WITHOUT_CARD();
+  for (const RecordedCase& recorded : cases_)
+    ExpectResults(recorded, std::min<size_t>(recorded.inputs.size(), 1), "cuda");
 }
 
 TEST_P(RecordedCases, InferOnlyTrueShapes) {

@@ -61,7 +61,9 @@ Kernel BatchBlocksCpu(const PrepareContext& c) {
   const std::vector<int64_t> blocks =
       HasBlockAttr(c) ? std::vector<int64_t>(2, c.attrs().Int("block_size")) : c.Ints(1);
   const std::vector<int64_t> margins = c.Ints(c.num_inputs() - 1);
-  std::vector<StridedCopy> copies;
+  Moves kernel;
+  if (to_batch && space.size() != batched.size())
+    kernel.moves.push_back({Moves::kZero, 0, {batched, Layout::Repeated(batched.rank()), Layout::Dense(batched)}});
   for (int64_t position = 0; position < batched[0] / space[0]; ++position) {
     Shape part = space;
     Layout in_space = Layout::Dense(space);
@@ -76,12 +78,9 @@ Kernel BatchBlocksCpu(const PrepareContext& c) {
       in_space.offset += (first * block - shift) * in_space.strides[axis];
       in_space.strides[axis] *= block;
     }
-    copies.emplace_back(part, to_batch ? in_space : in_batch, to_batch ? in_batch : in_space);
+    kernel.moves.push_back({0, 0, {part, to_batch ? in_space : in_batch, to_batch ? in_batch : in_space}});
   }
-  return [copies, pads = to_batch && space.size() != batched.size()](RunContext& r) {
-    if (pads) ClearElements(r.output(0));
-    for (const StridedCopy& copy : copies) copy.Run(r.input(0), r.output(0));
-  };
+  return kernel;
 }
 
 bool ChannelsFirst(const NodeContext& c) {

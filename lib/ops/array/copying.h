@@ -11,9 +11,32 @@ namespace tensorctl {
 using cpu::Layout;
 using cpu::StridedCopy;
 
+// A kernel that is nothing but copies, made in order. A GPU finds them with Kernel::target and makes the same ones.
+struct Moves {
+  static constexpr int kZero = -1;    // Sources other than an input: a scalar zero,
+  static constexpr int kOutput = -2;  // and what earlier copies wrote.
+
+  struct Move {
+    int input;
+    int output;
+    StridedCopy copy;
+  };
+
+  std::vector<Move> moves;
+
+  void operator()(RunContext& r) const {
+    for (const auto& [input, output, copy] : moves) {
+      Tensor& out = r.output(output);
+      if (input == kZero) {
+        copy.Run(Tensor::Zeros(out.dtype(), {}), out);
+      } else {
+        copy.Run(input == kOutput ? out : r.input(input), out);
+      }
+    }
+  }
+};
+
 // Fills output 0 from input 0.
-inline Kernel CopyKernel(StridedCopy copy) {
-  return [copy = std::move(copy)](RunContext& r) { copy.Run(r.input(0), r.output(0)); };
-}
+inline Kernel CopyKernel(StridedCopy copy) { return Moves{{{0, 0, std::move(copy)}}}; }
 
 }  // namespace tensorctl

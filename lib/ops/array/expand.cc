@@ -41,8 +41,8 @@ Kernel PadCpu(const PrepareContext& c) {
   const int rank = filled.rank();
   Layout place = Layout::Dense(c.output(0).shape);
   for (int axis = 0; axis < rank; ++axis) place.offset += amounts[2 * axis] * place.strides[axis];
-  const StridedCopy middle(filled, Layout::Dense(filled), place);
-  std::vector<StridedCopy> borders;
+  Moves kernel{{{0, 0, {filled, Layout::Dense(filled), place}}}};
+  const int source = mode != nullptr ? Moves::kOutput : c.num_inputs() > 2 ? 2 : Moves::kZero;
   for (int axis = rank - 1; axis >= 0; --axis) {
     const int64_t stride = place.strides[axis];
     const auto add_border = [&](int64_t start, int64_t length, int64_t mirrored_start) {
@@ -50,9 +50,9 @@ Kernel PadCpu(const PrepareContext& c) {
       block.Set(axis, length);
       Layout mirror{place.offset + mirrored_start * stride, place.strides};
       mirror.strides[axis] = -stride;
+      const Layout border{place.offset + start * stride, place.strides};
       if (length > 0)
-        borders.emplace_back(block, mode != nullptr ? mirror : Layout::Repeated(rank),
-                             Layout{place.offset + start * stride, place.strides});
+        kernel.moves.push_back({source, 0, {block, mode != nullptr ? mirror : Layout::Repeated(rank), border}});
     };
     const int64_t before = amounts[2 * axis];
     add_border(-before, before, before - 1 + skipped);
@@ -60,11 +60,7 @@ Kernel PadCpu(const PrepareContext& c) {
     place.offset -= before * stride;
     filled.Set(axis, c.output(0).shape[axis]);
   }
-  return [middle, borders, mirrors = mode != nullptr, zero = Tensor::Zeros(c.dtype(0), {})](RunContext& r) {
-    Tensor& out = r.output(0);
-    middle.Run(r.input(0), out);
-    for (const StridedCopy& border : borders) border.Run(mirrors ? out : r.num_inputs() > 2 ? r.input(2) : zero, out);
-  };
+  return kernel;
 }
 
 void InferTile(InferContext& c) {

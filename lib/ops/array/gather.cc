@@ -2,7 +2,7 @@
 #include "lib/base/cast.h"
 #include "lib/ops/array/indices.h"
 #include "lib/ops/core/environment.h"
-#include "lib/ops/op.h"
+#include "lib/ops/geometry.h"
 #include "lib/ops/state/variable.h"
 
 namespace tensorctl {
@@ -21,12 +21,6 @@ Tensor ReadParams(const RunContext& r, bool reads_variable, DType dtype) {
   Require(params.dtype() == dtype, "the variable is {}, but dtype is {}", params.dtype(), dtype);
   return params;
 }
-
-// params is [batch..., outer..., axis, inner...] and indices [batch..., picks...].
-struct GatherAxes {
-  int batch_rank;
-  int axis;
-};
 
 int64_t BatchDims(const NodeContext& c) {
   return c.attrs().Find("batch_dims") != nullptr ? c.attrs().Int("batch_dims") : 0;
@@ -65,29 +59,32 @@ void InferGather(InferContext& c) {
   for (int64_t index : CheckedIndices(c.input(1).value, params[0])) c.output(0).elements.push_back(elements[index]);
 }
 
+std::optional<int64_t> GivenAxis(const PrepareContext& c) {
+  return c.num_inputs() > 2 ? std::optional(c.Int(2)) : std::nullopt;
+}
+
 Kernel GatherCpu(const PrepareContext& c) {
-  const std::optional<int64_t> axis = c.num_inputs() > 2 ? std::optional(c.Int(2)) : std::nullopt;
-  return
-      [axis, batch_dims = BatchDims(c), reads_variable = ReadsVariable(c), dtype = c.output(0).dtype](RunContext& r) {
-        const Tensor params = ReadParams(r, reads_variable, dtype);
-        const Shape& shape = params.shape();
-        const Tensor& indices = r.input(1);
-        const GatherAxes axes = ResolveAxes(shape, indices.shape(), batch_dims, axis);
-        Tensor& out = reads_variable ? r.Allocate(0, GatheredShape(shape, indices.shape(), axes)) : r.output(0);
-        if (out.size() == 0) return;
-        std::vector<int64_t> rows = CheckedIndices(indices, shape[axes.axis]);
-        if (const int64_t blocks = shape.size(0, axes.axis); blocks > 1) {
-          const int64_t outer = shape.size(axes.batch_rank, axes.axis);
-          const int64_t picks = indices.shape().size(axes.batch_rank, indices.rank());
-          const std::vector<int64_t> picked = std::exchange(rows, std::vector<int64_t>(blocks * picks));
-          for (int64_t block = 0; block < blocks; ++block) {
-            const int64_t first_row = block * shape[axes.axis];
-            const int64_t* batch = picked.data() + block / outer * picks;
-            for (int64_t i = 0; i < picks; ++i) rows[block * picks + i] = first_row + batch[i];
-          }
-        }
-        GatherRows(params, rows, shape.size(axes.axis + 1, shape.rank()), out);
-      };
+  return [axis = GivenAxis(c), batch_dims = BatchDims(c), reads_variable = ReadsVariable(c),
+          dtype = c.output(0).dtype](RunContext& r) {
+    const Tensor params = ReadParams(r, reads_variable, dtype);
+    const Shape& shape = params.shape();
+    const Tensor& indices = r.input(1);
+    const GatherAxes axes = ResolveAxes(shape, indices.shape(), batch_dims, axis);
+    Tensor& out = reads_variable ? r.Allocate(0, GatheredShape(shape, indices.shape(), axes)) : r.output(0);
+    if (out.size() == 0) return;
+    std::vector<int64_t> rows = CheckedIndices(indices, shape[axes.axis]);
+    if (const int64_t blocks = shape.size(0, axes.axis); blocks > 1) {
+      const int64_t outer = shape.size(axes.batch_rank, axes.axis);
+      const int64_t picks = indices.shape().size(axes.batch_rank, indices.rank());
+      const std::vector<int64_t> picked = std::exchange(rows, std::vector<int64_t>(blocks * picks));
+      for (int64_t block = 0; block < blocks; ++block) {
+        const int64_t first_row = block * shape[axes.axis];
+        const int64_t* batch = picked.data() + block / outer * picks;
+        for (int64_t i = 0; i < picks; ++i) rows[block * picks + i] = first_row + batch[i];
+      }
+    }
+    GatherRows(params, rows, shape.size(axes.axis + 1, shape.rank()), out);
+  };
 }
 
 Shape GatheredNdShape(const Shape& params, const Shape& indices) {
@@ -171,6 +168,10 @@ constexpr OpDef kOps[] = {
 };
 
 }  // namespace
+
+GatherAxes GatherAxesOf(const PrepareContext& c) {
+  return ResolveAxes(c.shape(0), c.shape(1), BatchDims(c), GivenAxis(c));
+}
 
 std::span<const OpDef> GatherOps() { return kOps; }
 

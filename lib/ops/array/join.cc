@@ -4,31 +4,28 @@
 namespace tensorctl {
 namespace {
 
-// One copy per piece, between it and its place along `axis` of the whole.
-std::vector<StridedCopy> PlanPieces(const Shape& whole, int axis, const std::vector<int64_t>& lengths, bool joins) {
+// One copy per piece, between it and its place along `axis` of the whole. `input` is the first piece, or the whole.
+Moves MovePieces(const Shape& whole, int input, int axis, const std::vector<int64_t>& lengths, bool joins) {
   const int64_t outer = whole.size(0, axis);
   const int64_t inner = whole.size(axis + 1, whole.rank());
-  std::vector<StridedCopy> copies;
+  Moves kernel;
   Layout place{0, {whole[axis] * inner, 1}};
-  for (int64_t length : lengths) {
-    const Shape block{outer, length * inner};
+  for (int i = 0; i < std::ssize(lengths); ++i) {
+    const Shape block{outer, lengths[i] * inner};
     const Layout piece = Layout::Dense(block);
-    copies.emplace_back(block, joins ? piece : place, joins ? place : piece);
-    place.offset += length * inner;
+    kernel.moves.push_back(joins ? Moves::Move{input + i, 0, {block, piece, place}}
+                                 : Moves::Move{input, i, {block, place, piece}});
+    place.offset += lengths[i] * inner;
   }
-  return copies;
+  return kernel;
 }
 
 Kernel JoinKernel(const PrepareContext& c, int first, int axis, const std::vector<int64_t>& lengths) {
-  return [copies = PlanPieces(c.output(0).shape, axis, lengths, true), first](RunContext& r) {
-    for (int i = 0; i < std::ssize(copies); ++i) copies[i].Run(r.input(first + i), r.output(0));
-  };
+  return MovePieces(c.output(0).shape, first, axis, lengths, true);
 }
 
 Kernel CutKernel(const PrepareContext& c, int input, int axis, const std::vector<int64_t>& lengths) {
-  return [copies = PlanPieces(c.shape(input), axis, lengths, false), input](RunContext& r) {
-    for (int i = 0; i < r.num_outputs(); ++i) copies[i].Run(r.input(input), r.output(i));
-  };
+  return MovePieces(c.shape(input), input, axis, lengths, false);
 }
 
 // Joined scalars and vectors usually feed Reshape, so keep what is known of them: [?, 7, 7].

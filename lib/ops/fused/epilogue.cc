@@ -33,20 +33,27 @@ void SetEpilogue(AttrMap& attrs, const cpu::Epilogue& epilogue) {
   attrs.Set("activation", static_cast<int64_t>(epilogue.activation));
 }
 
-EpilogueWriter::EpilogueWriter(const PrepareContext& c, int64_t columns) : columns_(columns) {
+cpu::Epilogue EpilogueOf(const NodeContext& c, int64_t columns) {
   cpu::Epilogue epilogue(columns);
-  if (c.op().name.starts_with('@')) {
-    const AttrMap& attrs = c.attrs();
-    epilogue.scale = GetFloats(attrs, "scale");
-    epilogue.bias = GetFloats(attrs, "bias");
-    epilogue.slope = GetFloats(attrs, "slope");
-    epilogue.low = attrs.Float("low");
-    epilogue.high = attrs.Float("high");
-    epilogue.activation = static_cast<FloatFunction>(attrs.Int("activation"));
-    if (attrs.Int("residuals") > 0) residual_ = c.num_inputs() - 1;
-  }
-  epilogue_ = std::make_shared<cpu::Epilogue>(std::move(epilogue));
+  if (!c.op().name.starts_with('@')) return epilogue;
+  const AttrMap& attrs = c.attrs();
+  epilogue.scale = GetFloats(attrs, "scale");
+  epilogue.bias = GetFloats(attrs, "bias");
+  epilogue.slope = GetFloats(attrs, "slope");
+  epilogue.low = attrs.Float("low");
+  epilogue.high = attrs.Float("high");
+  epilogue.activation = static_cast<FloatFunction>(attrs.Int("activation"));
+  return epilogue;
 }
+
+int ResidualInput(const NodeContext& c) {
+  return c.op().name.starts_with('@') && c.attrs().Int("residuals") > 0 ? c.num_inputs() - 1 : -1;
+}
+
+EpilogueWriter::EpilogueWriter(const PrepareContext& c, int64_t columns)
+    : epilogue_(std::make_shared<cpu::Epilogue>(EpilogueOf(c, columns))),
+      columns_(columns),
+      residual_(ResidualInput(c)) {}
 
 cpu::Destination EpilogueWriter::To(const RunContext& r, Tensor& out) const {
   return {out.mutable_data<float>(), columns_, epilogue_.get(),

@@ -11,6 +11,9 @@
 namespace tensorctl {
 
 void SetEpilogue(AttrMap& attrs, const cpu::Epilogue& epilogue);
+// For an op that is not fused, one that changes nothing, and -1.
+cpu::Epilogue EpilogueOf(const NodeContext& c, int64_t columns);
+int ResidualInput(const NodeContext& c);
 
 // Sends a kernel's results to its output, through the node's epilogue if it has one.
 class EpilogueWriter {
@@ -22,7 +25,7 @@ class EpilogueWriter {
  private:
   std::shared_ptr<const cpu::Epilogue> epilogue_;
   int64_t columns_;
-  int residual_ = -1;
+  int residual_;
 };
 
 // Gives output 0 the node's `shape`, if it has one.

@@ -8,7 +8,7 @@
 #include <numbers>
 
 #include "lib/base/cast.h"
-#include "lib/ops/op.h"
+#include "lib/ops/geometry.h"
 
 namespace tensorctl {
 namespace {
@@ -351,6 +351,13 @@ constexpr OpDef kOps[] = {
 };
 
 }  // namespace
+
+std::vector<Between> ResizeSources(const PrepareContext& c, int axis) {
+  if (c.op().name == "ResizeBilinear") return LinearSources(AxisOf(c, axis));
+  std::vector<Between> sources;
+  for (int64_t nearest : NearestSources(AxisOf(c, axis))) sources.push_back({nearest, nearest, 0});
+  return sources;
+}
 
 std::span<const OpDef> ResizeOps() { return kOps; }
 

@@ -5,7 +5,7 @@
 #include "kernels/cpu/contraction.h"
 #include "lib/base/cast.h"
 #include "lib/ops/fused/epilogue.h"
-#include "lib/ops/op.h"
+#include "lib/ops/geometry.h"
 
 namespace tensorctl {
 namespace {
@@ -139,21 +139,18 @@ Tensor Conjugated(const Tensor& tensor) {
 }
 
 Kernel ProductCpu(const PrepareContext& c) {
-  const Equation equation = *EquationOf(c);
-  const std::vector<int64_t> extents = ExtentsOf(c, equation);
+  const auto [inputs, output, extents] = LabelProduct(c);
   if (std::ranges::count(extents, 0) > 0) return [](RunContext& r) { ClearElements(r.output(0)); };
   const DType dtype = c.output(0).dtype;
   // A lone operand is multiplied by one.
-  const cpu::LabelledShape second =
-      c.num_inputs() > 1 ? cpu::LabelledShape{c.shape(1), equation.inputs[1]} : cpu::LabelledShape();
+  const LabelledShape second = c.num_inputs() > 1 ? inputs[1] : LabelledShape();
   const auto conjugates = [&](int i) {
     return kComplexes.contains(dtype) && c.op().variant != kMatrix && IsTurned(c, i);
   };
-  Labels distinct = equation.output;
+  Labels distinct = output.labels;
   std::ranges::sort(distinct);
-  return [plan = cpu::Contraction(dtype, {c.shape(0), equation.inputs[0]}, second, {c.output(0).shape, equation.output},
-                                  extents),
-          dtype, conjugate = std::array{conjugates(0), conjugates(1)},
+  return [plan = cpu::Contraction(dtype, inputs[0], second, output, extents), dtype,
+          conjugate = std::array{conjugates(0), conjugates(1)},
           has_diagonal = std::ranges::adjacent_find(distinct) != distinct.end()](RunContext& r) {
     const auto operand = [&](int i) {
       const Tensor value = Cast(i < r.num_inputs() ? r.input(i) : Tensor::Scalar(1), dtype);
@@ -234,6 +231,13 @@ constexpr OpDef kOps[] = {
 };
 
 }  // namespace
+
+LabelledProduct LabelProduct(const PrepareContext& c) {
+  const Equation equation = *EquationOf(c);
+  LabelledProduct product{{}, {c.output(0).shape, equation.output}, ExtentsOf(c, equation)};
+  for (int i = 0; i < c.num_inputs(); ++i) product.inputs.push_back({c.shape(i), equation.inputs[i]});
+  return product;
+}
 
 std::span<const OpDef> ProductOps() { return kOps; }
 

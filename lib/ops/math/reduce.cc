@@ -4,7 +4,7 @@
 
 #include "kernels/cpu/combine.h"
 #include "lib/base/cast.h"
-#include "lib/ops/op.h"
+#include "lib/ops/geometry.h"
 
 namespace tensorctl {
 namespace {
@@ -40,25 +40,14 @@ void InferReduce(InferContext& c) {
   c.set_shape(0, shape);
 }
 
-// Neighbouring reduced axes are one pass, and passes go from the last axis to the first.
 class Reduction {
  public:
-  Reduction(const PrepareContext& c, Combine how) : how_(how) {
-    const Shape& shape = c.shape(0);
-    const std::vector<bool> reduced = ReducedAxes(c.Ints(1), shape.rank());
-    int64_t inner = 1;
-    for (int axis = shape.rank() - 1; axis >= 0; --axis) {
-      if (!reduced[axis]) inner *= shape[axis];
-      if (!reduced[axis] || shape[axis] == 1) continue;
-      if (passes_.empty() || passes_.back().inner != inner) passes_.push_back({1, inner});
-      passes_.back().length *= shape[axis];
-    }
-  }
+  Reduction(const PrepareContext& c, Combine how) : how_(how), passes_(ReductionPasses(c)) {}
 
   void Run(Tensor input, Tensor& out) const {
     if (input.size() == 0) return FillElements(cpu::IdentityOf(how_, out.dtype()), 0, out, 0, out.size());
     if (passes_.empty()) return CopyElements(input, 0, out, 0, out.size());
-    for (const Pass& pass : passes_) {
+    for (const ReductionPass& pass : passes_) {
       Tensor result = &pass == &passes_.back() ? out : Tensor(input.dtype(), {input.size() / pass.length});
       cpu::ReduceMiddleAxis(how_, input, result.size() / pass.inner, pass.length, pass.inner, result);
       input = std::move(result);
@@ -66,13 +55,8 @@ class Reduction {
   }
 
  private:
-  struct Pass {
-    int64_t length;
-    int64_t inner;
-  };
-
   Combine how_;
-  std::vector<Pass> passes_;
+  std::vector<ReductionPass> passes_;
 };
 
 Kernel ReduceCpu(const PrepareContext& c) {
@@ -214,6 +198,20 @@ constexpr OpDef kOps[] = {
 };
 
 }  // namespace
+
+std::vector<ReductionPass> ReductionPasses(const PrepareContext& c) {
+  std::vector<ReductionPass> passes;
+  const Shape& shape = c.shape(0);
+  const std::vector<bool> reduced = ReducedAxes(c.Ints(1), shape.rank());
+  int64_t inner = 1;
+  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+    if (!reduced[axis]) inner *= shape[axis];
+    if (!reduced[axis] || shape[axis] == 1) continue;
+    if (passes.empty() || passes.back().inner != inner) passes.push_back({1, inner});
+    passes.back().length *= shape[axis];
+  }
+  return passes;
+}
 
 std::span<const OpDef> ReduceOps() { return kOps; }
 

@@ -2,7 +2,7 @@
 #include "kernels/cpu/convolution.h"
 
 #include "lib/ops/fused/epilogue.h"
-#include "lib/ops/nn/sliding.h"
+#include "lib/ops/geometry.h"
 
 namespace tensorctl {
 namespace {
@@ -16,14 +16,6 @@ constexpr int kFilter = 1;
 
 bool Is(const NodeContext& c, Form form) { return (c.op().variant & form) != 0; }
 int ImageInput(const NodeContext& c) { return Is(c, kTransposed) ? 2 : 0; }
-
-ImageFormat FormatOf(const NodeContext& c) {
-  const std::vector<int64_t> strides = c.attrs().Ints("strides");
-  const bool has_any_rank = c.op().name == "Conv" || c.op().name.starts_with('@');
-  const int rank = has_any_rank ? static_cast<int>(strides.size()) : c.op().name.starts_with("Conv3D") ? 5 : 4;
-  Require(3 <= rank && rank <= 5, "strides is {}, but needs 3 to 5 values", ListText(strides));
-  return {c.attrs(), rank};
-}
 
 // Of the forward convolution of `image`.
 ConvShape GeometryOf(const NodeContext& c, const ImageFormat& format, const Shape& image) {
@@ -55,7 +47,7 @@ Shape WithOneBatchAxis(const Shape& shape, int batch_rank) {
 }
 
 void InferConv(InferContext& c) {
-  const ImageFormat format = FormatOf(c);
+  const ImageFormat format = ConvolutionFormat(c);
   const int batch_rank = BatchRank(c);
   const Shape image = c.ShapeOfRank(0, format.rank - 1 + batch_rank);
   const ConvShape shape = GeometryOf(c, format, WithOneBatchAxis(image, batch_rank));
@@ -80,7 +72,7 @@ Shape ResultShape(const NodeContext& c, const ImageFormat& format, Shape sizes) 
 }
 
 void InferTransposed(InferContext& c) {
-  const ImageFormat format = FormatOf(c);
+  const ImageFormat format = ConvolutionFormat(c);
   const Shape image = c.ShapeOfRank(2, format.rank);
   const Shape result = ResultShape(c, format, c.op().name == "Conv3DBackpropInput" ? c.shape(0) : c.ShapeFromValue(0));
   const ConvShape shape = GeometryOf(c, format, result);
@@ -89,13 +81,6 @@ void InferTransposed(InferContext& c) {
           expected);
   c.set_shape(0, result);
   ApplyFusedShape(c);
-}
-
-ConvShape PreparedGeometry(const PrepareContext& c) {
-  const ImageFormat format = FormatOf(c);
-  if (!Is(c, kTransposed)) return GeometryOf(c, format, WithOneBatchAxis(c.shape(0), BatchRank(c)));
-  return GeometryOf(c, format,
-                    c.op().name == "Conv3DBackpropInput" ? c.shape(0) : ResultShape(c, format, Shape(c.Ints(0))));
 }
 
 ImageKernel FloatKernel(const PrepareContext& c, const ConvShape& shape) {
@@ -109,8 +94,8 @@ ImageKernel FloatKernel(const PrepareContext& c, const ConvShape& shape) {
 }
 
 Kernel ConvCpu(const PrepareContext& c) {
-  const ConvShape shape = PreparedGeometry(c);
-  const ImageFormat format = FormatOf(c);
+  const ConvShape shape = ConvolutionShape(c);
+  const ImageFormat format = ConvolutionFormat(c);
   if (format.channels_first && BatchRank(c) != 1) FailUnsupported("CHANNELS_FIRST is supported only with batch_dims 1");
   if (c.shape(ImageInput(c)).size() == 0 || c.shape(kFilter).size() == 0) {
     return [](RunContext& r) { ClearElements(r.output(0)); };
@@ -125,7 +110,7 @@ Kernel ConvCpu(const PrepareContext& c) {
                           });
 }
 
-double ConvFlops(const PrepareContext& c) { return PreparedGeometry(c).flops(); }
+double ConvFlops(const PrepareContext& c) { return ConvolutionShape(c).flops(); }
 
 constexpr OpDef Row(std::string_view name, std::string_view inputs, std::string_view attrs, int form) {
   return {name,
@@ -180,6 +165,21 @@ constexpr OpDef kOps[] = {
 };
 
 }  // namespace
+
+ImageFormat ConvolutionFormat(const NodeContext& c) {
+  const std::vector<int64_t> strides = c.attrs().Ints("strides");
+  const bool has_any_rank = c.op().name == "Conv" || c.op().name.starts_with('@');
+  const int rank = has_any_rank ? static_cast<int>(strides.size()) : c.op().name.starts_with("Conv3D") ? 5 : 4;
+  Require(3 <= rank && rank <= 5, "strides is {}, but needs 3 to 5 values", ListText(strides));
+  return {c.attrs(), rank};
+}
+
+ConvShape ConvolutionShape(const PrepareContext& c) {
+  const ImageFormat format = ConvolutionFormat(c);
+  if (!Is(c, kTransposed)) return GeometryOf(c, format, WithOneBatchAxis(c.shape(0), BatchRank(c)));
+  return GeometryOf(c, format,
+                    c.op().name == "Conv3DBackpropInput" ? c.shape(0) : ResultShape(c, format, Shape(c.Ints(0))));
+}
 
 std::span<const OpDef> ConvolutionOps() { return kOps; }
 

@@ -2,17 +2,16 @@
 #include "kernels/cpu/pooling.h"
 
 #include "lib/base/cast.h"
-#include "lib/ops/nn/sliding.h"
+#include "lib/ops/geometry.h"
 
 namespace tensorctl {
 namespace {
 
-ImageFormat FormatOf(const NodeContext& c) { return {c.attrs(), c.op().variant}; }
 bool IsMax(const NodeContext& c) { return c.op().name.starts_with("Max"); }
 
 // A maximum may instead be taken over groups of channels, each pixel by itself. Returns their size, or 1.
 int64_t ChannelWindow(const NodeContext& c, std::vector<int64_t>& sizes, std::vector<int64_t>& strides) {
-  const int axis = FormatOf(c).channel_axis();
+  const int axis = PoolFormat(c).channel_axis();
   if (!IsMax(c) || sizes.size() != 4 || strides.size() != 4 || sizes[axis] <= 1) return 1;
   Require(strides[axis] == sizes[axis], "a window over {} channels needs that stride, not {}", sizes[axis],
           strides[axis]);
@@ -27,13 +26,13 @@ int64_t ChannelWindow(const NodeContext& c, std::vector<int64_t>& sizes, std::ve
 }
 
 Window WindowOf(const NodeContext& c, const std::vector<int64_t>& sizes, const std::vector<int64_t>& strides) {
-  const ImageFormat format = FormatOf(c);
+  const ImageFormat format = PoolFormat(c);
   return SlideWindow(c.attrs(), format, c.shape(0).has_rank() ? c.shape(0) : Shape::OfRank(format.rank),
                      format.Spatial(sizes, "ksize"), format.Spatial(strides, "strides"));
 }
 
 void InferPool(InferContext& c) {
-  const ImageFormat format = FormatOf(c);
+  const ImageFormat format = PoolFormat(c);
   c.ShapeOfRank(0, format.rank);
   auto sizes = c.num_inputs() > 1 ? c.Ints(1) : c.attrs().Ints("ksize");
   auto strides = c.num_inputs() > 1 ? c.Ints(2) : c.attrs().Ints("strides");
@@ -47,16 +46,8 @@ void InferPool(InferContext& c) {
 }
 
 Kernel PoolCpu(const PrepareContext& c) {
-  std::vector<int64_t> sizes = c.num_inputs() > 1 ? c.Ints(1) : c.attrs().Ints("ksize");
-  std::vector<int64_t> strides = c.num_inputs() > 1 ? c.Ints(2) : c.attrs().Ints("strides");
-  const int64_t group = ChannelWindow(c, sizes, strides);
-  Window window = WindowOf(c, sizes, strides);
-  if (group > 1) {
-    window = {.batch = c.shape(0).size() / group};
-    window.axes[2] = {.input = group, .taps = group};
-  }
-  return WithChannelsLast(c, FormatOf(c), 0,
-                          [window, pool = IsMax(c) ? cpu::MaxPool : cpu::AveragePool](
+  return WithChannelsLast(c, PoolFormat(c), 0,
+                          [window = PoolWindow(c), pool = IsMax(c) ? cpu::MaxPool : cpu::AveragePool](
                               RunContext&, const Tensor& image, Tensor& out) { pool(window, image, out); });
 }
 
@@ -100,6 +91,20 @@ constexpr OpDef kOps[] = {
 };
 
 }  // namespace
+
+ImageFormat PoolFormat(const NodeContext& c) { return {c.attrs(), c.op().variant}; }
+
+Window PoolWindow(const PrepareContext& c) {
+  std::vector<int64_t> sizes = c.num_inputs() > 1 ? c.Ints(1) : c.attrs().Ints("ksize");
+  std::vector<int64_t> strides = c.num_inputs() > 1 ? c.Ints(2) : c.attrs().Ints("strides");
+  const int64_t group = ChannelWindow(c, sizes, strides);
+  Window window = WindowOf(c, sizes, strides);
+  if (group > 1) {
+    window = {.batch = c.shape(0).size() / group};
+    window.axes[2] = {.input = group, .taps = group};
+  }
+  return window;
+}
 
 std::span<const OpDef> PoolingOps() { return kOps; }
 

@@ -1,0 +1,12 @@
+// Starts one of our own kernels.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "kernels/gpu/kernels.h"
+
+namespace tensorctl::cuda {
+
+cudaError_t StartKernel(const gpu::Launch& launch, cudaStream_t stream);
+
+}  // namespace tensorctl::cuda

@@ -1,0 +1,1 @@
+tensorctl_library(tensorctl_kernels_gpu PUBLIC tensorctl_kernels_common)

@@ -1,0 +1,1 @@
+tensorctl_library(tensorctl_gpu PUBLIC tensorctl_ops tensorctl_kernels_gpu PRIVATE tensorctl_kernels_cpu tensorctl_kernels_cuda)

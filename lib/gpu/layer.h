@@ -1,0 +1,55 @@
+// What products and convolutions share: weights in the order that a kernel wants, and the epilogue.
+#pragma once
+
+#include "kernels/cpu/epilogue.h"
+#include "lib/gpu/builder.h"
+
+namespace tensorctl {
+
+// The epilogue after its scaling, which goes into the weights.
+struct EndingPlan {
+  gpu::Ending At(const Addresses& at) const;
+
+  float low;
+  float high;
+  FloatFunction activation;
+  Buffer bias;
+  Buffer slope;
+  Buffer residual;
+  Buffer out;
+};
+
+class Layer {
+ public:
+  // The results go to `out`, which has the size of output 0, in rows of `columns`.
+  Layer(Builder& builder, int64_t columns, Buffer out);
+
+  const EndingPlan& ending() const { return ending_; }
+
+  // A dense copy of a block of input 1, scaled along the axis of the columns. A constant's is made once.
+  Buffer Weights(const Shape& block, const std::vector<int64_t>& strides, int column_axis) const;
+
+  // Has a library compute the sums, and do as much of the epilogue as it can.
+  template <class Problem>
+  void CallLibrary(Problem problem, Buffer first, Buffer second) const {
+    problem.fusion = fusion_.value_or(gpu::Fusion());
+    Call(builder_.gpu().backend().Prepare(problem, builder_.gpu().precision()), first, second);
+  }
+
+ private:
+  void Call(const std::shared_ptr<const gpu::Routine>& routine, Buffer first, Buffer second) const;
+
+  Builder& builder_;
+  int64_t columns_;
+  std::vector<float> scale_;  // Empty if it is all ones.
+  EndingPlan ending_;
+  std::optional<gpu::Fusion> fusion_;  // If that can express all of the ending.
+};
+
+// Calls a library with nothing after it.
+void Multiply(Builder& b, const gpu::Product& product, Buffer first, Buffer second, Buffer out);
+
+// Weights [columns, depth] times rows [rows, depth], which gives [rows, columns].
+gpu::Product DenseProduct(int64_t rows, int64_t depth, int64_t columns);
+
+}  // namespace tensorctl

@@ -1,0 +1,87 @@
+// Matrix products. BLAS counts down columns, so it sees each of our matrices as its transpose, and is
+// asked for the transposed product: the right operand goes first.
+#include <algorithm>
+
+#include "lib/gpu/layer.h"
+#include "lib/ops/geometry.h"
+
+namespace tensorctl {
+namespace {
+
+void BuildDense(Builder& b) {
+  const Buffer rows = b.FloatInput(0);
+  const auto axes = static_cast<int>(b.attrs().Int("axes"));
+  const int64_t depth = b.shape(0).Slice(-axes).size();
+  const int64_t columns = b.shape(1).size() / depth;
+  const Layer layer(b, columns, b.FloatOutput(0));
+  const Buffer weights = layer.Weights(
+      {columns, depth},
+      b.attrs().Bool("transposed") ? std::vector<int64_t>{depth, 1} : std::vector<int64_t>{1, columns}, 0);
+  layer.CallLibrary(DenseProduct(b.shape(0).size() / depth, depth, columns), weights, rows);
+}
+
+// One of a product's three tensors: in place if BLAS can follow its strides, and else by way of a dense copy.
+struct Operand {
+  Operand(const std::vector<int64_t>& extents, const std::vector<int64_t>& strides, const std::vector<int>& batch,
+          const std::vector<int>& rows, const std::vector<int>& columns, bool may_transpose) {
+    const int64_t height = Shape(Pick(extents, rows)).size();
+    const int64_t width = Shape(Pick(extents, columns)).size();
+    const int64_t batch_stride = MergedStride(batch, strides, extents, 0).value_or(-1);
+    const int64_t column_stride = MergedStride(columns, strides, extents, 1).value_or(0);
+    const int64_t row_stride = MergedStride(rows, strides, extents, column_stride == 1 ? width : 1).value_or(0);
+    if (batch_stride >= 0 && column_stride == 1 && row_stride >= width) {
+      matrices = {width, height, row_stride, batch_stride};
+    } else if (batch_stride >= 0 && may_transpose && row_stride == 1 && column_stride >= height) {
+      matrices = {height, width, column_stride, batch_stride, true};
+    } else {
+      matrices = {width, height, width, height * width};
+      std::vector<int> labels = batch;
+      labels.insert(labels.end(), rows.begin(), rows.end());
+      labels.insert(labels.end(), columns.begin(), columns.end());
+      dense = Shape(Pick(extents, labels));
+      own = {0, Pick(strides, labels)};
+    }
+  }
+
+  Buffer Read(Builder& b, Buffer tensor) const {
+    if (!dense) return tensor;
+    const Buffer copy = b.ScratchFloats(dense->size());
+    b.Copy({*dense, own, cpu::Layout::Dense(*dense)}, sizeof(float), tensor, copy);
+    return copy;
+  }
+
+  gpu::Matrices matrices;
+  std::optional<Shape> dense;
+  cpu::Layout own;
+};
+
+void BuildProduct(Builder& b) {
+  DeclineUnless(b.num_inputs() == 2);
+  const Buffer inputs[] = {b.FloatInput(0), b.FloatInput(1)};
+  const Buffer out = b.FloatOutput(0);
+  const LabelledProduct product = LabelProduct(b);
+  // A diagonal result would need its zeros written.
+  for (int label : product.output.labels) DeclineUnless(std::ranges::count(product.output.labels, label) == 1);
+  const std::vector<int64_t>& extents = product.extents;
+  const LabelRoles roles(product.inputs[0], product.inputs[1], product.output, extents);
+  const Operand left(extents, roles.left, roles.batch, roles.rows, roles.depth, true);
+  const Operand right(extents, roles.right, roles.batch, roles.depth, roles.columns, true);
+  const Operand result(extents, roles.result, roles.batch, roles.rows, roles.columns, false);
+  const Buffer first = right.Read(b, inputs[roles.swaps ? 0 : 1]);
+  const Buffer second = left.Read(b, inputs[roles.swaps ? 1 : 0]);
+  const Buffer sums = result.dense ? b.ScratchFloats(result.dense->size()) : out;
+  Multiply(b, {Shape(Pick(extents, roles.batch)).size(), right.matrices, left.matrices, result.matrices}, first, second,
+           sums);
+  if (result.dense) b.Copy({*result.dense, cpu::Layout::Dense(*result.dense), result.own}, sizeof(float), sums, out);
+}
+
+constexpr GpuOp kOps[] = {
+    {"@Dense", BuildDense},          {"MatMul", BuildProduct},        {"BatchMatMul", BuildProduct},
+    {"BatchMatMulV2", BuildProduct}, {"BatchMatMulV3", BuildProduct}, {"Einsum", BuildProduct},
+};
+
+}  // namespace
+
+std::span<const GpuOp> GpuProductOps() { return kOps; }
+
+}  // namespace tensorctl

@@ -1,0 +1,22 @@
+// Nodes that run on a GPU one after another, with no return to the host between them.
+//
+// Their tensors have fixed places in an arena on the device. A run copies its inputs in through pinned
+// memory, enqueues the kernels and the copies out, and waits once. From the second run on, the kernels
+// and the copies out are one recording. Threads that run at the same time have an arena and a stream each,
+// so that one's transfers overlap another's kernels.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "lib/gpu/gpu_kernel.h"
+#include "lib/runtime/plan.h"
+
+namespace tensorctl {
+
+// `kernels` is by node, and is unused for the inputs. An output that `stays_on_device` is a tensor in
+// Memory::kDevice, which only another segment may be given.
+std::shared_ptr<const Offload> MakeSegment(Flow flow, std::vector<GpuKernel> kernels, std::vector<bool> stays_on_device,
+                                           const PlanSettings& settings);
+
+}  // namespace tensorctl

@@ -1,0 +1,221 @@
+// Each GPU kernel against the CPU's, on seeded random shapes.
+#include "kernels/gpu/portable.h"
+#include "tests/gpu/on_device.h"
+
+namespace tensorctl {
+namespace {
+
+using Names = std::vector<std::string>;
+
+TEST(GpuDivisor, AgreesWithDivision) {
+  RandomTensors random;
+  for (int i = 0; i < 20'000; ++i) {
+    const int64_t value =
+        random.OneOf({1, 2, 3, 1 << 30, INT32_MAX, random.Between(1, 300), random.Between(1, INT32_MAX)});
+    const auto number = static_cast<int>(random.OneOf({0, value - 1, value, INT32_MAX, random.Between(0, INT32_MAX)}));
+    int quotient = number;
+    ASSERT_EQ(gpu::Divisor(value).Split(quotient), number % value);
+    ASSERT_EQ(quotient, number / value);
+  }
+}
+
+class GpuKernels : public OnDevice {
+ protected:
+  // Both sides of the vector width, and an odd count, for which the emulator turns a fusion down.
+  int64_t Channels() { return random_.OneOf({1, 2, 3, 4, 6, 8, 12}); }
+  const char* Padding() { return random_.Between(0, 1) == 0 ? "SAME" : "VALID"; }
+
+  Shape AnyShape(int64_t rank) {
+    Shape shape;
+    while (shape.rank() < rank) shape.Append(random_.OneOf({1, 2, 3, 4, 8}));
+    return shape;
+  }
+
+  std::string AnyEpilogue(std::string sums, const Shape& shape) {
+    if (random_.Between(0, 1) == 0) sums = Op("Mul", {sums, Weights({shape[-1]})});
+    if (random_.Between(0, 2) > 0) sums = Op("BiasAdd", {sums, Weights({shape[-1]})});
+    if (random_.Between(0, 2) == 0) sums = Op("AddV2", {sums, Fed(shape)});
+    const char* activations[] = {"Identity", "Relu", "Relu", "Relu6", "Tanh", "LeakyRelu"};
+    return Op(activations[random_.Between(0, 5)], {sums});
+  }
+
+  Shape ShapeOf(const std::string& tensor) { return Fetch(feeds_, {tensor})[0].shape(); }
+};
+
+TEST_P(GpuKernels, Convolutions) {
+  Names results;
+  for (int i = 0; i < 60; ++i) {
+    const int64_t groups = random_.OneOf({1, 1, 2});
+    const int64_t depth = Channels();
+    const int64_t stride = random_.Between(1, 3);
+    const int64_t dilation = stride == 1 ? random_.Between(1, 2) : 1;
+    const bool is_depthwise = i % 4 == 0;
+    AttrMap attrs{{"strides", Ints({1, stride, stride, 1})},
+                  {"dilations", Ints({1, dilation, 1, 1})},
+                  {"padding", Text(Padding())}};
+    if (i % 3 == 0) {
+      const auto pad = [&] { return random_.Between(0, 4); };
+      attrs.Set("padding", Text("EXPLICIT"));
+      attrs.Set("explicit_paddings", Ints({0, 0, pad(), pad(), pad(), pad(), 0, 0}));
+    }
+    const Shape image{random_.Between(1, 2), random_.Between(5, 9), random_.Between(4, 9),
+                      depth * (is_depthwise ? 1 : groups)};
+    const Shape filter{random_.Between(1, 3), random_.OneOf({1, 1, 3, 4}), depth,
+                       groups * (is_depthwise ? 1 : Channels())};
+    const std::string sums = Op(is_depthwise ? "DepthwiseConv2dNative" : "Conv2D",
+                                {Fed(image), i % 5 == 0 ? Fed(filter) : Weights(filter)}, attrs);
+    results.push_back(AnyEpilogue(sums, ShapeOf(sums)));
+  }
+  CompareAllOnDevice(results);
+}
+
+TEST_P(GpuKernels, TransposedConvolutions) {
+  Names results;
+  for (int i = 0; i < 20; ++i) {
+    const int64_t stride = random_.Between(1, 3);
+    const Shape image{2, random_.Between(4, 9), random_.Between(4, 9), Channels()};
+    const std::string filter = Weights({random_.Between(1, 4), random_.Between(1, 4), image[3], Channels()});
+    const AttrMap attrs{{"strides", Ints({1, stride, stride, 1})}, {"padding", Text(Padding())}};
+    const Shape small = ShapeOf(Op("Conv2D", {Fed(image), filter}, attrs));
+    results.push_back(AnyEpilogue(Op("Conv2DBackpropInput", {Vector(image.dims()), filter, Fed(small)}, attrs), image));
+  }
+  CompareAllOnDevice(results);
+}
+
+TEST_P(GpuKernels, VolumesAndChannelsFirst) {
+  const AttrMap first{{"strides", Ints({1, 1, 2, 1})}, {"padding", Text("SAME")}, {"data_format", Text("NCHW")}};
+  AttrMap pool = first;
+  pool.Set("ksize", Ints({1, 1, 3, 2}));
+  const std::string image = Fed({2, 4, 6, 5});
+  CompareAllOnDevice({Op("Conv2D", {image, Weights({3, 3, 4, 6})}, first), Op("AvgPool", {image}, pool),
+                      Op("Conv3D", {Fed({2, 5, 4, 6, 3}), Weights({3, 2, 3, 3, 4})},
+                         {{"strides", Ints({1, 2, 1, 2, 1})}, {"padding", Text("SAME")}})});
+}
+
+TEST_P(GpuKernels, PoolsAndResizing) {
+  Names results;
+  for (int i = 0; i < 24; ++i) {
+    const std::string image = Fed({2, random_.Between(3, 9), random_.Between(3, 9), Channels()});
+    results.push_back(Op(i % 2 == 0 ? "MaxPool" : "AvgPool", {image},
+                         {{"ksize", Ints({1, random_.Between(1, 3), random_.Between(1, 3), 1})},
+                          {"strides", Ints({1, random_.Between(1, 3), 2, 1})},
+                          {"padding", Text(Padding())}}));
+    results.push_back(Op(i % 2 == 0 ? "ResizeBilinear" : "ResizeNearestNeighbor",
+                         {image, Vector({random_.Between(1, 15), random_.Between(1, 15)})},
+                         {{"align_corners", i % 3 == 0}, {"half_pixel_centers", i % 3 == 1}}));
+  }
+  CompareAllOnDevice(results);
+}
+
+TEST_P(GpuKernels, Products) {
+  Names results;
+  for (int i = 0; i < 48; ++i) {
+    const int64_t m = random_.OneOf({1, 2, 7, 16});
+    const int64_t k = random_.OneOf({1, 3, 8, 33});
+    const int64_t n = Channels();
+    const bool turns_a = i % 4 == 1;
+    const bool turns_b = i % 3 == 1;
+    const Shape a = turns_a ? Shape{k, m} : Shape{m, k};
+    const Shape b = turns_b ? Shape{n, k} : Shape{k, n};
+    results.push_back(AnyEpilogue(
+        Op("MatMul", {Fed(a), i % 5 == 0 ? Fed(b) : Weights(b)}, {{"transpose_a", turns_a}, {"transpose_b", turns_b}}),
+        {m, n}));
+    results.push_back(Op("BatchMatMulV2",
+                         {Fed(Shape{random_.OneOf({1, 2}), 3} + a), Fed(Shape{2, random_.OneOf({1, 3})} + b)},
+                         {{"adj_x", turns_a}, {"adj_y", turns_b}}));
+  }
+  for (const int64_t batch : {1, 2}) {
+    const std::string heads = Fed({batch, 5, 3, 4});
+    const std::string scores = Op("Einsum", {heads, Fed({batch, 6, 3, 4})}, {{"equation", Text("aecd,abcd->acbe")}});
+    results.push_back(Op("Einsum", {scores, heads}, {{"equation", Text("acbe,aecd->abcd")}}));
+  }
+  results.push_back(Op("Einsum", {Fed({3, 3, 2}), Fed({3, 4, 5})}, {{"equation", Text("iij,ikl->lk")}}));
+  CompareAllOnDevice(results);
+}
+
+TEST_P(GpuKernels, EveryFloatFunction) {
+  const std::string x = Op("Mul", {Fed({5, 8}), Const(6)});
+  const std::string positive = Op("AddV2", {Op("Abs", {Fed({5, 1})}), Const(0.5)});
+  Names results = {x};
+  for (const char* op : {"Neg", "Abs", "Exp", "Tanh", "Sigmoid", "Erf", "Relu", "Relu6", "Elu", "LeakyRelu", "Square"})
+    results.push_back(Op(op, {x}));
+  for (const char* op : {"Sqrt", "Rsqrt", "Reciprocal"}) results.push_back(Op(op, {positive}));
+  for (const char* op :
+       {"Sub", "RealDiv", "Maximum", "Minimum", "SquaredDifference", "Less", "GreaterEqual", "NotEqual"})
+    results.push_back(Op(op, {x, positive}));
+  results.push_back(Op("Mul", {x, Op("Sigmoid", {x})}));
+  const std::string cubic = Op("AddV2", {x, Op("Mul", {Const(0.044715), Op("Pow", {x, Const(3)})})});
+  for (const std::string& curve :
+       {Op("Erf", {Op("Mul", {x, Const(0.70710678)})}), Op("Tanh", {Op("Mul", {Const(0.79788456), cubic})})})
+    results.push_back(Op("Mul", {Op("Mul", {Const(0.5), x}), Op("AddV2", {Const(1), curve})}));
+  CompareAllOnDevice(results);
+}
+
+TEST_P(GpuKernels, AChainThatBroadcastsIsOneKernel) {
+  for (int i = 0; i < 20; ++i) {
+    const Shape whole = AnyShape(random_.Between(0, 5));
+    const auto part = [&] {
+      Shape shape = whole;
+      for (int axis = 0; axis < shape.rank(); ++axis) shape.Set(axis, random_.OneOf({1, whole[axis]}));
+      return Fed(shape);
+    };
+    const std::string chain = Op("Tanh", {Op("Sub", {part(), Op("Mul", {Fed(whole), part()})})});
+    EXPECT_EQ(Compare({chain}), (Names{"@CopyIn", "@Elementwise", "@CopyOut"}));
+    CompareAllOnDevice({Op("SelectV2", {Op("Greater", {Op("Neg", {part()}), part()}), part(), chain})});
+  }
+}
+
+TEST_P(GpuKernels, ReductionsOfEveryTeamSize) {
+  Names results;
+  for (const int64_t length : {1, 5, 31, 33, 300, 9000}) {
+    const std::string rows = Fed({3, length});
+    for (const char* op : {"Mean", "Max", "Min"}) results.push_back(Op(op, {rows, Int(1)}));
+    for (const char* op : {"Softmax", "LogSoftmax"}) results.push_back(Op(op, {rows}));
+    results.push_back(Op("Sum", {Fed({2, length, 3, 2}), Vector({1, 3})}));
+    const std::string none = Weights({0});
+    results.push_back(Op("FusedBatchNormV3", {Fed({1, 3, length, 1}), Weights({3}), Weights({3}), none, none},
+                         {{"data_format", Text("NCHW")}}));
+  }
+  results.push_back(Op("Prod", {Fed({20, 17'000}), Int(0)}));
+  const std::string image = Fed({2, 3, 5, 4});
+  results.push_back(
+      Op("FusedBatchNormV3", {image, Fed({4}), Fed({4}), Fed({4}), Weights({4}, 0.5)}, {{"is_training", false}}));
+  CompareAllOnDevice(results);
+}
+
+TEST_P(GpuKernels, MovesOfEveryWidth) {
+  Names results;
+  for (const DType dtype :
+       {DType::kUInt8, DType::kInt16, DType::kFloat32, DType::kInt64, DType::kFloat64, DType::kBool}) {
+    for (int i = 0; i < 6; ++i) {
+      const Shape shape = AnyShape(3) + Shape{random_.OneOf({2, 4, 16})};
+      const std::string x = Cast(Op("Mul", {Fed(shape), Const(300)}), dtype);
+      std::vector<int64_t> order = {0, 1, 2, 3};
+      std::swap(order[random_.Between(0, 3)], order[random_.Between(0, 3)]);
+      const int axis = static_cast<int>(random_.Between(0, 3));
+      const std::string pads = Const(Tensor::Vector<int32_t>({0, 0, 1, 0, 0, 1, i % 3, 2}).Reshaped({4, 2}));
+      const Tensor picks = Tensor::Vector<int64_t>({shape[axis] - 1, 0, shape[axis] / 2});
+      results.insert(results.end(),
+                     {Cast(x, DType::kFloat32), Op("Transpose", {x, Vector(order)}), Op("ConcatV2", {x, x, Int(axis)}),
+                      Op("Pad", {x, pads}), Op("MirrorPad", {x, pads}, {{"mode", Text("SYMMETRIC")}}),
+                      Op("Tile", {x, Vector({1, 2, 1, 3})}), Op("GatherV2", {x, Fed(picks), Int(axis)}),
+                      Op("Split", {Int(3), x}, {{"num_split", int64_t{2}}}) + ":1",
+                      Op("StridedSlice", {x, Vector({0, -1, 0, 1}), Vector({9, -9, 9, 99}), Vector({1, -1, 2, 1})})});
+    }
+  }
+  CompareAllOnDevice(results);
+}
+
+TEST_P(GpuKernels, LowerPrecisionsStayClose) {
+  const std::string image = Op("Conv2D", {Fed({2, 8, 8, 16}), Weights({3, 3, 16, 16})},
+                               {{"strides", Ints({1, 1, 1, 1})}, {"padding", Text("SAME")}});
+  const std::string result = Op("MatMul", {Op("Reshape", {image, Vector({-1, 64})}), Weights({64, 32})});
+  tolerance_ = 5e-3F;
+  for (const char* precision : {"tf32", "fp16"})
+    EXPECT_EQ(Compare({result}, {.precision = precision}), (Names{"@CopyIn", "@Conv", "@Dense", "@CopyOut"}));
+}
+
+TENSORCTL_ON_EVERY_GPU(GpuKernels);
+
+}  // namespace
+}  // namespace tensorctl

@@ -1,0 +1,45 @@
+// A fixture that runs a graph on a GPU, emulated or real, and holds it to the CPU's results.
+#pragma once
+
+#include <gmock/gmock.h>
+
+#include "tests/kernels/random_tensors.h"
+#include "tests/runtime/test_graph.h"
+
+namespace tensorctl {
+
+// Why there is no card to test on, or "".
+std::string MissingCard();
+
+#define TENSORCTL_SKIP_WITHOUT_CARD() \
+  if (!MissingCard().empty())         \
+  GTEST_SKIP() << "Skipped " << testing::UnitTest::GetInstance()->current_test_info()->name() << ": " << MissingCard()
+
+class OnDevice : public testing::TestWithParam<const char*>, protected TestGraph {
+ protected:
+  void SetUp() override;
+
+  std::string Fed(const Tensor& value);
+  std::string Fed(Shape shape) { return Fed(random_.Floats(std::move(shape))); }
+  std::string Weights(Shape shape, float low = -1) { return Const(random_.Floats(std::move(shape), low)); }
+  std::string Vector(const std::vector<int64_t>& values);  // Of int32.
+  std::string Cast(const std::string& input, DType dtype) { return Op("Cast", {input}, {{"DstT", dtype}}); }
+
+  SessionOptions Options(std::vector<std::string> fetches) const;
+  std::vector<Tensor> FeedValues() const;
+
+  // Compares a first run, a recorded one, a replayed one and a profiled one, each with other float feeds.
+  // Returns the ops that ran, those on the CPU as "cpu:Op".
+  std::vector<std::string> Compare(const std::vector<std::string>& fetches, SessionOptions options = {});
+  // The same, and nothing may run on the CPU.
+  void CompareAllOnDevice(const std::vector<std::string>& fetches);
+
+  RandomTensors random_;
+  Feeds feeds_;
+  float tolerance_ = 2e-5F;
+};
+
+#define TENSORCTL_ON_EVERY_GPU(Suite) \
+  INSTANTIATE_TEST_SUITE_P(Gpu, Suite, testing::Values("emulated", "cuda"), [](const auto& info) { return info.param; })
+
+}  // namespace tensorctl
