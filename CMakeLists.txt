@@ -13,6 +13,7 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 option(TENSORCTL_TESTS "Build the tests" ON)
+option(TENSORCTL_FUZZER "Link the fuzz targets with libFuzzer" OFF)
 option(TENSORCTL_WERROR "Treat compiler warnings as errors" OFF)
 
 find_package(fmt REQUIRED)
@@ -66,6 +67,9 @@ add_subdirectory(lib/batch)
 add_subdirectory(lib/convert)
 add_subdirectory(cli)
 
+if(TENSORCTL_TESTS OR TENSORCTL_FUZZER)
+  add_subdirectory(tests/fuzz)
+endif()
 if(TENSORCTL_TESTS)
   enable_testing()
   add_subdirectory(tests)

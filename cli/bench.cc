@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "cli/console.h"
+#include "cli/limits.h"
 #include "cli/shared_flags.h"
 #include "kernels/cpu/simd/targets.h"
 #include "lib/base/input_file.h"
@@ -153,7 +154,7 @@ CommandInfo BenchCommand() {
           "  tensorctl bench model.pb --feed inputs.npz --profile --trace trace.json\n"
           "  tensorctl bench old.pb --json > old.json\n"
           "  tensorctl bench new.pb --baseline old.json --max-regression 10%",
-          Make<Bench>};
+          Make<Limited<Bench>>};
 }
 
 }  // namespace tensorctl::cli

@@ -13,6 +13,10 @@ void PrintError(std::string_view message);
 void PrintWarning(std::string_view message);
 void PrintNote(std::string_view message);
 
+// Prints the error, removes unfinished files and exits with kResourceFailed. Safe on any thread and in a signal
+// handler.
+[[noreturn]] void ExitAtOnce(std::string_view message);
+
 bool ResultsGoToTerminal();
 
 }  // namespace tensorctl::cli

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cli/console.h"
+#include "cli/limits.h"
 #include "cli/shared_flags.h"
 #include "lib/base/output_file.h"
 #include "lib/base/place.h"
@@ -200,7 +201,7 @@ CommandInfo ConvertCommand() {
           "  tensorctl convert web/model.json serving/1/ --repair\n"
           "  tensorctl convert model.pb head.pb --input backbone/pool --shape 'backbone/pool=?x2048'\n"
           "  tensorctl convert saved_model/ weights.npz",
-          Make<ConvertModel>};
+          Make<Limited<ConvertModel>>};
 }
 
 }  // namespace tensorctl::cli

@@ -1,6 +1,7 @@
 #include "lib/convert/diff.h"
 
 #include "cli/console.h"
+#include "cli/limits.h"
 #include "cli/shared_flags.h"
 #include "lib/base/elements.h"
 #include "lib/base/exact_cast.h"
@@ -116,7 +117,7 @@ CommandInfo DiffCommand() {
           "  tensorctl diff old.pb new.pbtxt\n"
           "  tensorctl diff saved_model/ frozen.pb --feed inputs.npz --atol 1e-5\n"
           "  tensorctl diff golden.npz results/ --json",
-          Make<Diff>};
+          Make<Limited<Diff>>};
 }
 
 }  // namespace tensorctl::cli

@@ -1,4 +1,5 @@
 #include "cli/console.h"
+#include "cli/limits.h"
 #include "cli/shared_flags.h"
 #include "lib/base/input_file.h"
 #include "lib/base/output_file.h"
@@ -127,7 +128,7 @@ CommandInfo InspectCommand() {
           "  tensorctl inspect model.pb\n"
           "  tensorctl inspect model.pb --scopes --depth 3 --shape images=1x224x224x3\n"
           "  tensorctl inspect saved_model/ --output graph.svg",
-          Make<Inspect>};
+          Make<Limited<Inspect>>};
 }
 
 }  // namespace tensorctl::cli

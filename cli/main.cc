@@ -1,10 +1,10 @@
 // Sets up the process, runs one subcommand, and turns what it throws into a message and an exit status.
 #include <malloc.h>
-#include <unistd.h>
 
 #include <climits>
 #include <csignal>
 #include <cstdlib>
+#include <exception>
 #include <stdexcept>
 
 #include "cli/command.h"
@@ -32,15 +32,26 @@ void CleanUpAndStop(int signal) {
   std::raise(signal);
 }
 
-void ReportLostMapping(int /*signal*/) {
-  constexpr std::string_view kMessage = "error: a file became shorter or unreadable while it was in use\n";
-  RemoveTemporaryPaths();
-  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, kMessage.data(), kMessage.size());
-  _exit(kResourceFailed);
+void ReportLostMapping(int /*signal*/) { ExitAtOnce("a file became shorter or unreadable while it was in use"); }
+
+// For what is not an Error. It may run on a thread of oneTBB's, which throws when it cannot start another.
+[[noreturn]] void ReportException() {
+  try {
+    if (std::current_exception()) throw;
+  } catch (const std::bad_alloc&) {
+    ExitAtOnce("out of memory");
+  } catch (const std::length_error&) {
+    ExitAtOnce("out of memory");
+  } catch (const std::runtime_error& error) {
+    ExitAtOnce(error.what());
+  } catch (const std::exception& error) {
+    ExitAtOnce(fmt::format("a bug in tensorctl: {}", error.what()));
+  }
+  std::abort();
 }
 
 void HandleSignals() {
-  for (int signal : {SIGINT, SIGTERM, SIGHUP, SIGPIPE}) {
+  for (int signal : {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGQUIT, SIGALRM, SIGUSR1, SIGUSR2, SIGXCPU}) {
     if (std::signal(signal, CleanUpAndStop) == SIG_IGN) std::signal(signal, SIG_IGN);  // As under nohup.
   }
   std::signal(SIGBUS, ReportLostMapping);
@@ -75,14 +86,9 @@ ExitStatus Main(int argc, char** argv) {
     PrintError(error.kind() == ErrorKind::kInternal ? fmt::format("a bug in tensorctl: {}", error.what())
                                                     : error.what());
     return StatusOf(error.kind());
-  } catch (const std::bad_alloc&) {
-    PrintError("out of memory");
-  } catch (const std::length_error&) {
-    PrintError("out of memory");
-  } catch (const std::exception& error) {
-    PrintError(fmt::format("a bug in tensorctl: {}", error.what()));
+  } catch (const std::exception&) {
+    ReportException();
   }
-  return kResourceFailed;
 }
 
 }  // namespace
@@ -91,5 +97,6 @@ ExitStatus Main(int argc, char** argv) {
 int main(int argc, char** argv) {
   tensorctl::cli::KeepFreedMemory();
   tensorctl::cli::HandleSignals();
+  std::set_terminate(tensorctl::cli::ReportException);
   return tensorctl::cli::Main(argc, argv);
 }

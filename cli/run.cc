@@ -2,6 +2,7 @@
 
 #include "cli/console.h"
 #include "cli/each.h"
+#include "cli/limits.h"
 #include "cli/shared_flags.h"
 #include "lib/base/compare.h"
 #include "lib/base/elements.h"
@@ -125,7 +126,7 @@ CommandInfo RunCommand() {
           "  tensorctl run model.ckpt.meta --feed 'x=[[1, 2]]' --feed keep_prob=1 --fetch logits\n"
           "  tensorctl run model.pb --each photos/ --resize 224x224 --scale 1/255 --top-k 5 --output classes.csv\n"
           "  tensorctl run model.pb --feed image=@cat.jpg --expect golden.npz --atol 1e-3",
-          Make<RunModel>};
+          Make<Limited<RunModel>>};
 }
 
 }  // namespace tensorctl::cli

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "cli/console.h"
+#include "cli/limits.h"
 #include "cli/shared_flags.h"
 #include "lib/codecs/regex.h"
 #include "lib/validate/report.h"
@@ -90,7 +91,7 @@ CommandInfo ValidateCommand() {
           "  tensorctl validate model.pb\n"
           "  tensorctl validate model.pb --shape images=?x224x224x3 --fetch logits\n"
           "  tensorctl validate models/*.pb --strict --ignore fixed-batch-size --format sarif",
-          Make<Validate>};
+          Make<Limited<Validate>>};
 }
 
 }  // namespace tensorctl::cli

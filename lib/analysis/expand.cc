@@ -5,6 +5,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "lib/analysis/call_budget.h"
 #include "lib/analysis/flow_stages.h"
 #include "lib/base/function_ref.h"
 #include "lib/ops/core/signature.h"
@@ -13,8 +14,6 @@
 namespace tensorctl {
 namespace {
 
-constexpr int kMostNestedCalls = 64;
-constexpr int64_t kMostNodes = 20'000'000;  // Calls multiply: a small file could ask for any number.
 constexpr int kMostOutputs = 1 << 20;
 // Up to this version a Placeholder's empty shape could mean "unknown".
 constexpr int kLastVersionWithoutScalarPlaceholders = 21;
@@ -28,7 +27,7 @@ struct Library {
   std::unordered_map<std::string_view, const Function*> functions;
   std::map<const std::vector<Node>*, NameIndex> indexes;
   bool has_switches = false;
-  int64_t node_count = 0;
+  CallBudget budget{graph};
 
   const NameIndex& IndexOf(const std::vector<Node>& nodes) {
     const auto [entry, is_new] = indexes.try_emplace(&nodes);
@@ -56,8 +55,8 @@ struct Scope {
   const Function* function = nullptr;
   AttrMap attrs;  // What the function's attribute placeholders stand for.
   std::string prefix;
-  int depth = 0;
-  std::vector<int> made;  // Per node, its place in the flow. For a call, the NoOp that follows its effects.
+  const Scope* outer = nullptr;  // The one that has the call, loop or branch.
+  std::vector<int> made;         // Per node, its place in the flow. For a call, the NoOp that follows its effects.
   std::map<int, Scope*> callees;
   std::map<int, int> arguments;  // From a position to the flow's node, once there is one.
   std::map<int, int> results;
@@ -144,8 +143,8 @@ class Expander {
     return Finish();
   }
 
-  Flow ExpandBody(const FunctionName& name, const std::string& prefix, int depth) {
-    Scope& scope = NewScope(name, prefix, depth);
+  Flow ExpandBody(const FunctionName& name, const std::string& prefix, const Scope& outer) {
+    Scope& scope = NewScope(name, prefix, outer);
     for (const Function::Argument& argument : scope.function->inputs) {
       const Port port = flow_.Add(MakeInput(scope.prefix + argument.name, DType::kUnknown, Shape::Unknown()));
       scope.arguments[static_cast<int>(flow_.inputs.size())] = port.node;
@@ -185,9 +184,6 @@ class Expander {
   }
 
   int Add(FlowNode node, decltype(Pending::connect) connect) {
-    if (++library_.node_count > kMostNodes) {
-      Fail(ErrorKind::kResource, "with its functions inlined, the graph has more than {} nodes", kMostNodes);
-    }
     pending_.push_back({flow_.Add(std::move(node)).node, std::move(connect)});
     return pending_.back().node;
   }
@@ -197,11 +193,13 @@ class Expander {
         Scope{.nodes = &nodes, .index = &library_.IndexOf(nodes), .made = std::vector(nodes.size(), -1)});
   }
 
-  Scope& NewScope(const FunctionName& name, const std::string& prefix, int depth) {
+  Scope& NewScope(const FunctionName& name, const std::string& prefix, const Scope& outer) {
     const Function& function = library_.FunctionNamed(name.name);
-    if (depth > kMostNestedCalls) {
-      FailUnsupported("function {} is recursive, or nested more than {} deep", name.name, kMostNestedCalls);
+    int depth = 0;
+    for (const Scope* user = &outer; user != nullptr; user = user->outer, ++depth) {
+      if (user->function == &function) FailUnsupported("function {} is recursive, which is not supported", name.name);
     }
+    library_.budget.Spend(function, depth);
     for (const auto* arguments : {&function.inputs, &function.outputs}) {
       for (const Function::Argument& argument : *arguments) {
         if (argument.number_attr.empty() && argument.type_list_attr.empty()) continue;
@@ -212,7 +210,7 @@ class Expander {
     scope.function = &function;
     if (name.attrs) scope.attrs = *name.attrs;
     scope.prefix = prefix + '/';
-    scope.depth = depth;
+    scope.outer = &outer;
     return scope;
   }
 
@@ -299,7 +297,7 @@ class Expander {
     node.line = source.line;
     try {
       if (node.op == nullptr) throw Error(ErrorKind::kUnsupported, ExplainMissingOp(source.op));
-      Complete(node, CountDataInputs(source), scope.depth);
+      Complete(node, CountDataInputs(source), scope);
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::kResource) throw;
       ReportBroken(node, error.kind() == ErrorKind::kUnsupported ? "unsupported-op" : "bad-node", error,
@@ -313,7 +311,7 @@ class Expander {
            });
   }
 
-  void Complete(FlowNode& node, int num_inputs, int depth) {
+  void Complete(FlowNode& node, int num_inputs, const Scope& scope) {
     for (const std::string& name : CompleteAttrs(node, num_inputs)) {
       library_.findings.push_back({Severity::kWarning, "unknown-attribute", node.name, node.op_name,
                                    fmt::format("attribute {} is not one that this op has here, and is ignored", name),
@@ -327,7 +325,7 @@ class Expander {
            spec.is_list ? node.attrs.Functions(spec.name) : std::vector{node.attrs.Function(spec.name)}) {
         const std::string prefix =
             fmt::format("{}/{}", node.name, spec.is_list ? std::string_view(name.name) : spec.name);
-        node.bodies.push_back(std::make_shared<Flow>(Expander(library_).ExpandBody(name, prefix, depth + 1)));
+        node.bodies.push_back(std::make_shared<Flow>(Expander(library_).ExpandBody(name, prefix, scope)));
       }
     }
   }
@@ -338,7 +336,7 @@ class Expander {
     const AttrMap attrs = Substituted(call.attrs, scope.attrs);
     const bool is_direct = library_.functions.contains(call.op);
     Scope& callee = NewScope(is_direct ? FunctionName{call.op, std::make_shared<AttrMap>(attrs)} : attrs.Function("f"),
-                             scope.prefix + call.name, scope.depth + 1);
+                             scope.prefix + call.name, scope);
     const int count = CountDataInputs(call);
     Require(count == std::ssize(callee.function->inputs), "{} passes {} arguments to {}, which takes {}", call.name,
             count, callee.function->name, callee.function->inputs.size());

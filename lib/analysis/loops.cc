@@ -15,6 +15,8 @@ namespace tensorctl {
 namespace {
 
 constexpr int kMostNestedLoops = 64;
+// An inner loop that both the condition and the body use is there twice, so each level could double the size.
+constexpr int64_t kMostLoopNodes = 2'000'000;
 
 class LoopRaiser {
  public:
@@ -49,6 +51,24 @@ class LoopRaiser {
     Part test;
     Part body{.is_body = true};
   };
+
+  // Of a flow together with the bodies inside it.
+  struct Extent {
+    int64_t nodes = 0;
+    int depth = 1;
+  };
+
+  const Extent& Measure(const std::shared_ptr<const Flow>& flow) {
+    if (const auto known = extents_.find(flow); known != extents_.end()) return known->second;
+    Extent extent{std::ssize(flow->nodes)};
+    for (const FlowNode& node : flow->nodes) {
+      for (const std::shared_ptr<const Flow>& body : node.bodies) {
+        const Extent& inner = Measure(body);
+        extent = {extent.nodes + inner.nodes, std::max(extent.depth, inner.depth + 1)};
+      }
+    }
+    return extents_[flow] = extent;
+  }
 
   bool Is(int index, std::string_view op) const { return !flow_.nodes[index].is_broken && flow_.nodes[index].Is(op); }
   int InputOf(int index, int input) const { return flow_.nodes[index].inputs[input].node; }
@@ -142,7 +162,9 @@ class LoopRaiser {
           Rebuild(inner, "Identity", inner.inputs);
       }
       OrderNodes(part->flow, findings_);
-      node.bodies.push_back(std::make_shared<Flow>(std::move(part->flow)));
+      const Extent& extent = Measure(node.bodies.emplace_back(std::make_shared<Flow>(std::move(part->flow))));
+      Require(extent.depth <= kMostNestedLoops, "loops are nested more than {} deep", kMostNestedLoops);
+      Require(extent.nodes <= kMostLoopNodes, "with its inner loops, it is past the limit of {} nodes", kMostLoopNodes);
     }
     return node;
   }
@@ -171,6 +193,7 @@ class LoopRaiser {
   Flow& flow_;
   Findings& findings_;
   std::map<int, std::vector<int>> exits_;  // By LoopCond, of the loops that are still to be raised.
+  std::map<std::shared_ptr<const Flow>, Extent> extents_;
 };
 
 }  // namespace

@@ -12,6 +12,7 @@
 #include <filesystem>
 
 #include "lib/base/error.h"
+#include "lib/base/poison.h"
 
 namespace tensorctl {
 namespace {
@@ -55,7 +56,12 @@ Bytes MapFile(const std::string& path) {
   const auto size = static_cast<size_t>(status.st_size);
   void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);
   if (address == MAP_FAILED) FailToRead(path);
-  std::shared_ptr<void> owner(address, [size](void* mapping) { munmap(mapping, size); });
+  const size_t rest_of_page = -size % static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  Poison(static_cast<char*>(address) + size, rest_of_page);
+  std::shared_ptr<void> owner(address, [size, rest_of_page](void* mapping) {
+    Unpoison(static_cast<char*>(mapping) + size, rest_of_page);
+    munmap(mapping, size);
+  });
   return {{static_cast<const char*>(address), size}, std::move(owner), true};
 }
 
@@ -91,6 +97,8 @@ std::string PathInside(const std::string& folder, std::string_view name, const s
   Require(!name.starts_with('/') && !climbs && name.find('\0') == std::string_view::npos,
           "the model names the file {}, which is outside its folder", name);
   std::string path = fmt::format("{}/{}", folder, name);
+  Require(IsRegularFile(path) || IsFolder(path) || !PathExists(path), "the model names {}, which is a pipe or device",
+          name);
   std::error_code error;
   const std::string real = fs::canonical(path, error);
   const auto is_under = [&](const fs::path& root) { return !root.empty() && real.starts_with((root / "").native()); };

@@ -1,14 +1,17 @@
 #include "lib/base/output_file.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <array>
 #include <atomic>
 #include <cerrno>
+#include <csignal>
 #include <cstring>
 #include <filesystem>
+#include <mutex>
+#include <set>
 #include <utility>
 
 #include "lib/base/error.h"
@@ -16,15 +19,36 @@
 namespace tensorctl {
 namespace {
 
-// What a signal handler can see. A path that finds no free slot is still removed by its destructor.
-std::array<std::atomic<const char*>, 1024> temporary_paths;
+std::atomic<bool> is_ending = false;
+std::atomic<int> changes_under_way = 0;
+thread_local int own_changes = 0;
 
-void ReplaceSlot(const char* from, const char* to) {
-  for (auto& slot : temporary_paths) {
-    const char* expected = from;
-    if (slot.compare_exchange_strong(expected, to)) return;
+// Spans a change to temporary paths. RemoveTemporaryPaths() waits for those under way, and no other starts after it.
+class Change {
+ public:
+  Change() {
+    if (own_changes++ > 0) return;
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &mask_);
+    ++changes_under_way;
+    if (!is_ending) return;
+    --changes_under_way;
+    for (;;) pause();
   }
-}
+  Change(const Change&) = delete;
+  ~Change() {
+    if (--own_changes > 0) return;
+    --changes_under_way;
+    pthread_sigmask(SIG_SETMASK, &mask_, nullptr);
+  }
+
+ private:
+  sigset_t mask_{};
+};
+
+std::mutex paths_mutex;
+auto& temporary_paths = *new std::set<const char*>();  // Never destroyed: a signal may come during exit.
 
 [[noreturn]] void FailToWrite(const std::string& path, int error = errno) {
   const bool is_bad_path = error == ENOENT || error == ENOTDIR || error == EISDIR || error == ENAMETOOLONG;
@@ -46,19 +70,26 @@ std::string FollowLink(const std::string& path) {
 
 }  // namespace
 
-TemporaryPath::TemporaryPath(std::string path) : path_(std::move(path)) { ReplaceSlot(nullptr, path_.c_str()); }
+TemporaryPath::TemporaryPath(std::string path) : path_(std::move(path)) {
+  const Change change;
+  const std::lock_guard lock(paths_mutex);
+  temporary_paths.insert(path_.c_str());
+}
 
 TemporaryPath::~TemporaryPath() {
+  const Change change;
   std::remove(path_.c_str());
-  ReplaceSlot(path_.c_str(), nullptr);
+  const std::lock_guard lock(paths_mutex);
+  temporary_paths.erase(path_.c_str());
 }
 
 void RemoveTemporaryPaths() {
+  is_ending = true;
+  while (changes_under_way > (own_changes > 0 ? 1 : 0)) sched_yield();
   for (bool removed = true; removed;) {  // A folder goes once it is empty.
     removed = false;
-    for (const auto& slot : temporary_paths) {
-      const char* path = slot.load();
-      if (path != nullptr && (unlink(path) == 0 || rmdir(path) == 0)) removed = true;
+    for (const char* path : temporary_paths) {
+      if (unlink(path) == 0 || rmdir(path) == 0) removed = true;
     }
   }
 }
@@ -73,6 +104,7 @@ OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
     descriptor_ = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
   } else {
     path_ = FollowLink(path_);
+    const Change change;
     const std::string& name = temporary_.emplace_back(TemporaryNameBeside(path_)).path();
     descriptor_ = open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? status.st_mode & 0777 : 0666);
   }
@@ -97,6 +129,7 @@ void OutputFile::Close() {
 
 void OutputFile::Commit() {
   Close();
+  const Change change;
   if (!temporary_.empty() && rename(temporary_.front().path().c_str(), path_.c_str()) != 0) FailToWrite(path_);
 }
 
@@ -109,6 +142,7 @@ void WriteFile(const std::string& path, std::string_view bytes) {
 OutputFolder::OutputFolder(std::string path) : path_(std::move(path)) {
   while (path_.size() > 1 && path_.ends_with('/')) path_.pop_back();
   path_ = FollowLink(path_);
+  const Change change;
   if (mkdir(entries_.emplace_back(TemporaryNameBeside(path_)).path().c_str(), 0777) != 0) FailToWrite(path_);
 }
 
@@ -117,6 +151,7 @@ OutputFolder::~OutputFolder() {
 }
 
 std::string OutputFolder::Add(std::string_view name) {
+  const Change change;
   const std::string& root = entries_.front().path();
   for (size_t slash = name.find('/'); slash != std::string_view::npos; slash = name.find('/', slash + 1)) {
     const std::string folder = fmt::format("{}/{}", root, name.substr(0, slash));
@@ -126,6 +161,7 @@ std::string OutputFolder::Add(std::string_view name) {
 }
 
 void OutputFolder::Commit() {
+  const Change change;
   // No portable call replaces a folder that has contents, so the old one steps aside first.
   const std::string aside = TemporaryNameBeside(path_);
   const bool replaces = rename(path_.c_str(), aside.c_str()) == 0;

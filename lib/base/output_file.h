@@ -21,7 +21,7 @@ class TemporaryPath {
   std::string path_;
 };
 
-// Safe in a signal handler.
+// For a process that is about to end: any thread that writes a file afterwards stops there. Safe in a signal handler.
 void RemoveTemporaryPaths();
 
 class OutputFile {

@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "lib/base/error.h"
+#include "lib/base/memory_limit.h"
 
 namespace tensorctl {
 
@@ -15,6 +16,7 @@ Pages AllocatePages(size_t bytes) {
   constexpr size_t kHugePage = 2 << 20;
   const size_t alignment = bytes >= kHugePage / 2 ? kHugePage : kCacheLine;
   if (alignment == kHugePage) bytes = std::max(bytes, kHugePage);
+  RequireMemory(bytes);
   void* memory = nullptr;
   if (posix_memalign(&memory, alignment, bytes + kCacheLine) != 0) {
     Fail(ErrorKind::kResource, "out of memory: {} more bytes were needed", bytes);

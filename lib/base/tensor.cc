@@ -5,6 +5,8 @@
 #include <cstring>
 
 #include "lib/base/dispatch.h"
+#include "lib/base/memory_limit.h"
+#include "lib/base/poison.h"
 
 namespace tensorctl {
 namespace {
@@ -14,10 +16,10 @@ constexpr size_t kAlignment = 64;
 constexpr size_t kSmallestAligned = 1024;
 
 std::byte* AllocateBytes(size_t bytes) {
-  void* memory = bytes < kSmallestAligned
-                     ? std::malloc(bytes)
-                     : std::aligned_alloc(kAlignment, (bytes + kAlignment - 1) / kAlignment * kAlignment);
-  return static_cast<std::byte*>(memory);
+  if (bytes < kSmallestAligned) return static_cast<std::byte*>(std::malloc(bytes));
+  RequireMemory(bytes);
+  void* memory = nullptr;
+  return posix_memalign(&memory, kAlignment, bytes) == 0 ? static_cast<std::byte*>(memory) : nullptr;
 }
 
 }  // namespace
@@ -42,6 +44,7 @@ Tensor::Tensor(DType dtype, Shape shape) : body_(std::make_shared<Body>(dtype, s
   if (body_->data == nullptr) {
     Fail(ErrorKind::kResource, "out of memory: {} {} needs {} bytes", dtype, body_->shape, byte_size());
   }
+  if (body_->data == body_->small) Poison(body_->small + byte_size(), sizeof(body_->small) - byte_size());
   if (dtype == DType::kString) std::uninitialized_default_construct_n(mutable_data<std::string>(), size());
   if (kHandles.contains(dtype)) std::uninitialized_default_construct_n(mutable_data<Handle>(), size());
   body_->owns_elements = true;

@@ -1,11 +1,13 @@
 #include "lib/codecs/json_text.h"
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 
 #include "lib/base/cast.h"
 #include "lib/base/dispatch.h"
 #include "lib/base/function_ref.h"
+#include "lib/base/memory_limit.h"
 #include "lib/base/text.h"
 #include "lib/codecs/base64.h"
 
@@ -97,10 +99,13 @@ std::string JsonTensor(const Tensor& tensor) {
   if (kHandles.contains(tensor.dtype()))
     FailUnsupported("a {} tensor has no values that can be written", tensor.dtype());
   const Tensor plain = kHalves.contains(tensor.dtype()) ? Cast(tensor.Aligned(), DType::kFloat32) : tensor.Aligned();
+  // An empty tensor is all brackets, and may have any number of them.
+  const std::vector<int64_t>& dims = plain.shape().dims();
+  RequireMemory(MultiplyDims(3, Shape(std::vector(dims.begin(), std::ranges::find(dims, 0))).size()));
   std::string json;
   Dispatch<kNumbers | kBools | kStrings>(StorageType(plain.dtype()), [&]<class T>() {
     const T* next = plain.data<T>();
-    AppendLists(json, plain.shape().dims(), [&] { AppendElement(json, *next++); });
+    AppendLists(json, dims, [&] { AppendElement(json, *next++); });
   });
   return json;
 }

@@ -167,6 +167,12 @@ Tensor DecodeNpy(const Bytes& file) {
   const Header header = ParseHeader(rest.substr(0, length));
   rest.remove_prefix(length);
 
+  // Elements and rows that take no bytes would let a header ask for any amount of work.
+  constexpr int64_t kMostWithoutBytes = 1 << 24;
+  int64_t cells = 1;
+  for (const int64_t dim : header.shape.dims()) cells = MultiplyDims(cells, std::max<int64_t>(dim, 1));
+  Require(cells <= kMostWithoutBytes || (header.shape.size() > 0 && header.element_size > 0),
+          "its shape {} is past the limit of 2^24 empty elements or rows", header.shape);
   const auto needed = static_cast<size_t>(MultiplyDims(header.shape.size(), header.element_size));
   Require(needed <= rest.size(), "it is truncated: {} {} takes {} bytes, but {} follow the header", header.dtype,
           header.shape, needed, rest.size());

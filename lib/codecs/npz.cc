@@ -4,6 +4,7 @@
 #include <memory>
 #include <set>
 
+#include "lib/base/memory_limit.h"
 #include "lib/base/place.h"
 #include "lib/codecs/numpy.h"
 
@@ -32,10 +33,7 @@ Archive OpenArchive(const Source& source, int flags) {
   return archive;
 }
 
-Bytes Extract(zip_t* archive, const zip_stat_t& entry, size_t archive_size) {
-  constexpr uint64_t kBestDeflateRatio = 1032;
-  Require(entry.size / kBestDeflateRatio <= archive_size, "it claims {} bytes, more than the archive can hold",
-          entry.size);
+Bytes Extract(zip_t* archive, const zip_stat_t& entry) {
   const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(zip_fopen_index(archive, entry.index, 0), zip_fclose);
   if (file == nullptr) Fail("{}", zip_strerror(archive));
   // Asking for one byte more reaches the end of the entry, where its checksum is verified.
@@ -47,6 +45,21 @@ Bytes Extract(zip_t* archive, const zip_stat_t& entry, size_t archive_size) {
   }
   Require(size == entry.size, "it is damaged: its size is not the {} bytes that the archive states", entry.size);
   return {{buffer.get(), size}, buffer};
+}
+
+// Entries can overlap, so it is their sum that has to be believable.
+std::vector<zip_stat_t> ListEntries(zip_t* archive, size_t archive_size) {
+  constexpr uint64_t kBestDeflateRatio = 1032;
+  std::vector<zip_stat_t> entries(zip_get_num_entries(archive, 0));
+  uint64_t total = 0;
+  for (size_t i = 0; i < entries.size(); ++i) {
+    if (zip_stat_index(archive, i, 0, &entries[i]) != 0) Fail("{}", zip_strerror(archive));
+    Require(entries[i].size <= kBestDeflateRatio * archive_size - total,
+            "its entries claim more than the archive can hold: the limit is {} times its size", kBestDeflateRatio);
+    total += entries[i].size;
+  }
+  RequireMemory(total);
+  return entries;
 }
 
 void RequireWritten(bool succeeded) {
@@ -71,14 +84,11 @@ std::vector<NamedTensor> DecodeNpz(const Bytes& file) {
   const Archive archive = OpenArchive(source, ZIP_RDONLY);
   std::vector<NamedTensor> tensors;
   std::set<std::string_view> names;
-  for (int64_t i = 0; i < zip_get_num_entries(archive.get(), 0); ++i) {
-    zip_stat_t entry;
-    if (zip_stat_index(archive.get(), i, 0, &entry) != 0) Fail("{}", zip_strerror(archive.get()));
+  for (const zip_stat_t& entry : ListEntries(archive.get(), file.view.size())) {
     std::string_view name = entry.name;
     if (name.ends_with(".npy")) name.remove_suffix(4);
     Require(names.insert(name).second, "it has two entries named {}", name);
-    tensors.push_back(
-        {std::string(name), At(name, [&] { return DecodeNpy(Extract(archive.get(), entry, file.view.size())); })});
+    tensors.push_back({std::string(name), At(name, [&] { return DecodeNpy(Extract(archive.get(), entry)); })});
   }
   return tensors;
 }

@@ -18,7 +18,7 @@ namespace {
 // Empty if the folder has none of the names that a model's main file goes by.
 std::string MainFileIn(const std::string& folder) {
   for (const char* name : {"saved_model.pb", "saved_model.pbtxt", "model.json", "export.meta"}) {
-    if (std::string path = fmt::format("{}/{}", folder, name); PathExists(path)) return path;
+    if (std::string path = fmt::format("{}/{}", folder, name); IsRegularFile(path)) return path;
   }
   return "";
 }
@@ -33,7 +33,8 @@ std::string ModelFileInFolder(const std::string& folder) {
     if (const std::optional<int64_t> version = ParseInteger(name); version && !inner.empty())
       versions[*version] = inner;
     if (!inner.empty()) candidates.push_back(inner);
-    if (name.ends_with(".pb") || name.ends_with(".pbtxt") || name.ends_with(".meta")) candidates.push_back(path);
+    if ((name.ends_with(".pb") || name.ends_with(".pbtxt") || name.ends_with(".meta")) && IsRegularFile(path))
+      candidates.push_back(path);
   }
   if (!versions.empty()) return versions.rbegin()->second;
   if (std::string meta = FindCheckpoint(folder) + ".meta"; std::ranges::count(candidates, meta) > 0) return meta;

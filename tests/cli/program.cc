@@ -36,7 +36,7 @@ Outcome ProgramTest::Call(std::string_view arguments, std::string_view before) c
   const std::string program = fs::read_symlink("/proc/self/exe").replace_filename("tensorctl");
   const int status =
       std::system(fmt::format("cd '{}' && {} '{}' {} >.out 2>.err", folder_, before, program, arguments).c_str());
-  return {WEXITSTATUS(status), Get(".out"), Get(".err")};
+  return {WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status), Get(".out"), Get(".err")};
 }
 
 std::string ProgramTest::Ok(std::string_view arguments) const {

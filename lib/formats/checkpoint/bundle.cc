@@ -32,8 +32,10 @@ class Shards {
 
   Bytes Map(int64_t shard) {
     const std::lock_guard lock(mutex_);
-    if (!files_.contains(shard)) files_[shard] = MapFile(PathOf(shard));
-    return files_[shard];
+    if (files_.contains(shard)) return files_[shard];
+    const std::string path = PathOf(shard);
+    PathInside(ParentFolder(path), path.substr(path.rfind('/') + 1), prefix_ + std::string(kBundleIndexSuffix));
+    return files_[shard] = MapFile(path);
   }
 
  private:

@@ -56,17 +56,18 @@ constexpr std::string_view kV2ShardSuffix = ".data-#####-of-#####";
 std::string_view BaseName(std::string_view path) { return path.substr(path.find_last_of("/\\") + 1); }
 
 std::vector<std::string> V1Files(const std::string& prefix) {
-  if (PathExists(prefix) && !IsFolder(prefix)) return {prefix};
+  if (IsRegularFile(prefix)) return {prefix};
   std::vector<std::string> files;
   for (const std::string& name : ListFolder(ParentFolder(prefix))) {
     const size_t length = LengthWithout(name, kV1ShardSuffix);
-    if (length < name.size() && name.substr(0, length) == BaseName(prefix))
+    if (length < name.size() && name.substr(0, length) == BaseName(prefix) &&
+        IsRegularFile(prefix + name.substr(length)))
       files.push_back(prefix + name.substr(length));
   }
   return files;
 }
 
-bool IsBundle(const std::string& prefix) { return PathExists(prefix + std::string(kBundleIndexSuffix)); }
+bool IsBundle(const std::string& prefix) { return IsRegularFile(prefix + std::string(kBundleIndexSuffix)); }
 
 std::string FindPrefix(const std::string& path) {
   if (IsBundle(path)) return path;
@@ -87,7 +88,7 @@ std::string FollowStateFile(const std::string& path) {
 }
 
 std::string FindInFolder(const std::string& folder) {
-  if (const std::string state = folder + "/checkpoint"; PathExists(state) && !IsFolder(state)) {
+  if (const std::string state = folder + "/checkpoint"; IsRegularFile(state)) {
     if (std::string prefix = FollowStateFile(state); !prefix.empty()) return prefix;
   }
   if (IsBundle(folder + "/variables/variables")) return folder + "/variables/variables";
@@ -101,7 +102,7 @@ std::string FindInFolder(const std::string& folder) {
 std::string FindCheckpoint(const std::string& path) {
   if (IsBundle(path)) return path;
   if (IsFolder(path)) return FindInFolder(path);
-  return BaseName(path) == "checkpoint" && PathExists(path) ? FollowStateFile(path) : FindPrefix(path);
+  return BaseName(path) == "checkpoint" && IsRegularFile(path) ? FollowStateFile(path) : FindPrefix(path);
 }
 
 std::shared_ptr<const Checkpoint> OpenCheckpoint(const std::string& path, CheckpointFormat preferred) {

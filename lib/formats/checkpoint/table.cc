@@ -50,6 +50,9 @@ void ForEachBlockEntry(const Bytes& block, FunctionRef<void(std::string_view, co
   if (rest.size() >= 4) std::memcpy(&restarts, &rest[rest.size() - 4], 4);
   Require(restarts < rest.size() / 4, "it is damaged: a block is too short");
   rest.remove_suffix((size_t{restarts} + 1) * 4);
+  // A writer spells out every 16th key. Without a limit, shared prefixes could make keys of quadratic size.
+  constexpr uint64_t kMostKeyGrowth = 256;
+  uint64_t key_bytes = 0;
   std::string key;
   while (!rest.empty()) {
     const uint64_t shared = TakeVarint(rest);
@@ -57,6 +60,9 @@ void ForEachBlockEntry(const Bytes& block, FunctionRef<void(std::string_view, co
     const uint64_t value_size = TakeVarint(rest);
     Require(shared <= key.size() && added <= rest.size() && value_size <= rest.size() - added,
             "it is damaged: an entry runs past its block");
+    key_bytes += shared + added;
+    Require(key_bytes <= kMostKeyGrowth * block.view.size(), "a block's keys are past the limit of {} times its size",
+            kMostKeyGrowth);
     key.erase(shared).append(rest.substr(0, added));
     visit(key, {rest.substr(added, value_size), block.owner, block.is_mapped});
     rest.remove_prefix(added + value_size);
@@ -103,7 +109,12 @@ void ForEachTableEntry(const Bytes& file, FunctionRef<void(std::string_view, con
   std::string_view footer = file.view.substr(file.view.size() - kFooterSize);
   TakeVarint(footer);
   TakeVarint(footer);
+  uint64_t end = 0;
   ForEachBlockEntry(ReadBlock(file, footer), [&](std::string_view /*last_key*/, const Bytes& handle) {
+    std::string_view numbers = handle.view;
+    const uint64_t offset = TakeVarint(numbers);
+    Require(offset >= end, "it is damaged: its blocks overlap");
+    end = offset + TakeVarint(numbers) + kTrailerSize;
     ForEachBlockEntry(ReadBlock(file, handle.view), visit);
   });
 }

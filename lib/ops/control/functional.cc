@@ -79,11 +79,25 @@ Kernel BranchesCpu(const PrepareContext& c) {
   };
 }
 
+// Counts the loops that this thread is inferring, one inside the other.
+struct LoopLevel {
+  static inline thread_local int depth = 0;
+
+  LoopLevel() { ++depth; }
+  LoopLevel(const LoopLevel&) = delete;
+  ~LoopLevel() { --depth; }
+};
+
 // The outputs describe the variables in every iteration. Each round can only lose knowledge, so this ends.
 void InferWhile(InferContext& c) {
+  // The rounds of nested loops multiply. Deeper ones start from no knowledge, and so take one round.
+  constexpr int kDeepestRefined = 4;
+  const LoopLevel level;
   std::vector<TensorInfo> carried = InputsFrom(c, 0);
   for (int i = 0; i < c.num_inputs(); ++i) {
-    if (!c.bodies().PassesThrough(kBody, i)) carried[i] = {c.dtype(i), c.shape(i), {}, {}, c.input(i).held};
+    if (c.bodies().PassesThrough(kBody, i)) continue;
+    carried[i] = LoopLevel::depth <= kDeepestRefined ? TensorInfo{c.dtype(i), c.shape(i), {}, {}, c.input(i).held}
+                                                     : TensorInfo{c.dtype(i)};
   }
   for (bool changed = true; changed;) {
     changed = false;

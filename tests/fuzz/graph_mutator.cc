@@ -1,0 +1,283 @@
+#include "tests/fuzz/graph_mutator.h"
+
+#include <algorithm>
+#include <limits>
+#include <random>
+
+#include "lib/base/cast.h"
+#include "lib/ops/core/signature.h"
+#include "lib/ops/registry.h"
+#include "tests/fuzz/targets.h"
+
+namespace tensorctl {
+namespace {
+
+template <class T>
+using Limits = std::numeric_limits<T>;
+
+constexpr int64_t kMostElements = 2048;
+constexpr int64_t kLargeInts[] = {127,       128,       254,        255,        256,
+                                  65535,     65536,     1 << 30,    INT32_MAX,  INT32_MAX - 1,
+                                  INT32_MIN, 1LL << 31, 1LL << 32,  1LL << 62,  (1LL << 32) + 1,
+                                  INT64_MAX, INT64_MIN, -1LL << 32, -1LL << 62, INT64_MAX - 1};
+constexpr double kOddFloats[] = {0,
+                                 -0.0,
+                                 0.5,
+                                 1e-9,
+                                 1e-38,
+                                 1e-44,
+                                 1e4,
+                                 3e9,
+                                 -3e9,
+                                 1e19,
+                                 -1e19,
+                                 3e38,
+                                 -3e38,
+                                 1e300,
+                                 Limits<double>::infinity(),
+                                 -Limits<double>::infinity(),
+                                 Limits<double>::quiet_NaN()};
+constexpr int64_t kDims[] = {0, 0, 1, 1, 2, 3, 4, 5, 7, 8, 15, 16, 17, 33, 65};
+constexpr const char* kWords[] = {"",     " ",    ",",        "\"",        "a",    "a b",  "-1",
+                                  "1e99", "\xff", "\xc3\xa9", "\xf0\x9f",  "{}",   "%s",   "(a*)",
+                                  "\\9",  "...",  "->",       "ij,jk->ik", "NCHW", "NHWC", "UTF-16-BE"};
+
+class Mutator {
+ public:
+  Mutator(Graph& graph, uint32_t seed) : nodes_(graph.nodes), random_(seed) {}
+
+  void Mutate() {
+    constexpr void (Mutator::*kChanges[])() = {
+        &Mutator::ChangeElement, &Mutator::ChangeElement, &Mutator::ChangeElement, &Mutator::ChangeElement,
+        &Mutator::ChangeShape,   &Mutator::ChangeShape,   &Mutator::ChangeExtent,  &Mutator::ChangeExtent,
+        &Mutator::ChangeAttr,    &Mutator::ChangeAttr,    &Mutator::ChangeAttr,    &Mutator::ChangeDType,
+        &Mutator::ChangeOp,      &Mutator::ChangeEdge,    &Mutator::AddOp};
+    if (nodes_.empty()) AddOp();
+    for (int64_t left = OneIn(2) ? 1 : 2 + Below(2); left > 0; --left) Accepts([&] { (this->*Pick(kChanges))(); });
+  }
+
+ private:
+  int64_t Below(int64_t count) { return static_cast<int64_t>(random_() % count); }
+  bool OneIn(int64_t count) { return Below(count) == 0; }
+
+  template <class Range>
+  auto Pick(Range& range) -> decltype(*std::begin(range)) {
+    Require(std::size(range) > 0, "there is nothing to pick from");
+    return std::begin(range)[Below(std::ssize(range))];
+  }
+
+  Node& PickNode(bool constant) {
+    std::vector<Node*> found;
+    for (Node& node : nodes_) {
+      if (constant ? node.op == "Const" : node.op != "Const" && node.op != "Identity") found.push_back(&node);
+    }
+    return *Pick(found);
+  }
+
+  int64_t AnyInt() { return OneIn(3) ? Pick(kLargeInts) : Below(12) - 3; }
+  double AnyFloat() { return OneIn(2) ? Pick(kOddFloats) : static_cast<double>(Below(17) - 8) / 2; }
+  std::string AnyEdge() { return fmt::format("{}:{}", Pick(nodes_).name, OneIn(4) ? Below(3) : 0); }
+
+  DType AnyDType(DTypeSet allowed) {
+    if (allowed.bits == 0) allowed = kPlainTypes | kStrings;
+    for (;;) {
+      if (const auto dtype = static_cast<DType>(Below(kDTypeCount)); allowed.contains(dtype)) return dtype;
+    }
+  }
+
+  Shape AnyShape(int64_t least_dim) {
+    Shape shape;
+    for (int64_t rank = OneIn(2) ? Below(2) : Below(6); rank > 0; --rank) shape.Append(least_dim + Below(4));
+    return shape;
+  }
+
+  std::string Changed(std::string text) {
+    const size_t at = Below(std::ssize(text) + 1);
+    if (OneIn(4)) return Pick(kWords);
+    if (OneIn(4)) return text.insert(at, Pick(kWords));
+    if (OneIn(4)) return text.erase(at, Below(8));
+    return text.replace(at, 1, 1, static_cast<char>(OneIn(2) ? random_() : Pick(kLargeInts)));
+  }
+
+  static Tensor ValueOf(const Node& node) { return node.attrs.ConstantValue("value").ToTensor().Clone(); }
+
+  static void SetValue(Node& node, const Tensor& value) {
+    node.attrs.Set("value", Constant::Of(value));
+    node.attrs.Set("dtype", value.dtype());
+  }
+
+  // Repeats or drops elements.
+  static void Resize(Node& node, const Shape& shape) {
+    Require(shape.size() <= kMostElements, "it would be too large");
+    const Tensor old = ValueOf(node);
+    Tensor value = Tensor::Zeros(old.dtype(), shape);
+    for (int64_t i = 0; old.size() > 0 && i < value.size(); i += old.size())
+      CopyElements(old, 0, value, i, std::min(old.size(), value.size() - i));
+    SetValue(node, value);
+  }
+
+  static Tensor CastAny(const Tensor& value, DType dtype) {
+    if (value.dtype() == DType::kString || dtype == DType::kString) return Tensor::Zeros(dtype, value.shape());
+    return Cast(value.Reinterpreted(StorageType(value.dtype()), value.shape()), StorageType(dtype))
+        .Reinterpreted(dtype, value.shape());
+  }
+
+  void ChangeElement() {
+    Node& node = PickNode(true);
+    Tensor value = ValueOf(node);
+    if (value.size() == 0) return;
+    const int64_t at = Below(value.size());
+    const DType dtype = value.dtype();
+    const Tensor element = dtype == DType::kString              ? Tensor::Scalar(Changed(value.data<std::string>()[at]))
+                           : kInts.contains(StorageType(dtype)) ? CastAny(Tensor::Scalar(AnyInt()), dtype)
+                                                                : CastAny(Tensor::Scalar(AnyFloat()), dtype);
+    FillElements(element, 0, value, at, OneIn(4) ? value.size() - at : 1);
+    SetValue(node, value);
+  }
+
+  void ChangeShape() {
+    Node& node = PickNode(true);
+    Shape shape = node.attrs.ConstantValue("value").shape;
+    if (shape.rank() <= 0 || OneIn(4)) {
+      shape.Insert(static_cast<int>(Below(std::max(shape.rank(), 0) + 1)), Below(3));
+    } else if (OneIn(4)) {
+      shape.Erase(Below(shape.rank()));
+    } else {
+      // An empty tensor can have any other dimension at no cost.
+      const int64_t axis = Below(shape.rank());
+      shape.Set(axis, shape.size() == 0 ? std::max<int64_t>(AnyInt(), 0) : Pick(kDims));
+    }
+    Resize(node, shape);
+  }
+
+  // The same change to every constant, so that dimensions that have to agree still do.
+  void ChangeExtent() {
+    const Shape model = PickNode(true).attrs.ConstantValue("value").shape;
+    const int64_t from = Pick(model.dims());
+    const int64_t to = model.size() == 0 && from != 0 ? std::max<int64_t>(AnyInt(), 0) : Pick(kDims);
+    for (Node& node : nodes_) {
+      if (node.op != "Const") continue;
+      std::vector<int64_t> dims = node.attrs.ConstantValue("value").shape.dims();
+      if (dims.size() > 1 || OneIn(2)) std::ranges::replace(dims, from, to);
+      Resize(node, Shape(dims));
+    }
+  }
+
+  void ChangeDType() {
+    const DType from = PickNode(true).attrs.Type("dtype");
+    const DType to = from == DType::kInt32 && OneIn(2) ? DType::kInt64 : AnyDType({});
+    for (Node& node : nodes_) {
+      if (node.op == "Const" && node.attrs.Type("dtype") == from) SetValue(node, CastAny(ValueOf(node), to));
+      for (const auto& [name, attr] : AttrMap(node.attrs)) {
+        if (const auto* dtype = attr.get_if<DType>(); dtype != nullptr && *dtype == from) node.attrs.Set(name, to);
+      }
+    }
+  }
+
+  Attr AnyValue(const AttrSpec& spec, const Attr* old) {
+    const std::string* text = old != nullptr ? old->get_if<std::string>() : nullptr;
+    switch (spec.kind) {
+      case AttrSpec::Kind::kString:
+        return spec.allowed_strings.empty() ? Changed(text != nullptr ? *text : "") : Pick(spec.allowed_strings);
+      case AttrSpec::Kind::kInt:
+        return old != nullptr ? AnyInt() : 1 + Below(2);
+      case AttrSpec::Kind::kFloat:
+        return Cast(Tensor::Scalar(AnyFloat()), DType::kFloat32).scalar<float>();
+      case AttrSpec::Kind::kBool:
+        return OneIn(2);
+      case AttrSpec::Kind::kType:
+        return AnyDType(spec.allowed_dtypes);
+      case AttrSpec::Kind::kShape:
+        return OneIn(4)   ? Shape::Unknown()
+               : OneIn(4) ? Shape{std::max<int64_t>(AnyInt(), -1)} + AnyShape(0)
+                          : AnyShape(-1);
+      default:
+        return old != nullptr ? *old : Attr();
+    }
+  }
+
+  void SetAttr(Node& node, const AttrSpec& spec) {
+    const Attr* old = node.attrs.Find(spec.name);
+    if (old == nullptr && spec.default_value) old = &*spec.default_value;
+    if (!spec.is_list) return node.attrs.Set(spec.name, AnyValue(spec, old));
+    AttrList list;
+    if (old != nullptr && old->get_if<AttrList>() != nullptr) list = *old->get_if<AttrList>();
+    if (list.empty()) {
+      for (int64_t left = 1 + Below(4); left > 0; --left) list.push_back(AnyValue(spec, nullptr));
+    } else if (OneIn(4)) {
+      list.resize(Below(std::ssize(list) + 2), Attr(list.back()));
+    } else {
+      Attr& element = Pick(list);
+      element = AnyValue(spec, &element);
+    }
+    node.attrs.Set(spec.name, list);
+  }
+
+  void ChangeAttr() {
+    Node& node = PickNode(false);
+    const OpDef* op = FindOp(node.op);
+    if (op == nullptr) return;
+    std::vector<AttrSpec> specs = SignatureOf(*op).attrs;
+    if (!OneIn(8)) std::erase_if(specs, [](const AttrSpec& spec) { return spec.follows_inputs; });
+    SetAttr(node, Pick(specs));
+  }
+
+  const OpDef& AnyOp() {
+    static const std::vector<const OpDef*> ops = AllOps();
+    return *Pick(ops);
+  }
+
+  void SetOp(Node& node, const OpDef& op) {
+    node.op = op.name;
+    for (const AttrSpec& spec : SignatureOf(op).attrs) {
+      if (!spec.default_value && node.attrs.Find(spec.name) == nullptr) SetAttr(node, spec);
+    }
+  }
+
+  // Prefers an op that takes the same inputs.
+  void ChangeOp() {
+    Node& node = PickNode(false);
+    const OpDef* old = FindOp(node.op);
+    const OpDef* op = &AnyOp();
+    for (int left = 300; left > 0 && old != nullptr && op->inputs != old->inputs; --left) {
+      const OpDef& other = AnyOp();
+      if (SignatureOf(other).inputs.size() == SignatureOf(*old).inputs.size()) op = &other;
+    }
+    SetOp(node, *op);
+  }
+
+  void ChangeEdge() { Pick(PickNode(false).inputs) = AnyEdge(); }
+
+  // Its inputs are new constants of the right dtypes, and now and then a tensor that is there.
+  void AddOp() {
+    const OpDef& op = AnyOp();
+    Node node{.name = fmt::format("n{}", nodes_.size())};
+    SetOp(node, op);
+    const std::vector<ArgSpec>& inputs = SignatureOf(op).inputs;
+    const Shape common = AnyShape(1);
+    for (int i = 0; i < CountArgs(inputs, node.attrs); ++i) {
+      DType dtype = DeclaredType(inputs, node.attrs, i);
+      if (dtype == DType::kUnknown) dtype = DType::kInt32;
+      if (kHandles.contains(dtype) || ArgAt(inputs, node.attrs, i).is_ref || (!nodes_.empty() && OneIn(8))) {
+        node.inputs.push_back(AnyEdge());
+        continue;
+      }
+      Tensor value(DType::kInt64, OneIn(2) ? common : AnyShape(1));
+      for (int64_t& element : value.mutable_values<int64_t>()) element = Below(4);
+      node.inputs.push_back(fmt::format("n{}", nodes_.size() + 1));
+      SetValue(nodes_.emplace_back(Node{node.inputs.back(), "Const"}), CastAny(value, dtype));
+    }
+    nodes_.push_back(std::move(node));
+  }
+
+  std::vector<Node>& nodes_;
+  std::mt19937 random_;
+};
+
+}  // namespace
+
+void MutateGraph(Graph& graph, uint32_t seed) {
+  Accepts([&] { Mutator(graph, seed).Mutate(); });
+}
+
+}  // namespace tensorctl

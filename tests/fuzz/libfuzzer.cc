@@ -1,0 +1,81 @@
+// tensorctl_fuzz --target=NAME [libFuzzer's flags] FOLDER|FILE...
+// An empty folder is first filled with the target's corpus.
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <new>
+
+#include "lib/base/error.h"
+#include "lib/base/input_file.h"
+#include "lib/base/memory_limit.h"
+#include "lib/base/output_file.h"
+#include "lib/base/parallel.h"
+#include "tests/fuzz/targets.h"
+
+namespace {
+
+// Small, so that time goes to many inputs and not to large tensors.
+constexpr size_t kLargestBuffer = 4 << 20;
+
+tensorctl::FuzzTarget target;
+thread_local bool is_in_target = false;
+
+void* Allocate(size_t size) { return is_in_target && size > kLargestBuffer ? nullptr : std::malloc(size); }
+
+}  // namespace
+
+// AddressSanitizer's own operators end the process where the product's would throw.
+void* operator new(size_t size) {
+  if (void* memory = Allocate(size)) return memory;
+  throw std::bad_alloc();
+}
+void* operator new(size_t size, const std::nothrow_t& /*tag*/) noexcept { return Allocate(size); }
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t /*size*/) noexcept { std::free(memory); }
+void* operator new[](size_t size) { return operator new(size); }
+void* operator new[](size_t size, const std::nothrow_t& /*tag*/) noexcept { return Allocate(size); }
+void operator delete[](void* memory) noexcept { std::free(memory); }
+void operator delete[](void* memory, size_t /*size*/) noexcept { std::free(memory); }
+
+extern "C" {
+
+size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t capacity);
+
+int LLVMFuzzerInitialize(const int* argc, char*** argv) {
+  using namespace tensorctl;
+  const std::vector<std::string> arguments(*argv + 1, *argv + *argc);
+  std::string names;
+  for (const FuzzTarget& candidate : AllFuzzTargets()) {
+    if (std::ranges::count(arguments, fmt::format("--target={}", candidate.name)) > 0) target = candidate;
+    names += fmt::format(" {}", candidate.name);
+  }
+  if (target.run == nullptr) {
+    std::fprintf(stderr, "--target=NAME must pick one of:%s\n", names.c_str());
+    std::exit(2);
+  }
+  // The jobs of -fork get an empty folder too, and a list of inputs.
+  const bool is_job = std::ranges::any_of(arguments, [](const auto& flag) { return flag.starts_with("-seed_inputs"); });
+  if (const auto folder = std::ranges::find_if(arguments, IsFolder);
+      !is_job && folder != arguments.end() && ListFolder(*folder).empty()) {
+    int count = 0;
+    for (const std::string& input : CorpusOf(target)) WriteFile(fmt::format("{}/seed-{}", *folder, count++), input);
+  }
+  SetThreadCount(1);
+  SetMemoryLimit(kLargestBuffer);
+  return 0;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  is_in_target = true;
+  tensorctl::Accepts([&] { target.run({reinterpret_cast<const char*>(data), size}); });
+  is_in_target = false;
+  return 0;
+}
+
+size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t capacity, unsigned seed) {
+  if (target.mutate == nullptr) return LLVMFuzzerMutate(data, size, capacity);
+  const std::string changed = target.mutate({reinterpret_cast<const char*>(data), size}, seed);
+  return changed.size() <= capacity ? changed.copy(reinterpret_cast<char*>(data), capacity) : size;
+}
+
+}  // extern "C"

@@ -1,0 +1,229 @@
+// A target for each reader that we wrote. Those that take a path get their input through the scratch folder.
+#include <algorithm>
+
+#include "lib/base/output_file.h"
+#include "lib/batch/items.h"
+#include "lib/codecs/example.h"
+#include "lib/codecs/wav.h"
+#include "lib/codecs/wire.h"
+#include "lib/convert/convert.h"
+#include "lib/formats/checkpoint/open_checkpoint.h"
+#include "lib/formats/checkpoint/table.h"
+#include "lib/formats/load_model.h"
+#include "lib/formats/proto/transcode.h"
+#include "lib/formats/write_graph.h"
+#include "lib/inspect/views.h"
+#include "tests/fuzz/targets.h"
+
+namespace tensorctl {
+namespace {
+
+using namespace std::string_literals;
+using Inputs = std::vector<std::string>;
+
+std::string Content(const std::string& path) { return std::string(MapFile(path).view); }
+
+std::string Put(std::string_view name, std::string_view content) {
+  std::string path = fmt::format("{}/{}", ScratchFolder(), name);
+  WriteFile(path, content);
+  return path;
+}
+
+// What validate, inspect and convert do with a model.
+void Study(const Model& model) {
+  Accepts([&] { EncodeGraphDef(model); });
+  const Names names(model);
+  Examination examination = Examine(names, names.Outputs({}), {});
+  CheckThoroughly(names, "", examination);
+  Inspection inspection;
+  AddOverview(names, examination, {}, inspection);
+  AddScopes(examination, 2, inspection);
+  EncodeGraphDef(Convert(names, {.optimizes = true, .repairs = true, .warn = [](const auto&) {}}));
+}
+
+void Compute(const Model& model) {
+  const Names names(model);
+  const std::vector<Endpoint> outputs = names.Outputs({});
+  std::vector<Feed> feeds;
+  AddNeededInputs(names, outputs, feeds);
+  Session session(model, {.inputs = TensorsOf(InputsOf(feeds)), .outputs = TensorsOf(outputs)});
+  session.Run(FeedValues(feeds, session.inputs(), 0));
+}
+
+void ImportGraph(std::string_view input) { Study(LoadModel(Put("graph", input))); }
+
+Inputs GraphSeeds() {
+  Inputs seeds = {Content("testdata/shapes/model.pb"), Content("testdata/formats/v1/model.ckpt.meta"),
+                  Content("testdata/formats/served/7/saved_model.pb")};
+  for (const char* path : {"testdata/tutorial/sharing.json", "testdata/tutorial/sparse.json", "testdata/formats/v2"}) {
+    const std::string wire = EncodeGraphDef(LoadModel(path));
+    seeds.push_back(wire);
+    for (const auto encode : {WireToText, WireToJson}) {
+      std::string& text = seeds.emplace_back();
+      encode("GraphDef", wire, [&](std::string_view piece) { text += piece; });
+    }
+  }
+  return seeds;
+}
+
+// Returns the block's handle.
+std::string AppendSealed(std::string_view block_and_compression, std::string& table) {
+  std::string handle;
+  AppendVarint(handle, table.size());
+  AppendVarint(handle, block_and_compression.size() - 1);
+  table.append(block_and_compression).append(Fixed32Bytes(Checksum().Add(block_and_compression).Masked()));
+  return handle;
+}
+
+std::string TableEntry(std::string_view key, std::string_view value) {
+  std::string entry;
+  for (const size_t size : {size_t{0}, key.size(), value.size()}) AppendVarint(entry, size);
+  return entry.append(key).append(value);
+}
+
+constexpr size_t kBlockEnd = 5;  // Zeros, for no restart points and no compression.
+
+// An input that is not a whole table is one data block of it, so that changes get past the checksums.
+void ReadCheckpoint(std::string_view input) {
+  std::string table(input);
+  if (!input.empty() && !IsTable(input)) {
+    table.clear();
+    const std::string block = AppendSealed(input, table);
+    std::string footer = block + AppendSealed(TableEntry("", block).append(kBlockEnd, '\0'), table);
+    const std::string empty = EncodeTable({});
+    footer.resize(40);
+    table += footer + empty.substr(empty.size() - 8);
+  }
+  static const std::string shard =
+      Put("v2.data-00000-of-00001", Content("testdata/formats/v2/model.ckpt.data-00000-of-00001"));
+  for (const char* name : {"v1", "v2.index"}) {
+    Accepts([&] {
+      const auto checkpoint = OpenCheckpoint(Put(name, table));
+      for (const auto& entry : checkpoint->entries()) {
+        for (const char* slice : {"", "4 3 1,2:-"}) Accepts([&] { checkpoint->Read(entry.first, slice); });
+      }
+    });
+  }
+}
+
+Inputs CheckpointSeeds() {
+  Inputs seeds;
+  for (const char* name : {"v1/model.ckpt", "v2/model.ckpt.index", "served/7/variables/variables.index"}) {
+    const Bytes file = MapFile("testdata/formats/"s + name);
+    seeds.emplace_back(file.view);
+    std::string block;
+    ForEachTableEntry(file, [&](std::string_view key, const Bytes& value) { block += TableEntry(key, value.view); });
+    seeds.push_back(block.append(kBlockEnd, '\0'));
+  }
+  return seeds;
+}
+
+// The input is model.json, a zero byte, and weights.bin.
+void ReadTfjs(std::string_view input) {
+  const size_t end = std::min(input.find('\0'), input.size());
+  Put("weights.bin", input.substr(std::min(end + 1, input.size())));
+  const Model model = LoadModel(Put("model.json", input.substr(0, end)));
+  Accepts([&] { Study(model); });
+  Compute(model);
+}
+
+Inputs TfjsSeeds() { return {Content("testdata/tfjs/model.json") + '\0' + Content("testdata/tfjs/weights.bin")}; }
+
+void ReadScoped(std::string_view input) {
+  static const std::string weights = Put("weights.npy", EncodeNpy(Tensor::Vector<float>({1, 2})));
+  const Model model = LoadModel(Put("scoped.json", input));
+  Accepts([&] { Study(model); });
+  Compute(model);
+}
+
+Inputs ScopedSeeds() {
+  Inputs seeds;
+  for (const std::string& name : ListFolder("testdata/tutorial")) seeds.push_back(Content("testdata/tutorial/" + name));
+  return seeds;
+}
+
+void ReadAsEveryKind(std::span<const TensorSource> values) {
+  for (const TensorSource& value : values) {
+    for (const DType dtype : {DType::kUnknown, DType::kFloat16, DType::kInt32, DType::kUInt64, DType::kString})
+      Accepts([&] { JsonTensor(value.read(dtype)); });
+  }
+}
+
+void ReadNumPy(std::string_view input) { ReadAsEveryKind(OpenTensorBytes({input, std::make_shared<int>()})); }
+
+Inputs NumPySeeds() {
+  const std::vector<NamedTensor> tensors = {{"x", OpenTensors("testdata/shapes/expected.json").back().read({})},
+                                            {"ids", Tensor::Vector<int64_t>({1, -2, 3, 4}).Reshaped({2, 2})},
+                                            {"half", Tensor::Zeros(DType::kFloat16, {2, 0})},
+                                            {"flag", Tensor::Scalar(true)},
+                                            {"words", Tensor::Vector<std::string>({"abcd", ""})}};
+  Inputs seeds = {EncodeNpz(tensors), Content("testdata/shapes/expected.json")};
+  for (const NamedTensor& named : tensors) seeds.push_back(EncodeNpy(named.tensor));
+  return seeds;
+}
+
+void ForEachRow(const std::string& path, FunctionRef<void(std::span<const TensorSource>)> visit) {
+  const std::unique_ptr<ItemSource> rows = OpenRows({path});
+  while (const std::optional<Item> item = rows->Next()) Accepts([&] { visit(item->open()); });
+}
+
+std::string Record(std::string_view bytes) {
+  const std::string length = Fixed32Bytes(bytes.size()) + Fixed32Bytes(0);
+  return fmt::format("{}{}{}{}", length, Fixed32Bytes(Checksum().Add(length).Masked()), bytes,
+                     Fixed32Bytes(Checksum().Add(bytes).Masked()));
+}
+
+// The input is tried as the file, and as its one record, which gets past the checksums.
+void ReadTfRecords(std::string_view input) {
+  const auto read_feature = [](std::string_view /*name*/, std::string_view feature) {
+    for (const DType dtype : {DType::kFloat32, DType::kInt64, DType::kString}) {
+      FeatureValues values(dtype);
+      if (Accepts([&] { values.Append(feature); })) values.ToTensor();
+    }
+  };
+  const auto read_example = [&](std::span<const TensorSource> values) {
+    const std::string example = values[0].read(DType::kString).scalar<std::string>();
+    ForEachFeature(example, read_feature);
+    ForEachFeatureList(example, [&](std::string_view name, std::string_view list) {
+      for (const std::string_view step : FeatureSteps(list)) read_feature(name, step);
+    });
+  };
+  ForEachRow(Put("rows.tfrecord", Record(input)), read_example);
+  ForEachRow(Put("rows.tfrecord", input), read_example);
+}
+
+Inputs TfRecordSeeds() {
+  const std::string example = EncodeExample(std::vector<NamedTensor>{{"ids", Tensor::Vector<int64_t>({-1, 300})},
+                                                                     {"weight", Tensor::Vector<float>({1.5F})},
+                                                                     {"word", Tensor::Vector<std::string>({"red"})}});
+  return {example, Record(example) + Record("") + Record(example)};
+}
+
+void ReadCsv(std::string_view input) {
+  ForEachRow(Put("rows.csv", input), [](std::span<const TensorSource> values) { ReadAsEveryKind(values); });
+}
+
+Inputs CsvSeeds() {
+  return {"id,x,word\n1,\"[[1, 2], [3, 4]]\",red\n2,-1.5e3,\"two\n\"\"lines\"\"\"\n",
+          "\xef\xbb\xbf;x;ok\r\n0;nan;TRUE\r\n\r\n1;inf;False", "a\tb\n18446744073709551615\t{\"b64\": \"//4=\"}\n"};
+}
+
+void ReadWav(std::string_view input) { EncodeWav(DecodeWav(input)); }
+
+Inputs WavSeeds() {
+  const std::string wav = EncodeWav({Tensor::Vector<float>({0.5F, -1, 0.25F, 0}).Reshaped({2, 2}), 8000});
+  return {wav, std::string(wav).insert(36, "LIST\3\0\0\0abc\0"s)};
+}
+
+constexpr FuzzTarget kTargets[] = {
+    {"import", ImportGraph, GraphSeeds}, {"checkpoint", ReadCheckpoint, CheckpointSeeds},
+    {"tfjs", ReadTfjs, TfjsSeeds},       {"scoped", ReadScoped, ScopedSeeds},
+    {"numpy", ReadNumPy, NumPySeeds},    {"tfrecord", ReadTfRecords, TfRecordSeeds},
+    {"csv", ReadCsv, CsvSeeds},          {"wav", ReadWav, WavSeeds},
+};
+
+}  // namespace
+
+std::span<const FuzzTarget> ReaderTargets() { return kTargets; }
+
+}  // namespace tensorctl
