@@ -4,6 +4,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(tensorctl ${sources})
 target_link_libraries(tensorctl PRIVATE tensorctl_batch tensorctl_bench tensorctl_convert tensorctl_feeds tensorctl_formats tensorctl_inspect tensorctl_kernels_cuda tensorctl_runtime
                       tensorctl_kernels_cpu CLI11::CLI11)
-set_source_files_properties(flags.cc PROPERTIES
-  COMPILE_DEFINITIONS TENSORCTL_VERSION="${PROJECT_VERSION}"
-  COMPILE_OPTIONS -O0)  # Optimizing CLI11 triples its build time, for a parse that takes microseconds.
+set_source_files_properties(help.cc PROPERTIES COMPILE_DEFINITIONS TENSORCTL_VERSION="${PROJECT_VERSION}")
+# Optimizing CLI11 triples its build time, for a parse that takes microseconds.
+set_source_files_properties(parse.cc PROPERTIES COMPILE_OPTIONS -O0)
+
+add_subdirectory(install)

@@ -1,15 +1,12 @@
-// What a subcommand is. Only flags.cc sees the argument parser, which is slow to compile.
+// What a subcommand is. Its flags are declared once, for the parser, the help, the man page and the shells.
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
-
-namespace CLI {
-class App;
-}
 
 namespace tensorctl::cli {
 
@@ -22,11 +19,22 @@ enum ExitStatus : int {
   kResourceFailed = 5,
 };
 
-// Ties a subcommand's arguments to its variables. `value` is the word that stands for a flag's value in the help.
+struct Flag {
+  enum Kind { kArgument, kArguments, kSwitch, kSingle, kRepeated };
+
+  Kind kind;
+  const char* names = "";  // "MODEL", "--json" or "-o,--output".
+  // What stands for its value in the help. Shells offer the lower-case words of "cpu|cuda[:N]".
+  const char* value = "";
+  const char* help = "";
+  std::function<void(const std::string&)> store;
+
+  bool is_argument() const { return kind == kArgument || kind == kArguments; }
+};
+
+// Ties a subcommand's arguments to its variables.
 class Flags {
  public:
-  explicit Flags(CLI::App& app) : app_(app) {}
-
   void Argument(const char* name, std::string& target, const char* help);
   void Arguments(const char* name, std::vector<std::string>& target, const char* help);  // One or more.
 
@@ -36,8 +44,10 @@ class Flags {
   void Integer(const char* name, int64_t& target, int64_t least, int64_t most, const char* help);
   void Number(const char* name, double& target, const char* help);  // Finite and not negative.
 
+  std::span<const Flag> all() const { return all_; }
+
  private:
-  CLI::App& app_;
+  std::vector<Flag> all_;
 };
 
 class Command {
@@ -60,8 +70,18 @@ std::unique_ptr<Command> Make() {
   return std::make_unique<T>();
 }
 
+struct DeclaredCommand {
+  explicit DeclaredCommand(const CommandInfo& info) : command(info.make()) { command->Declare(flags); }
+
+  std::unique_ptr<Command> command;
+  Flags flags;
+};
+
 // The chosen command with its flags filled in, or null if the help or the version was printed.
-std::unique_ptr<Command> ParseCommandLine(std::span<const CommandInfo> commands, int argc, char** argv);
+std::unique_ptr<Command> ParseCommandLine(int argc, char** argv);
+
+// In the order of the help.
+std::vector<CommandInfo> AllCommands();
 
 // Each in the file of its name.
 CommandInfo RunCommand();
@@ -72,5 +92,6 @@ CommandInfo DiffCommand();
 CommandInfo InspectCommand();
 CommandInfo OpsCommand();
 CommandInfo DevicesCommand();
+CommandInfo GenerateCommand();
 
 }  // namespace tensorctl::cli

@@ -42,7 +42,7 @@ class ConvertModel : public Command {
   void Declare(Flags& flags) override {
     flags.Argument("MODEL", path_, "A model in any format, or a file of tensors");
     flags.Argument("OUT", out_, "A .pb, .pbtxt, .json or .npz file, or a folder ending in / for a SavedModel");
-    flags.Text("--to", "FORMAT", format_, "pb, pbtxt, json, saved-model, npz or npy (default: by OUT's ending)");
+    flags.Text("--to", "pb|pbtxt|json|saved-model|npz|npy", format_, "The format to write (default: by OUT's ending)");
     flags.Repeated("--input", "NAME", inputs_, "Make this tensor an input, and drop what computed it");
     tensors_.Declare(flags);
     tensors_.DeclareShapes(flags);
@@ -100,8 +100,9 @@ class ConvertModel : public Command {
     for (const TargetName& known : kTargets) {
       if (format_.empty() ? out_.ends_with(known.ending) : format_ == known.name) return known.target;
     }
-    Fail(ErrorKind::kUsage, "{} names no format; --to takes pb, pbtxt, json, saved-model, npz or npy",
-         format_.empty() ? out_ : format_);
+    if (!format_.empty())
+      Fail(ErrorKind::kUsage, "--to takes pb, pbtxt, json, saved-model, npz or npy, not {}", format_);
+    Fail(ErrorKind::kUsage, "{} names no format; end it in .pb, .pbtxt, .json, .npz or, for a SavedModel, /", out_);
   }
 
   // Even --force does not delete a folder that is something other than a model.

@@ -174,13 +174,11 @@ void MediaFlags::AddFeeds(OpenModel& open) const {
   const PixelOptions options = Options();
   for (const std::string& feed : feeds_) {
     const SourceArgument argument = SplitArgument(feed);
-    const std::vector<Endpoint> inputs = argument.input.empty()
-                                             ? open.names.NeededInputs(open.outputs, InputsOf(open.feeds))
-                                             : std::vector{open.names.Input(argument.input)};
-    Require(inputs.size() == 1, "say which input {0} is for, as in --feed NAME={0}", feed);
-    if (std::ranges::count(InputsOf(open.feeds), inputs[0].tensor, &Endpoint::tensor) > 0)
-      Fail(ErrorKind::kUsage, "{} is fed twice", inputs[0].name);
-    open.feeds.push_back({inputs[0], [options, path = argument.source](DType dtype) {
+    const Endpoint input = argument.input.empty() ? OnlyInput(open.names, open.outputs, open.feeds, feed)
+                                                  : open.names.Input(argument.input);
+    if (std::ranges::count(InputsOf(open.feeds), input.tensor, &Endpoint::tensor) > 0)
+      Fail(ErrorKind::kUsage, "{} is fed twice", input.name);
+    open.feeds.push_back({input, [options, path = argument.source](DType dtype) {
                             const Bytes file = MapFile(path);
                             return At(path, [&] { return MediaTensor(file.view, dtype, options); });
                           }});
@@ -188,8 +186,10 @@ void MediaFlags::AddFeeds(OpenModel& open) const {
 }
 
 void MediaFlags::AddBatchAxes(std::vector<Tensor>& values, const std::vector<TensorInfo>& declared) const {
-  for (size_t i = values.size() - feeds_.size(); i < values.size(); ++i)
+  for (size_t i = values.size() - feeds_.size(); i < values.size(); ++i) {
+    At(feeds_[i + feeds_.size() - values.size()], [&] { RequireImageFits(values[i], declared[i].shape); });
     values[i] = WithBatchAxis(values[i], declared[i].shape, true);
+  }
 }
 
 void EachFlags::Declare(Flags& flags) {
@@ -202,33 +202,40 @@ void EachFlags::Declare(Flags& flags) {
   flags.Switch("--fail-fast", fail_fast_, "With --each: stop at the first item that fails");
   flags.Integer("--batch-size", batch_size_, 1, kLargest,
                 "With --each: join this many items, whose rows the model keeps apart");
-  flags.Integer("--top-k", top_k_, 1, kLargest, "With --each: give the classes with the highest scores");
+  flags.Integer("--top-k", top_k_, 1, kLargest, "In place of a classifier's scores, give the best classes");
   flags.Text("--labels", "FILE", labels_, "With --top-k: the classes' names, one a line");
 }
 
 bool EachFlags::IsWanted(bool expects) const {
-  if (sources_.empty() && (resume_ || fail_fast_ || batch_size_ > 0 || top_k_ > 0 || !shard_.empty())) {
-    Fail(ErrorKind::kUsage, "--resume, --shard, --fail-fast, --batch-size and --top-k need --each");
+  if (sources_.empty() && (resume_ || fail_fast_ || batch_size_ > 0 || !shard_.empty())) {
+    Fail(ErrorKind::kUsage, "--resume, --shard, --fail-fast and --batch-size need --each");
   }
   if (!labels_.empty() && top_k_ == 0) Fail(ErrorKind::kUsage, "--labels needs --top-k");
   if (!sources_.empty() && expects) Fail(ErrorKind::kUsage, "--expect does not work with --each");
+  if (top_k_ > 0 && expects) Fail(ErrorKind::kUsage, "--expect does not work with --top-k");
   return !sources_.empty();
+}
+
+TopClasses EachFlags::Top(std::span<const Endpoint> outputs) const {
+  if (top_k_ > 0 && outputs.size() != 1) {
+    std::vector<std::string> names;
+    for (const Endpoint& output : outputs) names.push_back(output.name);
+    Fail(ErrorKind::kUsage, "--top-k needs one output; pick it with --fetch from {}", JoinNames(names));
+  }
+  return {top_k_, labels_.empty() ? std::vector<std::string>() : ReadLabels(labels_)};
 }
 
 ExitStatus EachFlags::Run(OpenModel& open, const SessionFlags& session_flags, const MediaFlags& media,
                           const std::string& output) const {
   JobOptions job{.output = output.empty() ? "-" : output,
-                 .top = {top_k_},
+                 .top = Top(open.outputs),
                  .batch_size = batch_size_,
                  .resume = resume_,
                  .fail_fast = fail_fast_};
   ResultFormOf(job.output);
   if (resume_ && job.output == "-") Fail(ErrorKind::kUsage, "--resume needs an --output");
-  if (top_k_ > 0 && open.outputs.size() != 1)
-    Fail(ErrorKind::kUsage, "--top-k needs one output, but there are {}: pick it with --fetch", open.outputs.size());
   if (!shard_.empty())
     job.shard = ParseShard(shard_, [](const char* name) -> const char* { return std::getenv(name); });
-  if (!labels_.empty()) job.top.labels = ReadLabels(labels_);
   for (const Endpoint& endpoint : open.outputs) job.result_names.push_back(endpoint.name);
   if (top_k_ > 0) job.result_names = job.top.Names();
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cli/shared_flags.h"
+#include "lib/batch/results.h"
 #include "lib/feeds/media.h"
 
 namespace tensorctl::cli {
@@ -34,6 +35,8 @@ class EachFlags {
   void Declare(Flags& flags);
   // Whether there is an --each. Refuses the flags that make sense only with one, or only without.
   bool IsWanted(bool expects) const;
+  // --top-k and --labels, which serve a single run too.
+  TopClasses Top(std::span<const Endpoint> outputs) const;
   ExitStatus Run(OpenModel& open, const SessionFlags& session_flags, const MediaFlags& media,
                  const std::string& output) const;
 

@@ -72,10 +72,8 @@ ExitStatus StatusOf(ErrorKind kind) {
 }
 
 ExitStatus Main(int argc, char** argv) {
-  const CommandInfo commands[] = {RunCommand(),   ValidateCommand(), InspectCommand(), ConvertCommand(),
-                                  BenchCommand(), DiffCommand(),     OpsCommand(),     DevicesCommand()};
   try {
-    const std::unique_ptr<Command> command = ParseCommandLine(commands, argc, argv);
+    const std::unique_ptr<Command> command = ParseCommandLine(argc, argv);
     const ExitStatus status = command ? command->Run() : kDone;
 #ifndef __SANITIZE_ADDRESS__
     // Nothing is buffered, and freeing a large model node by node takes as long as reading it did.

@@ -38,7 +38,8 @@ class RunModel : public Command {
     media_.AddFeeds(open);
     if (is_job) return each_.Run(open, session_flags_, media_, output_);
     const SessionOptions options = session_flags_.Options(open.names, open.feeds, open.outputs);
-    if (!output_.empty()) CheckTensorPath(output_, open.outputs.size());
+    const TopClasses top = each_.Top(open.outputs);
+    if (!output_.empty()) CheckTensorPath(output_, top.count > 0 ? top.Names().size() : open.outputs.size());
 
     At(path_, [&] { session_.emplace(open.model, options); });
     std::vector<Tensor> values = FeedValues(open.feeds, session_->inputs(), options.seed);
@@ -46,6 +47,7 @@ class RunModel : public Command {
     const std::vector<Tensor> tensors = At(path_, [&] { return session_->Run(values); });
     std::vector<NamedTensor> results;
     for (size_t i = 0; i < tensors.size(); ++i) results.push_back({open.outputs[i].name, tensors[i]});
+    if (top.count > 0) results = top.Of(tensors[0]);
 
     Report(results);
     return expect_.empty() || MeetsExpectation(open, results) ? kDone : kCheckFailed;

@@ -41,8 +41,9 @@ Model ModelFlags::Load(const std::string& path, Bytes* graph_def) const {
 }
 
 void TensorFlags::Declare(Flags& flags) {
-  flags.Repeated("--feed", "[NAME=]SOURCE", feeds,
-                 "An input: .npy, .npz, .json, a JSON literal, @FILE (its bytes) or -");
+  flags.Repeated(
+      "--feed", "[NAME=]SOURCE", feeds,
+      "An input: .npy, .npz, .json, a JSON literal, @FILE (its bytes) or -; for run, also an image or a WAV file");
   flags.Repeated("--fetch", "NAME", fetches, "An output: a signature's key, node or node:k (default: the model's own)");
 }
 

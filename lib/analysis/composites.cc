@@ -1,87 +1,119 @@
-// Spells out the ops of lib/ops/fused/composites.cc, so that each piece has one implementation and the
-// fusion passes see them all.
+#include "lib/analysis/composites.h"
+
 #include <algorithm>
+#include <array>
 
 #include "lib/analysis/flow_stages.h"
+#include "lib/base/cast.h"
 
 namespace tensorctl {
 namespace {
 
-// Builds the nodes that take one node's place. They wait for what it waited for.
 class Speller {
  public:
-  Speller(Flow& flow, int index) : flow_(flow), source_(flow.nodes[index]) {}
+  Speller(const AttrMap& attrs, size_t input_count) : attrs_(attrs), input_count_(input_count) {}
 
-  Port Spell() {
-    if (source_.Is("_FusedConv2D")) return WithFusedOps("Conv2D");
-    if (source_.Is("FusedDepthwiseConv2dNative")) return WithFusedOps("DepthwiseConv2dNative");
-    if (source_.Is("_FusedMatMul")) return WithFusedOps("MatMul");
-    const std::vector<Port>& in = source_.inputs;
-    if (source_.Is("FusedPadConv2D"))
-      return Add("Conv2D", {Add("MirrorPad", {in[0], in[1]}, source_.attrs), in[2]}, source_.attrs);
-    const Port epsilon = Scalar(source_.attrs.Float("variance_epsilon"));
-    Port factor = Add("Rsqrt", {Add("AddV2", {in[2], epsilon})});
-    if (source_.attrs.Bool("scale_after_normalization")) factor = Add("Mul", {factor, in[4]});
-    return Add("AddV2", {Add("Mul", {Add("Sub", {in[0], in[1]}), factor}), in[3]});
-  }
-
- private:
-  Port Add(std::string_view op, std::vector<Port> inputs, AttrMap attrs = {}) {
-    FlowNode node = MakeNode(source_.name, op, std::move(inputs), std::move(attrs));
-    node.control_inputs = source_.control_inputs;
-    node.line = source_.line;
-    return flow_.Add(std::move(node));
-  }
-
-  Port Scalar(float value) {
-    const auto* dtype = source_.attrs.FindAs<DType>("T");
-    return Add("Cast", {flow_.Add(MakeConstant(source_.name, Tensor::Scalar(value)))},
-               {{"DstT", dtype != nullptr ? *dtype : DType::kFloat32}});
-  }
-
-  Port NextArgument() {
-    Require(next_argument_ < source_.inputs.size(), "its fused_ops need more arguments than it has");
-    return source_.inputs[next_argument_++];
-  }
-
-  Port WithFusedOps(std::string_view first) {
+  std::vector<Piece> WithFusedOps(const char* first) {
     constexpr std::string_view kUnary[] = {"Relu", "Relu6", "Elu", "Tanh", "Sigmoid"};
-    Port value = Add(first, {source_.inputs[0], source_.inputs[1]}, source_.attrs);
-    for (const std::string& op : source_.attrs.Strings("fused_ops")) {
+    size_t value = Add(first, {NextInput(), NextInput()}, attrs_);
+    for (const std::string& op : attrs_.Strings("fused_ops")) {
       if (op == "BiasAdd") {
-        value = Add(op, {value, NextArgument()}, source_.attrs);
+        value = Add(op, {value, NextInput()}, attrs_);
       } else if (op == "Add" || op == "AddV2" || op == "Prelu") {
-        value = Add(op, {value, NextArgument()});
+        value = Add(op, {value, NextInput()});
       } else if (op == "FusedBatchNorm") {
-        AttrMap attrs = source_.attrs;
+        AttrMap attrs = attrs_;
         attrs.Set("is_training", false);
-        value = Add("FusedBatchNormV3", {value, NextArgument(), NextArgument(), NextArgument(), NextArgument()},
-                    std::move(attrs));
+        attrs.Set("U", DType::kFloat32);
+        value = Add("FusedBatchNormV3", {value, NextInput(), NextInput(), NextInput(), NextInput()}, std::move(attrs));
       } else if (op == "LeakyRelu") {
-        value = Add(op, {value}, {{"alpha", source_.attrs.Float("leakyrelu_alpha")}});
+        value = Add(op, {value}, {{"alpha", attrs_.Float("leakyrelu_alpha")}});
       } else if (std::ranges::count(kUnary, op) > 0) {
         value = Add(op, {value});
       } else if (op != "NoOp") {  // TensorFlow.js writes that where there is no bias.
         FailUnsupported("the fused op {} is not supported", op);
       }
     }
-    return value;
+    return std::move(pieces_);
   }
 
-  Flow& flow_;
-  const FlowNode source_;
-  size_t next_argument_ = 2;
+  std::vector<Piece> PaddedConvolution() {
+    Add("Conv2D", {Add("MirrorPad", {NextInput(), NextInput()}, attrs_), NextInput()}, attrs_);
+    return std::move(pieces_);
+  }
+
+  // As one scale and one offset, which can be folded into the layer before.
+  std::vector<Piece> BatchNorm() {
+    const auto [x, mean, variance, beta, gamma] =
+        std::array{NextInput(), NextInput(), NextInput(), NextInput(), NextInput()};
+    const size_t epsilon = Add("Const", {});
+    const auto* dtype = attrs_.FindAs<DType>("T");
+    pieces_.back().value =
+        Cast(Tensor::Scalar(attrs_.Float("variance_epsilon")), dtype != nullptr ? *dtype : DType::kFloat32);
+    size_t scale = Add("Rsqrt", {Add("AddV2", {variance, epsilon})});
+    if (attrs_.Bool("scale_after_normalization")) scale = Add("Mul", {scale, gamma});
+    const size_t offset = Add("Sub", {beta, Add("Mul", {mean, scale})});
+    Add("AddV2", {Add("Mul", {x, scale}), offset});
+    return std::move(pieces_);
+  }
+
+ private:
+  size_t Add(std::string op, std::vector<size_t> operands, AttrMap attrs = {}) {
+    pieces_.push_back({std::move(op), std::move(operands), std::move(attrs)});
+    return input_count_ + pieces_.size() - 1;
+  }
+
+  size_t NextInput() {
+    Require(next_input_ < input_count_, "its fused_ops need more arguments than it has");
+    return next_input_++;
+  }
+
+  const AttrMap& attrs_;
+  const size_t input_count_;
+  size_t next_input_ = 0;
+  std::vector<Piece> pieces_;
 };
+
+// The pieces wait for what the composite waited for.
+Port AddPieces(Flow& flow, int index) {
+  const FlowNode source = flow.nodes[index];
+  std::vector<Port> values = source.inputs;
+  for (Piece& piece : PiecesOf(source.op_name, source.attrs, values.size())) {
+    if (piece.value) {
+      values.push_back(flow.Add(MakeConstant(source.name, piece.value)));
+      continue;
+    }
+    std::vector<Port> inputs;
+    for (const size_t operand : piece.operands) inputs.push_back(values[operand]);
+    FlowNode node = MakeNode(source.name, piece.op, std::move(inputs), std::move(piece.attrs));
+    node.control_inputs = source.control_inputs;
+    node.line = source.line;
+    values.push_back(flow.Add(std::move(node)));
+  }
+  return values.back();
+}
 
 }  // namespace
 
-void SpellOutComposites(Flow& flow, Findings& findings) {
+bool IsComposite(std::string_view op) {
   constexpr std::string_view kComposites[] = {"_FusedConv2D", "FusedDepthwiseConv2dNative", "_FusedMatMul",
                                               "FusedPadConv2D", "BatchNormWithGlobalNormalization"};
+  return std::ranges::count(kComposites, op) > 0;
+}
+
+std::vector<Piece> PiecesOf(std::string_view op, const AttrMap& attrs, size_t input_count) {
+  Speller speller(attrs, input_count);
+  if (op == "_FusedConv2D") return speller.WithFusedOps("Conv2D");
+  if (op == "FusedDepthwiseConv2dNative") return speller.WithFusedOps("DepthwiseConv2dNative");
+  if (op == "_FusedMatMul") return speller.WithFusedOps("MatMul");
+  return op == "FusedPadConv2D" ? speller.PaddedConvolution() : speller.BatchNorm();
+}
+
+void SpellOutComposites(Flow& flow, Findings& findings) {
   for (int i = 0, count = static_cast<int>(flow.nodes.size()); i < count; ++i) {
-    if (flow.nodes[i].is_broken || std::ranges::count(kComposites, flow.nodes[i].op_name) == 0) continue;
+    if (flow.nodes[i].is_broken || !IsComposite(flow.nodes[i].op_name)) continue;
     try {
-      const Port result = Speller(flow, i).Spell();
+      const Port result = AddPieces(flow, i);
       Rebuild(flow.nodes[i], "Identity", {result});
     } catch (const Error& error) {
       ReportBroken(flow.nodes[i], error.kind() == ErrorKind::kUnsupported ? "unsupported-op" : "bad-node", error,

@@ -82,7 +82,8 @@ bool HoldsRows(const std::string& source, const FileList& files) {
   return (is_named_alone && (source == "-" || source.ends_with(".npy"))) || std::ranges::all_of(files.names, IsRowFile);
 }
 
-bool IsTensorFile(std::string_view path) {
+bool IsTensorFile(std::string path) {
+  path = LowerCase(std::move(path));
   return path.ends_with(".npy") || path.ends_with(".npz") || path.ends_with(".json");
 }
 
@@ -112,6 +113,7 @@ class Files : public ItemSource {
     if (name.empty()) return Missing("", "one of the sources has no file of that stem");
     return Item{.name = name,
                 .lacks_batch_axis = !IsTensorFile(name),
+                .may_be_image = !IsTensorFile(name),
                 .open = [path = files_.folder + name, pixels = pixels_] { return OpenFile(path, pixels); }};
   }
 

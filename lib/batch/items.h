@@ -17,6 +17,7 @@ struct Item {
   uint64_t content = 0;           // A hash of a row, so that resuming notices a change.
   int64_t line = 0;               // Of a row of text, for messages.
   bool lacks_batch_axis = false;  // Known to, whatever the model declares.
+  bool may_be_image = false;
   // Gives named values, or one with no name. Whatever is wrong with the item is thrown here.
   std::function<std::vector<TensorSource>()> open;
 };

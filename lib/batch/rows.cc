@@ -50,6 +50,7 @@ class StreamedFile : public ItemSource {
     if (line.ends_with('\r')) line.pop_back();
     if (++line_number_ > 1) return line;
     Require(!line.starts_with("\xff\xfe") && !line.starts_with("\xfe\xff"), "it is UTF-16 text: save it as UTF-8");
+    Require(Trimmed(line).find('\r') == std::string::npos, "its lines end in CR alone: save it with LF or CRLF");
     return std::string(WithoutByteOrderMark(line));
   }
 
@@ -109,22 +110,26 @@ Tensor CellValue(const std::string& cell, DType dtype) {
 class CsvRows : public StreamedFile {
  public:
   explicit CsvRows(const std::string& path) : StreamedFile(path) {
-    const std::string header = TakeFilledLine().value_or("");
+    std::string header = TakeFilledLine().value_or("");
+    if (header.size() == 5 && header.starts_with("sep=")) header = TakeFilledLine().value_or("");  // A hint to Excel.
     Require(!header.empty(), "it has no header line to name its columns");
     delimiter_ = CsvDelimiterOf(header);
-    std::vector<std::string> names = SplitCsvRecord(WholeRecord(header), delimiter_);
+    is_padded_ = IsPaddedCsv(header, delimiter_);
+    std::vector<std::string> names = SplitCsvRecord(WholeRecord(header), delimiter_, is_padded_);
     for (std::string& name : names) name = std::string(Trimmed(name));
     names_ = std::make_shared<const std::vector<std::string>>(std::move(names));
   }
 
   std::optional<Item> Next() override {
-    const std::optional<std::string> first_line = TakeFilledLine();
+    std::optional<std::string> first_line = TakeFilledLine();
+    // A spreadsheet writes a blank row as its delimiters.
+    while (first_line && first_line->find_first_not_of(delimiter_) == std::string::npos) first_line = TakeFilledLine();
     if (!first_line) return std::nullopt;
     Item item{.line = line_number_};
     const std::string record = WholeRecord(*first_line);
     item.content = Fingerprint64(record);
-    item.open = [record, names = names_, delimiter = delimiter_] {
-      std::vector<std::string> cells = SplitCsvRecord(record, delimiter);
+    item.open = [record, names = names_, delimiter = delimiter_, is_padded = is_padded_] {
+      std::vector<std::string> cells = SplitCsvRecord(record, delimiter, is_padded);
       Require(cells.size() == names->size(), "it has {} fields, but the header has {}", cells.size(), names->size());
       std::vector<TensorSource> values;
       for (size_t i = 0; i < cells.size(); ++i) {
@@ -140,16 +145,17 @@ class CsvRows : public StreamedFile {
  private:
   std::string WholeRecord(std::string record) {
     const int64_t first = line_number_;
-    for (bool is_open = EndsInsideQuotes(record, delimiter_, false); is_open;) {
+    for (bool is_open = EndsInsideQuotes(record, delimiter_, false, is_padded_); is_open;) {
       const std::optional<std::string> line = TakeLine();
       if (!line) Fail("line {}: a quote is never closed", first);
       record.append("\n").append(*line);
-      is_open = EndsInsideQuotes(*line, delimiter_, true);
+      is_open = EndsInsideQuotes(*line, delimiter_, true, is_padded_);
     }
     return record;
   }
 
   char delimiter_ = ',';
+  bool is_padded_ = false;
   std::shared_ptr<const std::vector<std::string>> names_;
 };
 
@@ -203,7 +209,10 @@ class ArrayRows : public ItemSource {
   int64_t next_ = 0;
 };
 
-bool IsCsv(std::string_view path) { return path.ends_with(".csv") || path.ends_with(".tsv") || path.ends_with(".CSV"); }
+bool HasEnding(std::string_view path, std::string_view ending) {
+  return LowerCase(std::string(path)).ends_with(ending);
+}
+bool IsCsv(std::string_view path) { return HasEnding(path, ".csv") || HasEnding(path, ".tsv"); }
 bool IsTfRecord(std::string_view path) {
   return path.substr(path.rfind('/') + 1).find(".tfrec") != std::string_view::npos;
 }
@@ -250,7 +259,7 @@ class Rows : public ItemSource {
 }  // namespace
 
 bool IsRowFile(std::string_view path) {
-  return path.ends_with(".jsonl") || path.ends_with(".ndjson") || IsCsv(path) || IsTfRecord(path);
+  return HasEnding(path, ".jsonl") || HasEnding(path, ".ndjson") || IsCsv(path) || IsTfRecord(path);
 }
 
 std::unique_ptr<ItemSource> OpenRows(std::vector<std::string> paths) {

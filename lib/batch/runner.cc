@@ -123,6 +123,7 @@ ItemRunner::Request ItemRunner::Read(const Item& item, std::string& id) const {
     Require(!request.feeds[i], "it gives {} twice", feeds_[i].input.name);
     const Tensor tensor = At(feeds_[i].input.name, [&] { return ReadValue(value, i); });
     const Shape& declared = session_.inputs()[i].shape;
+    if (item.may_be_image) RequireImageFits(tensor, declared);
     request.feeds[i] = WithBatchAxis(tensor, declared, item.lacks_batch_axis);
     request.is_row = request.is_row && request.feeds[i].rank() > tensor.rank();
   }

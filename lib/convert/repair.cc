@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "lib/base/cast.h"
+#include "lib/analysis/composites.h"
 #include "lib/base/place.h"
 #include "lib/convert/node_editor.h"
 #include "lib/convert/rewrites.h"
@@ -16,11 +16,8 @@ class Respeller {
   Respeller(NodeEditor& editor, Node& node) : editor_(editor), node_(node), in_(DataInputs(node)) {}
 
   void Respell() {
-    if (node_.op == "_FusedConv2D") return Finish(WithFusedOps("Conv2D"));
-    if (node_.op == "FusedDepthwiseConv2dNative") return Finish(WithFusedOps("DepthwiseConv2dNative"));
-    if (node_.op == "_FusedMatMul") return Finish(WithFusedOps("MatMul"));
+    if (IsComposite(node_.op)) return Finish(Pieces());
     if (node_.op == "Prelu") return Finish(Prelu(Input(0), Input(1)));
-    if (node_.op == "BatchNormWithGlobalNormalization") return Finish(BatchNorm());
     if (node_.op == "TopK") {
       const std::string k = Constant(Tensor::Scalar(static_cast<int32_t>(node_.attrs.Int("k"))));
       return editor_.Replace(node_, "TopKV2", {Input(0), k}, node_.attrs);
@@ -86,37 +83,19 @@ class Respeller {
     return Add("Sub", {positive, Add("Mul", {alpha, Add("Relu", {Add("Neg", {x})})})});
   }
 
-  std::string BatchNorm() {
-    const std::string epsilon = Constant(Cast(Tensor::Scalar(node_.attrs.Float("variance_epsilon")), TypeOf(node_)));
-    std::string scale = Add("Rsqrt", {Add("AddV2", {Input(2), epsilon})});
-    if (node_.attrs.Bool("scale_after_normalization")) scale = Add("Mul", {scale, Input(4)});
-    const std::string offset = Add("Sub", {Input(3), Add("Mul", {Input(1), scale})});
-    return Add("AddV2", {Add("Mul", {Input(0), scale}), offset});
-  }
-
   // The attributes that each piece does not have are dropped later, with all unknown ones.
-  std::string WithFusedOps(const std::string& first) {
+  std::string Pieces() {
     OpNode complete{node_.name, FindOp(node_.op), node_.attrs};
     CompleteAttrs(complete, static_cast<int>(in_.size()));
-    AttrMap& attrs = complete.attrs;
-    attrs.Set("is_training", false);
-    attrs.Set("alpha", attrs.Float("leakyrelu_alpha"));
-    attrs.Set("U", DType::kFloat32);
-    std::string value = Add(first, {Input(0), Input(1)}, attrs);
-    size_t next = 2;
-    for (const std::string& op : attrs.Strings("fused_ops")) {
-      if (op == "NoOp") continue;
-      if (op == "Prelu") {
-        value = Prelu(value, Input(next++));
-        continue;
-      }
-      const OpDef* piece = FindOp(op);
-      if (piece == nullptr) FailUnsupported("the fused op {} is not supported", op);
-      std::vector<std::string> inputs = {value};
-      while (inputs.size() < SignatureOf(*piece).inputs.size()) inputs.push_back(Input(next++));
-      value = Add(op, inputs, attrs);
+    std::vector<std::string> values = in_;
+    for (const Piece& piece : PiecesOf(node_.op, complete.attrs, in_.size())) {
+      std::vector<std::string> inputs;
+      for (const size_t operand : piece.operands) inputs.push_back(values[operand]);
+      values.push_back(piece.value           ? Constant(piece.value)
+                       : piece.op == "Prelu" ? Prelu(inputs[0], inputs[1])
+                                             : Add(piece.op, inputs, piece.attrs));
     }
-    return value;
+    return values.back();
   }
 
   NodeEditor& editor_;

@@ -29,14 +29,10 @@ std::vector<std::string> KeysOf(const Flow& flow, const FlowNode& node, std::str
   return keys;
 }
 
-Parsing FindParsing(const Model& model, const Endpoint& input, std::span<const Endpoint> outputs) {
-  Findings ignored;  // The run itself reports them.
-  Flow flow = BuildFlow(model.graph, {{input.tensor}, TensorsOf(outputs)}, ignored);
-  PropagateShapes(flow, DeclaredInputs(flow), Environment(), ignored);
-
-  Parsing parsing{.takes_scalar = flow.info({flow.inputs[0]}).shape.rank() == 0};
+Parsing ParsingOf(const Flow& flow, size_t input) {
+  Parsing parsing{.takes_scalar = flow.info({flow.inputs[input]}).shape.rank() == 0};
   std::vector<bool> follows(flow.nodes.size());
-  follows[flow.inputs[0]] = true;
+  follows[flow.inputs[input]] = true;
   for (size_t i = 0; i < flow.nodes.size(); ++i) {
     const FlowNode& node = flow.nodes[i];
     if (std::ranges::any_of(node.inputs, [&](Port port) { return follows[port.node]; })) follows[i] = true;
@@ -50,6 +46,14 @@ Parsing FindParsing(const Model& model, const Endpoint& input, std::span<const E
       for (size_t k = 0; k < std::min(keys.size(), types.size()); ++k) parsing.features[keys[k]] = types[k];
     }
   }
+  return parsing;
+}
+
+Parsing FindParsing(const Model& model, const Endpoint& input, std::span<const Endpoint> outputs) {
+  Findings ignored;  // The run itself reports them.
+  Flow flow = BuildFlow(model.graph, {{input.tensor}, TensorsOf(outputs)}, ignored);
+  PropagateShapes(flow, DeclaredInputs(flow), Environment(), ignored);
+  Parsing parsing = ParsingOf(flow, 0);
   Require(!parsing.features.empty(), "found JSON features, but the graph parses no tf.Example from this input");
   return parsing;
 }
@@ -70,6 +74,14 @@ Tensor ExamplesForInput(const Model& model, const Endpoint& input, std::span<con
   if (!examples || examples.rank() > 0) return examples;
   if (!parsing) parsing = FindParsing(model, input, outputs);
   return parsing->takes_scalar ? examples : examples.Reshaped({1});
+}
+
+std::map<std::string, DType> FeaturesOfInput(const Flow& flow, size_t input) {
+  try {
+    return ParsingOf(flow, input).features;
+  } catch (const Error&) {
+    return {};
+  }
 }
 
 }  // namespace tensorctl

@@ -1,6 +1,7 @@
 #include "lib/feeds/feeds.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <random>
 
 #include "lib/base/cast.h"
@@ -18,6 +19,10 @@ bool IsJsonLiteral(std::string_view text) {
   return text.find_first_of("-0123456789") == 0 && text.find_first_not_of("+-.0123456789eE") == std::string_view::npos;
 }
 
+bool HasNpyFile(const std::string& folder) {
+  return std::ranges::any_of(ListFolder(folder), [](const std::string& name) { return name.ends_with(".npy"); });
+}
+
 // The tensors that one SOURCE holds. `name` is empty for a bare one.
 std::vector<TensorSource> OpenSource(const std::string& source, std::string_view name) {
   if (source.starts_with('@') && !PathExists(source)) {
@@ -30,7 +35,14 @@ std::vector<TensorSource> OpenSource(const std::string& source, std::string_view
   }
   if (source != "-" && IsJsonLiteral(source))
     return {At(source.substr(0, 40), [&] { return OpenJsonLiteral(source); })};
-  Require(source == "-" || PathExists(source) || name.empty(),
+  const std::string ending = LowerCase(std::filesystem::path(source).extension());
+  const bool holds_items =
+      ending == ".csv" || ending == ".tsv" || ending == ".tfrecord" || (IsFolder(source) && !HasNpyFile(source));
+  Require(!holds_items || !PathExists(source),
+          "{0}: a feed is .npy, .npz, JSON, or a folder of .npy files; run --each {0} takes its items one by one",
+          source);
+  const bool is_meant_as_file = name.empty() || ending == ".npy" || ending == ".npz" || ending == ".json";
+  Require(source == "-" || PathExists(source) || is_meant_as_file,
           "{0}: there is no such file, and it is not JSON; text needs quotes, as in {1}='\"{0}\"'", source, name);
   return OpenTensors(source, !name.empty());
 }
@@ -63,24 +75,6 @@ void AddFeed(const Model& model, std::span<const Endpoint> outputs, const Endpoi
   };
 }
 
-Endpoint OnlyInput(const Names& names, std::span<const Endpoint> outputs, std::span<const Feed> feeds,
-                   std::string_view source) {
-  std::vector<Endpoint> inputs = names.NeededInputs(outputs, InputsOf(feeds));
-  if (inputs.empty() && feeds.empty()) {  // An input that has a default is still the only one.
-    const std::vector<bool> needed = names.nodes().Ancestors(TensorsOf(outputs));
-    for (size_t i = 0; i < needed.size(); ++i) {
-      const Node& node = names.model().graph.nodes[i];
-      if (needed[i] && node.op == "PlaceholderWithDefault") inputs.push_back(names.Input(node.name));
-    }
-  }
-  if (inputs.size() == 1) return inputs[0];
-  std::vector<std::string> choices;
-  choices.reserve(inputs.size());
-  for (const Endpoint& input : inputs) choices.push_back(input.name);
-  Fail("say which input {0:.60} is for, as in --feed NAME={0:.60}: {1}", source,
-       choices.empty() ? "the outputs need no other" : "the outputs need " + JoinNames(choices));
-}
-
 Shape ShapeToMake(const Feed& feed, const Shape& declared) {
   Shape shape = feed.shape ? MergeShapes(*feed.shape, declared, "--shape and the model's shape") : declared;
   if (shape.rank() > 0 && shape[0] == kUnknownDim) shape.Set(0, 1);
@@ -91,7 +85,6 @@ Shape ShapeToMake(const Feed& feed, const Shape& declared) {
 
 // Floats are in [0, 1). Integers are 0 or 1, which nearly any index, id or mask may be.
 Tensor SeededTensor(DType dtype, const Shape& shape, std::mt19937_64& random) {
-  Require(kPlainTypes.contains(dtype), "values of dtype {} cannot be made up; give it a --feed", dtype);
   if (dtype == DType::kBool && shape.rank() == 0) return Tensor::Scalar(false);  // Most likely is_training.
   const bool is_float = kInexactTypes.contains(dtype);
   Tensor numbers(DType::kFloat32, shape);
@@ -112,6 +105,24 @@ Shape ParseShape(std::string_view text) {
     shape.Append(dim);
   }
   return shape;
+}
+
+Endpoint OnlyInput(const Names& names, std::span<const Endpoint> outputs, std::span<const Feed> feeds,
+                   std::string_view source) {
+  std::vector<Endpoint> inputs = names.NeededInputs(outputs, InputsOf(feeds));
+  if (inputs.empty() && feeds.empty()) {  // An input that has a default is still the only one.
+    const std::vector<bool> needed = names.nodes().Ancestors(TensorsOf(outputs));
+    for (size_t i = 0; i < needed.size(); ++i) {
+      const Node& node = names.model().graph.nodes[i];
+      if (needed[i] && node.op == "PlaceholderWithDefault") inputs.push_back(names.Input(node.name));
+    }
+  }
+  if (inputs.size() == 1) return inputs[0];
+  std::vector<std::string> choices;
+  choices.reserve(inputs.size());
+  for (const Endpoint& input : inputs) choices.push_back(input.name);
+  Fail("say which input {0:.60} is for, as in --feed NAME={0:.60}: {1}", source,
+       choices.empty() ? "the outputs need no other" : "the outputs need " + JoinNames(choices));
 }
 
 std::vector<Feed> OpenFeeds(const Names& names, std::span<const Endpoint> outputs, std::span<const std::string> sources,
@@ -163,6 +174,8 @@ std::vector<Tensor> FeedValues(std::span<const Feed> feeds, std::span<const Tens
   for (size_t i = 0; i < feeds.size(); ++i) {
     const Feed& feed = feeds[i];
     values.push_back(feed.read ? feed.read(declared[i].dtype) : At("input " + feed.input.name, [&] {
+      Require(kPlainTypes.contains(declared[i].dtype), "values of dtype {} cannot be made up; give it a --feed",
+              declared[i].dtype);
       return SeededTensor(declared[i].dtype, ShapeToMake(feed, declared[i].shape), random);
     }));
     Require(!feed.shape || Compatible(*feed.shape, values[i].shape()), "feed {}: its shape is {}, but --shape says {}",

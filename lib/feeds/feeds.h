@@ -23,6 +23,10 @@ struct Feed {
 std::vector<Feed> OpenFeeds(const Names& names, std::span<const Endpoint> outputs, std::span<const std::string> sources,
                             std::span<const std::string> shapes = {});
 
+// The one input that the outputs still need. Otherwise an error that asks which one `source` is for.
+Endpoint OnlyInput(const Names& names, std::span<const Endpoint> outputs, std::span<const Feed> feeds,
+                   std::string_view source);
+
 // Adds, with no value, each placeholder that the outputs need and that has no feed.
 void AddNeededInputs(const Names& names, std::span<const Endpoint> outputs, std::vector<Feed>& feeds);
 

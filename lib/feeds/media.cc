@@ -43,6 +43,20 @@ Tensor MediaTensor(std::string_view bytes, DType dtype, const PixelOptions& opti
   return IsWav(bytes) ? ExactCast(DecodeWav(bytes).samples, dtype) : Pixels(bytes, dtype, options);
 }
 
+void RequireImageFits(const Tensor& image, const Shape& declared) {
+  if (image.rank() != 3 || (declared.rank() != 3 && declared.rank() != 4)) return;
+  const Shape wanted = declared.Slice(declared.rank() - 3);
+  const int64_t channels = wanted[2] == kUnknownDim ? image.dim(2) : wanted[2];
+  if (channels != 1 && channels != 3 && channels != 4) return;
+  const int64_t height = wanted[0] == kUnknownDim ? image.dim(0) : wanted[0];
+  const int64_t width = wanted[1] == kUnknownDim ? image.dim(1) : wanted[1];
+  std::string flags;
+  if (height != image.dim(0) || width != image.dim(1)) flags += fmt::format(" --resize {}x{}", height, width);
+  if (channels != image.dim(2))
+    flags += channels == 1 ? " --channels gray" : channels == 3 ? " --channels rgb" : " --channels rgba";
+  Require(flags.empty(), "the image is {}, but the input takes {}; use{}", image.shape(), declared, flags);
+}
+
 Tensor WithBatchAxis(const Tensor& value, const Shape& declared, bool is_example) {
   if (!declared.has_rank() && is_example && value.dtype() != DType::kString)
     return value.Reshaped(Shape{1} + value.shape());

@@ -25,6 +25,9 @@ bool IsMedia(std::string_view bytes);
 // An image is [height, width, channels]; audio is [frames, channels], from -1 to 1.
 Tensor MediaTensor(std::string_view bytes, DType dtype, const PixelOptions& options);
 
+// Refuses an image that --resize or --channels would make fit its input. Other values pass.
+void RequireImageFits(const Tensor& image, const Shape& declared);
+
 // Gives a value the leading axis that the declared shape has and it lacks. A single value gets as many as it lacks.
 // Where no rank is declared, only numbers that are known to be one example get the axis.
 Tensor WithBatchAxis(const Tensor& value, const Shape& declared, bool is_example);

@@ -1,6 +1,7 @@
 #include "lib/formats/load_model.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "lib/base/place.h"
 #include "lib/base/text.h"
@@ -27,17 +28,25 @@ std::string ModelFileInFolder(const std::string& folder) {
   if (std::string path = MainFileIn(folder); !path.empty()) return path;
   std::map<int64_t, std::string> versions;  // As TensorFlow Serving lays them out.
   std::vector<std::string> candidates;
+  std::vector<std::string> json_files;
   for (const std::string& name : ListFolder(folder)) {
     const std::string path = fmt::format("{}/{}", folder, name);
     const std::string inner = MainFileIn(path);
     if (const std::optional<int64_t> version = ParseInteger(name); version && !inner.empty())
       versions[*version] = inner;
     if (!inner.empty()) candidates.push_back(inner);
-    if ((name.ends_with(".pb") || name.ends_with(".pbtxt") || name.ends_with(".meta")) && IsRegularFile(path))
-      candidates.push_back(path);
+    if (!IsRegularFile(path)) continue;
+    if (name.ends_with(".pb") || name.ends_with(".pbtxt") || name.ends_with(".meta")) candidates.push_back(path);
+    if (name.ends_with(".json")) json_files.push_back(path);
   }
   if (!versions.empty()) return versions.rbegin()->second;
   if (std::string meta = FindCheckpoint(folder) + ".meta"; std::ranges::count(candidates, meta) > 0) return meta;
+  if (candidates.empty()) {  // A TensorFlow.js model may have been renamed.
+    std::ranges::copy_if(json_files, std::back_inserter(candidates), [](const std::string& path) {
+      return std::filesystem::is_regular_file(path) &&
+             MapFile(path).view.find("\"weightsManifest\"") != std::string_view::npos;
+    });
+  }
   Require(!candidates.empty(), "{}: the folder has no saved_model.pb, model.json, .meta or .pb file", folder);
   Require(candidates.size() == 1, "{}: the folder has several models; name one: {}", folder, JoinNames(candidates));
   return candidates[0];

@@ -10,6 +10,7 @@
 #include "lib/base/cast.h"
 #include "lib/base/text.h"
 #include "lib/inspect/costs.h"
+#include "lib/inspect/hints.h"
 #include "lib/ops/registry.h"
 #include "lib/validate/report.h"
 
@@ -40,26 +41,15 @@ std::string StringsJson(std::vector<std::string> texts) {
   return JsonList(texts);
 }
 
-bool IsPlainLetter(unsigned char c) { return std::isalnum(c) != 0 || c == '_'; }
-
 std::string ShellWord(std::string_view word) {
   const auto is_safe = [](char c) {
-    return IsPlainLetter(c) || std::string_view("-./:=,@").find(c) != std::string_view::npos;
+    return std::isalnum(static_cast<unsigned char>(c)) != 0 ||
+           std::string_view("_-./:=,@").find(c) != std::string_view::npos;
   };
   if (!word.empty() && std::ranges::all_of(word, is_safe)) return std::string(word);
   std::string quoted = "'";
   for (char c : word) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
   return quoted + '\'';
-}
-
-std::string ExampleFeed(const ExaminedTensor& input) {
-  std::string name = input.endpoint.name;
-  if (name.ends_with(":0")) name.resize(name.size() - 2);
-  if (input.info.dtype == DType::kBool && input.info.shape.rank() <= 0) return name + "=false";
-  std::string file = name.substr(name.rfind('/') + 1);
-  std::ranges::replace_if(
-      file, [](char c) { return !IsPlainLetter(c); }, '_');
-  return fmt::format("{}={}.{}", name, file, input.info.dtype == DType::kString ? "json" : "npy");
 }
 
 std::vector<std::string> UnusedPlaceholders(const Graph& graph, const Examination& examination) {
@@ -112,13 +102,16 @@ void AddOverview(const Names& names, const Examination& examination, std::span<c
                                             : ""));
   const std::vector<std::string> unused = UnusedPlaceholders(model.graph, examination);
   line("not needed", JoinNames(unused, 6));
+  line("features", JoinNames(FeatureNames(examination), 40));
+  const std::vector<std::string> logits = LogitsBehind(names, examination);
+  line("logits", logits.empty() ? "" : JoinNames(logits, 4) + " (an output is a loss; for predictions, --fetch this)");
   const auto errors = std::ranges::count(examination.findings, Severity::kError, &Finding::severity);
   line("errors", errors > 0 ? fmt::format("{}, which validate lists", errors) : "");
   out.text += '\n' + TensorsText(examination.inputs, examination.outputs);
 
   std::string command = "tensorctl run " + ShellWord(model.path);
   for (const std::string& flag : flags) command += ' ' + ShellWord(flag);
-  for (const ExaminedTensor& input : examination.inputs) command += " --feed " + ShellWord(ExampleFeed(input));
+  for (size_t i = 0; i < examination.inputs.size(); ++i) command += " --feed " + ShellWord(ExampleFeed(examination, i));
   if (!examination.outputs.empty()) out.text += '\n' + PrintableLine("  " + command);
 
   out.json.AddString("format", model.format)

@@ -4,6 +4,8 @@
 model.pb       a frozen graph: `image` [?,16,16,1] in; `label` and `probabilities` out
 triangle.json  an image that it was not trained on
 expected.json  TensorFlow's answer for that image
+drawings/      a new PNG of each shape
+labels.txt     the classes' names
 """
 
 import json
@@ -77,6 +79,12 @@ def main() -> None:
     (HERE / "triangle.json").write_text(f"[[\n{rows}\n]]\n")
     answer = {"label": [label[0].decode()], "probabilities": probabilities.tolist()}
     (HERE / "expected.json").write_text(json.dumps(answer) + "\n")
+    (HERE / "labels.txt").write_text("".join(f"{name}\n" for name in LABELS))
+    (HERE / "drawings").mkdir(exist_ok=True)
+    with tf.Session() as session:
+        for letter, name in zip("abcd", LABELS, strict=True):
+            png = session.run(tf.image.encode_png((255 * draw(name)).astype(np.uint8)))
+            (HERE / "drawings" / f"{letter}.png").write_bytes(png)
 
 
 if __name__ == "__main__":

@@ -177,6 +177,23 @@ TEST_F(Each, ReadsTfRecordsAndChecksThem) {
   EXPECT_EQ(Run("echo.pbtxt --each b.tfrecord"), 3);
 }
 
+TEST_F(Each, ReadsCsvAsPeopleAndSpreadsheetsSaveIt) {
+  for (const char* table : {"id, x\nk, \"a, b\"\n", "sep=;\r\nid;x\r\n;\r\nk;a, b\r\n;\r\n"}) {
+    Put("rows.Csv", table);
+    EXPECT_EQ(Run("echo.pbtxt --each rows.Csv"), 0) << table;
+    EXPECT_EQ(Get("stdout"), Line("k", "\"a, b\""));
+  }
+  Put("spaces.csv", "id,x\nk, a\n");
+  EXPECT_EQ(Run("echo.pbtxt --each spaces.csv"), 0);
+  EXPECT_EQ(Get("stdout"), Line("k", "\" a\""));
+  Put("mac.csv", "id,x\rk,a\r");
+  EXPECT_EQ(Run("echo.pbtxt --each mac.csv"), 3);
+  EXPECT_THAT(Get("stderr"), HasSubstr("CR alone"));
+  Put("nul.csv", std::string_view("a,b\n1\0,2\n", 9));
+  EXPECT_EQ(Run("add.pbtxt --each nul.csv"), 1);
+  EXPECT_THAT(Get("stderr"), HasSubstr("1\\x00\" is not a valid"));
+}
+
 TEST_F(Each, PreparesImagesAndNamesClasses) {
   Put("in/a.png", EncodePng(Tensor::Vector<uint8_t>({10, 20, 50, 30, 40, 70}).Reshaped({1, 2, 3}), -1));
   Put("colors.pbtxt",

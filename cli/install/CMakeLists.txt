@@ -1,0 +1,40 @@
+# cmake --install, and CPack's .deb and tarball.
+include(GNUInstallDirs)
+
+# The tarball has the shared libraries in lib/tensorctl. Unlike the newer RUNPATH, an RPATH also serves their own needs.
+set_target_properties(tensorctl PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/tensorctl" INSTALL_RPATH_USE_LINK_PATH ON)
+target_link_options(tensorctl PRIVATE LINKER:--disable-new-dtags)
+install(TARGETS tensorctl)
+
+function(install_generated kind path)
+  add_custom_command(OUTPUT ${kind} COMMAND tensorctl generate ${kind} > ${kind} DEPENDS tensorctl)
+  cmake_path(GET path PARENT_PATH folder)
+  cmake_path(GET path FILENAME name)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${kind} DESTINATION ${folder} RENAME ${name})
+endfunction()
+install_generated(man ${CMAKE_INSTALL_MANDIR}/man1/tensorctl.1)
+install_generated(bash ${CMAKE_INSTALL_DATADIR}/bash-completion/completions/tensorctl)
+install_generated(zsh ${CMAKE_INSTALL_DATADIR}/zsh/site-functions/_tensorctl)
+install_generated(fish ${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d/tensorctl.fish)
+add_custom_target(tensorctl_generated ALL DEPENDS man bash zsh fish)
+
+# Laid out as in the repository, so that the manual's links and commands hold.
+install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/schemas TYPE DOC)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/testdata/formats ${PROJECT_SOURCE_DIR}/testdata/shapes ${PROJECT_SOURCE_DIR}/testdata/tutorial
+        DESTINATION ${CMAKE_INSTALL_DOCDIR}/testdata PATTERN *.py EXCLUDE)
+
+set(CPACK_GENERATOR DEB TGZ)
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "run, check, convert and benchmark TensorFlow graphs without TensorFlow")
+set(CPACK_PACKAGE_DESCRIPTION "It takes a frozen GraphDef, a SavedModel, a checkpoint or a TensorFlow.js model\nas it was published.")
+set(CPACK_PACKAGE_CONTACT "The tensorctl project")
+set(CPACK_PACKAGE_FILE_NAME tensorctl-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION science)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS graphviz)
+set(CPACK_PRE_BUILD_SCRIPTS ${CMAKE_CURRENT_SOURCE_DIR}/bundle_libraries.cmake)
+set(CPACK_LIBRARY_ARCHITECTURE ${CMAKE_LIBRARY_ARCHITECTURE})  # For that script.
+set(CPACK_VERBATIM_VARIABLES ON)
+include(CPack)

@@ -1,0 +1,15 @@
+# Run by CPack on the staged files. Gives the tarball every shared library but glibc's own, each with Debian's notice of its licence.
+if(NOT CPACK_GENERATOR STREQUAL "TGZ")
+  return()
+endif()
+set(stage ${CPACK_TEMPORARY_DIRECTORY})
+file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${stage}/bin/tensorctl RESOLVED_DEPENDENCIES_VAR libraries
+     PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread)\\.so")
+file(MAKE_DIRECTORY ${stage}/lib/tensorctl/licenses)
+foreach(library IN LISTS libraries)
+  cmake_path(GET library FILENAME name)
+  file(COPY_FILE ${library} ${stage}/lib/tensorctl/${name})
+  execute_process(COMMAND dpkg-query --search "*/lib/${CPACK_LIBRARY_ARCHITECTURE}/${name}" OUTPUT_VARIABLE owner COMMAND_ERROR_IS_FATAL ANY)
+  string(REGEX MATCH "^[^:]+" package ${owner})
+  file(COPY_FILE /usr/share/doc/${package}/copyright ${stage}/lib/tensorctl/licenses/${package})
+endforeach()

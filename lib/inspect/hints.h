@@ -1,0 +1,20 @@
+// What someone who has only the file needs to know to get a prediction from it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lib/validate/examine.h"
+
+namespace tensorctl {
+
+// A --feed for that input, in the form that suits what the graph does with it.
+std::string ExampleFeed(const Examination& examination, size_t input);
+
+// "age (int64)" for each feature of the tf.Examples that the inputs take.
+std::vector<std::string> FeatureNames(const Examination& examination);
+
+// A training graph's outputs are its loss and accuracy. These are the scores that such a loss is computed from.
+std::vector<std::string> LogitsBehind(const Names& names, const Examination& examination);
+
+}  // namespace tensorctl

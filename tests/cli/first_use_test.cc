@@ -1,0 +1,81 @@
+// The mistakes of someone who has a model and has read nothing: each message names the next thing to type.
+#include "lib/codecs/image.h"
+#include "tests/cli/program.h"
+#include "tests/runtime/test_graph.h"
+
+namespace tensorctl {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+using testing::Not;
+
+class FirstUse : public ProgramTest {
+ protected:
+  void SetUp() override {
+    ProgramTest::SetUp();
+    TestGraph gray;
+    gray.Op("Neg", {gray.Input("x", DType::kFloat32, {-1, 4, 5, 1})}, {}, "y");
+    PutModel("gray.pb", gray.model);
+    Put("photos/a.png", EncodePng(Tensor::Vector<uint8_t>({1, 2, 3}).Reshaped({1, 1, 3}), -1));
+  }
+};
+
+TEST_F(FirstUse, ALostCommandLineGetsTheUsage) {
+  EXPECT_THAT(Refused("", 2), HasSubstr("Compute a model's outputs"));
+  EXPECT_THAT(Refused("freeze v2", 2), HasSubstr("convert    Re-encode, freeze"));
+  EXPECT_THAT(Refused("v2", 2), HasSubstr("tensorctl inspect v2"));
+  EXPECT_THAT(Refused("run gray.pb photos/a.png", 2), HasSubstr("its own --feed"));
+  EXPECT_THAT(Refused("run gray.pb --feeds=x", 2), HasSubstr("did you mean --feed"));
+  EXPECT_THAT(Refused("convert v2 -o frozen.pb", 2), HasSubstr("usage: tensorctl convert MODEL OUT"));
+  EXPECT_THAT(Refused("convert v2 frozen", 2), HasSubstr("end it in .pb"));
+}
+
+TEST_F(FirstUse, AnImageThatDoesNotFitGetsTheFlagsThatMendIt) {
+  EXPECT_THAT(Refused("run gray.pb --feed photos/a.png"), HasSubstr("use --resize 4x5 --channels gray"));
+  EXPECT_THAT(Refused("run gray.pb --each photos --resize 4x5", 1), HasSubstr("use --channels gray"));
+  Ok("run gray.pb --feed photos/a.png --resize 4x5 --channels gray");
+}
+
+TEST_F(FirstUse, ManyItemsAsAFeedLeadToEach) {
+  Put("rows.csv", "x\n1\n");
+  EXPECT_THAT(Refused("run gray.pb --feed photos"), HasSubstr("--each photos"));
+  EXPECT_THAT(Refused("run gray.pb --feed x=rows.csv"), HasSubstr("--each rows.csv"));
+  EXPECT_THAT(Refused("run gray.pb --feed x=x.npy"), AllOf(HasSubstr("No such file"), Not(HasSubstr("quotes"))));
+}
+
+TEST_F(FirstUse, OneRunGivesItsBestClasses) {
+  Put("labels.txt", "low\nmiddle\nhigh\n");
+  EXPECT_EQ(Ok("run v2 --feed '[[1,0,0,0]]' --top-k 2 --labels labels.txt"),
+            R"({"labels": ["high", "middle"], "scores": [32.0, 21.0]})");
+}
+
+TEST_F(FirstUse, InspectSaysWhatAStringInputTakes) {
+  EXPECT_THAT(Ok("inspect served --signature lookup"),
+              AllOf(HasSubstr("weight (float32), word (string)"), HasSubstr(R"(--feed 'examples={"weight": 0}')")));
+  TestGraph g;
+  g.Op("DecodeWav", {g.Input("sound", DType::kString)}, {}, "samples");
+  PutModel("listens.pb", g.model);
+  EXPECT_THAT(Ok("inspect listens.pb"), HasSubstr("--feed sound=sound.wav"));
+  EXPECT_THAT(Refused("bench listens.pb"), AllOf(HasSubstr("give it a --feed"), Not(HasSubstr("--shape"))));
+}
+
+TEST_F(FirstUse, InspectFindsThePredictionsBehindALoss) {
+  TestGraph g;
+  const std::string scores = g.Op("Tanh", {g.Input("x", DType::kFloat32, {-1, 3})}, {}, "Tanh_7");
+  g.Op("SparseSoftmaxCrossEntropyWithLogits", {scores, g.Input("truth", DType::kInt64, {-1})}, {}, "xent");
+  PutModel("trains.pb", g.model);
+  EXPECT_THAT(Ok("inspect trains.pb --fetch xent"), HasSubstr("logits      Tanh_7"));
+  EXPECT_THAT(Ok("inspect trains.pb --fetch Tanh_7"), Not(HasSubstr("logits")));
+}
+
+TEST_F(FirstUse, AFolderLeadsToARenamedTfjsModel) {
+  Put("web/notes.json", "{}");
+  Put("web/faces.json", R"({"format": "graph-model", "weightsManifest": [], "modelTopology": {"node": [
+      {"name": "x", "op": "Placeholder", "attr": {"dtype": {"type": "DT_FLOAT"}}},
+      {"name": "y", "op": "Neg", "input": ["x"], "attr": {"T": {"type": "DT_FLOAT"}}}]}})");
+  EXPECT_EQ(Ok("run web --feed 2"), R"({"y:0": -2.0})");
+}
+
+}  // namespace
+}  // namespace tensorctl
