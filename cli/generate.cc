@@ -12,8 +12,9 @@ class Generate : public Command {
   void Declare(Flags& flags) override { flags.Argument("KIND", kind_, "man, bash, zsh or fish"); }
 
   ExitStatus Run() override {
-    for (const auto& [kind, make] :
-         {std::pair("man", ManPage), {"bash", BashCompletion}, {"zsh", ZshCompletion}, {"fish", FishCompletion}}) {
+    constexpr std::pair<std::string_view, std::string (*)()> kKinds[] = {
+        {"man", ManPage}, {"bash", BashCompletion}, {"zsh", ZshCompletion}, {"fish", FishCompletion}};
+    for (const auto& [kind, make] : kKinds) {
       if (kind_ != kind) continue;
       PrintResult(make());
       return kDone;

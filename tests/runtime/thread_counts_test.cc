@@ -50,8 +50,8 @@ TEST_F(ThreadCounts, DoNotChangeLargeOps) {
 
 // The branches are small enough to run side by side, and so are the items.
 TEST_F(ThreadCounts, DoNotChangeBranchesOrItems) {
-  std::vector<std::string> branches;
-  for (int i = 0; i < 8; ++i) branches.push_back(Op("Softmax", {Op("MatMul", {x_, Weights({96, 96})})}));
+  std::vector<std::string> branches(8);
+  for (std::string& branch : branches) branch = Op("Softmax", {Op("MatMul", {x_, Weights({96, 96})})});
   Op("AddN", branches);
   Put("x.npy", EncodeNpy(random_.Floats({16, 96})));
   ExpectTheSameBytes("--feed x.npy", "y.npz");
