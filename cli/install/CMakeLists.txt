@@ -2,7 +2,9 @@
 include(GNUInstallDirs)
 
 # The tarball has the shared libraries in lib/tensorctl. Unlike the newer RUNPATH, an RPATH also serves their own needs.
-set_target_properties(tensorctl PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/tensorctl" INSTALL_RPATH_USE_LINK_PATH ON)
+# It is linked in from the start: the empty entries that CMake would hold its place with mean the current folder.
+set_target_properties(tensorctl PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/tensorctl" INSTALL_RPATH_USE_LINK_PATH ON
+                                           BUILD_WITH_INSTALL_RPATH ON)
 target_link_options(tensorctl PRIVATE LINKER:--disable-new-dtags)
 install(TARGETS tensorctl)
 

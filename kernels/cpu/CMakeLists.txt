@@ -11,6 +11,8 @@ set_source_files_properties(linalg.cc PROPERTIES COMPILE_OPTIONS $<IF:$<CONFIG:R
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # Otherwise every complex product checks for NaN, and none is vectorized.
   set_source_files_properties(fft.cc PROPERTIES COMPILE_OPTIONS -fcx-limited-range)
+  # Otherwise independent chains of steps are left one after the other.
+  set_source_files_properties(simd/functions.cc PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
 endif()
 # Only the headers; simd/targets.h says why.
 target_include_directories(tensorctl_kernels_cpu SYSTEM PRIVATE $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)

@@ -1,11 +1,9 @@
-// A filter is already the right operand of a product, [taps * channels, filters], whose rows are the
-// output's pixels. Once the input is padded, every tap lies at a fixed offset from a pixel's first.
 #include "kernels/cpu/convolution.h"
 
 #include <algorithm>
 #include <numeric>
 
-#include "kernels/cpu/product.h"
+#include "kernels/cpu/direct.h"
 #include "kernels/cpu/scratch.h"
 #include "kernels/cpu/simd/pixels.h"
 #include "lib/base/dispatch.h"
@@ -13,53 +11,6 @@
 
 namespace tensorctl::cpu {
 namespace {
-
-bool NeedsPadding(const Window& window) {
-  return std::ranges::any_of(window.axes,
-                             [](const WindowAxis& axis) { return axis.pad_before > 0 || axis.reach() > axis.input; });
-}
-
-// The copy is reach() long on each axis.
-void CopyPadded(const Window& window, const float* input, float* padded) {
-  const WindowAxis& width = window.width();
-  const int64_t line = width.reach() * window.channels;
-  const int64_t before = std::min(width.pad_before * window.channels, line);
-  const int64_t inside = std::min(width.input * window.channels, line - before);
-  ParallelFor(window.batch * window.depth().reach() * window.height().reach(), static_cast<double>(line) / 2,
-              [&](int64_t begin, int64_t end) {
-                for (int64_t row = begin; row < end; ++row) {
-                  const int64_t plane = row / window.height().reach();
-                  const int64_t y = row % window.height().reach() - window.height().pad_before;
-                  const int64_t z = plane % window.depth().reach() - window.depth().pad_before;
-                  float* to = padded + row * line;
-                  if (window.depth().Contains(z) && window.height().Contains(y)) {
-                    const int64_t source =
-                        (plane / window.depth().reach() * window.depth().input + z) * window.height().input + y;
-                    to = std::copy_n(input + source * width.input * window.channels, inside,
-                                     std::fill_n(to, before, 0.0F));
-                  }
-                  std::fill(to, padded + (row + 1) * line, 0.0F);
-                }
-              });
-}
-
-// `strides` are those of the image that is read, by batch, depth, height and width.
-std::vector<Segment> SegmentsOfTaps(const ConvShape& shape, const std::array<int64_t, 4>& strides) {
-  std::vector<Segment> segments;
-  const int64_t length = shape.channels / shape.groups;
-  for (int64_t tap = 0; tap < shape.taps(); ++tap) {
-    int64_t offset = 0;
-    for (int64_t axis = 2, rest = tap; axis >= 0; rest /= shape.axes[axis--].taps) {
-      offset += rest % shape.axes[axis].taps * shape.axes[axis].dilation * strides[axis + 1];
-    }
-    if (!segments.empty() && segments.back().offset + segments.back().length == offset) {
-      segments.back().length += length;
-    } else {
-      segments.push_back({offset, length});
-    }
-  }
-  return segments;
-}
 
 // For each input position along an axis, the pairs of output position and tap that read it.
 std::vector<std::vector<std::pair<int64_t, int64_t>>> ReadersOf(const WindowAxis& axis) {
@@ -99,7 +50,7 @@ Convolution PrepareUpsampling(const ConvShape& shape, const Filter& filter) {
   std::vector<std::shared_ptr<const Weights>> weights(shape.taps());
   for (int64_t tap = 0; tap < shape.taps(); ++tap) {
     weights[tap] = WeightsIn(filter, all.Block(0, all.depth, tap * shape.channels, shape.channels));
-    weights[tap]->Panels(true);
+    weights[tap]->Panels();  // Every run uses them many times.
   }
   return [=](const float* input, const Destination& out) {
     const int64_t lines = shape.output_pixels() / width.output;
@@ -125,38 +76,10 @@ std::shared_ptr<const Weights> WeightsIn(const Filter& filter, const MatrixView&
   return filter.Derived<Weights>(name, [&] { return std::make_shared<Weights>(filter.tensor, matrix); });
 }
 
-Convolution PrepareDirectConvolution(const ConvShape& shape, const Filter& filter) {
-  const bool pads = NeedsPadding(shape);
-  std::array<int64_t, 4> strides{0, 0, 0, shape.channels};
-  RowLayout rows{{shape.batch}};
-  for (int axis = 2; axis >= 0; --axis) {
-    strides[axis] = MultiplyDims(strides[axis + 1], pads ? shape.axes[axis].reach() : shape.axes[axis].input);
-    rows.counts[axis + 1] = shape.axes[axis].output;
-    rows.strides[axis + 1] = shape.axes[axis].stride * strides[axis + 1];
-  }
-  rows.strides[0] = strides[0];
-  const int64_t channels = shape.channels / shape.groups;
-  const int64_t filters = shape.filters / shape.groups;
-  const MatrixView whole{filter.tensor.bytes(), shape.taps() * channels, shape.filters, shape.filters, 1};
-  std::vector<std::shared_ptr<const Weights>> weights(shape.groups);
-  for (int64_t g = 0; g < shape.groups; ++g)
-    weights[g] = WeightsIn(filter, whole.Block(0, whole.depth, g * filters, filters));
-  const ProductPlan product(rows, SegmentsOfTaps(shape, strides), filters,
-                            shape.groups < 2 * ThreadCount() ? ThreadCount() : 1);
-  return [=, padded_floats = pads ? MultiplyDims(shape.batch, strides[0]) : 0](const float* input,
-                                                                               const Destination& out) {
-    const Scratch padded(padded_floats);
-    if (pads) CopyPadded(shape, input, padded.data());
-    ParallelFor(shape.groups, shape.flops() / static_cast<double>(16 * shape.groups), [&](int64_t begin, int64_t end) {
-      for (int64_t g = begin; g < end; ++g)
-        product.Run((pads ? padded.data() : input) + g * channels, *weights[g], out.At(0, g * filters));
-    });
-  };
-}
-
 Convolution PrepareConvolution(const ConvShape& shape, const Filter& filter) {
   if (shape.groups > 1 && shape.groups == shape.channels) return PrepareDepthwiseConvolution(shape, filter);
-  return WinogradPays(shape) ? PrepareWinogradConvolution(shape, filter) : PrepareDirectConvolution(shape, filter);
+  if (const std::optional<int> form = BestPatchForm(shape)) return PrepareWinogradConvolution(shape, filter, *form);
+  return DirectConvolution(shape, filter);
 }
 
 // One product gives what each pixel adds through each tap. Each result then sums the terms that land on it.

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string_view>
 
 #include "kernels/common/window.h"
@@ -36,11 +37,10 @@ Convolution PrepareConvolution(const ConvShape& shape, const Filter& filter);
 // The input of this one is `shape`'s output, and its output is `shape`'s input.
 Convolution PrepareTransposedConvolution(const ConvShape& shape, const Filter& filter);
 
-// The ways that PrepareConvolution picks from.
-Convolution PrepareDirectConvolution(const ConvShape& shape, const Filter& filter);
+// The ways that PrepareConvolution picks from, besides DirectConvolution.
 Convolution PrepareDepthwiseConvolution(const ConvShape& shape, const Filter& filter);  // One input channel per group.
-Convolution PrepareWinogradConvolution(const ConvShape& shape, const Filter& filter);   // 3x3, one group, steps of 1.
-bool WinogradPays(const ConvShape& shape);
+Convolution PrepareWinogradConvolution(const ConvShape& shape, const Filter& filter, int form);
+std::optional<int> BestPatchForm(const ConvShape& shape);  // Among kPatchForms, if any pays.
 
 // Plain loops, for any real dtype but the halves.
 void Convolve(const ConvShape& shape, const Tensor& input, const Tensor& filter, Tensor& out);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/cpu/scratch.h"
+#include "kernels/cpu/simd/functions.h"
 #include "lib/base/parallel.h"
 
 namespace tensorctl::cpu {
@@ -36,6 +37,17 @@ void FindRows(const RowLayout& layout, const float* left, int64_t first, std::sp
       position[axis] = 0;
       ++position[axis - 1];
     }
+  }
+}
+
+// Points the rows at their scaled copies in `room`.
+void GateRows(const Gates& gates, int64_t first_row, int64_t depth, std::span<const float*> rows, float* room) {
+  for (int64_t i = 0; i < std::ssize(rows);) {
+    const int64_t row = first_row + i;
+    const int64_t count = std::min(gates.rows - row % gates.rows, std::ssize(rows) - i);
+    Apply(FloatFunction::kMul,
+          {rows[i], depth, gates.data + row / gates.rows * depth, 0, room + i * depth, depth, count, depth});
+    for (const int64_t end = i + count; i < end; ++i) rows[i] = room + i * depth;
   }
 }
 
@@ -92,39 +104,51 @@ void ProductPlan::CutTasks(int threads) {
   }
 }
 
-void ProductPlan::Run(const float* left, const Weights& right, const Destination& out) const {
-  const float* panels = right.Panels(row_tasks_ > kMostRepacks);
-  RunTasks(left, right.matrix(), panels, out);
-  if (panels == nullptr) right.ReleaseSource();
+void ProductPlan::Run(const float* left, const Weights& right, const Destination& out, const Gates& gates) const {
+  RunTasks(left, {&right, row_tasks_ > kMostRepacks}, out, gates);
 }
 
 void ProductPlan::Run(const float* left, const MatrixView& right, const Destination& out) const {
-  if (row_tasks_ <= kMostRepacks) return RunTasks(left, right, nullptr, out);
-  const Scratch panels(depth_ * PackedColumns(columns_));
-  PackAllPanels(right, panels.data());
-  RunTasks(left, right, panels.data(), out);
+  RunTasks(left, {right, row_tasks_ > kMostRepacks}, out, {});
 }
 
-void ProductPlan::RunTasks(const float* left, const MatrixView& right, const float* panels,
-                           const Destination& out) const {
-  const auto run = [&](int64_t task) { RunTask(task, left, right, panels, out); };
-  if (is_parallel_) return ParallelTasks(row_tasks_ * column_tasks_, run);
-  for (int64_t task = 0; task < row_tasks_ * column_tasks_; ++task) run(task);
+void ProductPlan::RunTasks(const float* left, const PanelsOfRun& right, const Destination& out,
+                           const Gates& gates) const {
+  if (!is_parallel_) return RunPart(left, right, {0, rows_.size(), 0, columns_}, out, gates);
+  ParallelTasks(row_tasks_ * column_tasks_, [&](int64_t task) {
+    const Part part{Boundary(rows_.size(), kTileRows, row_tasks_, task / column_tasks_),
+                    Boundary(rows_.size(), kTileRows, row_tasks_, task / column_tasks_ + 1),
+                    Boundary(columns_, panel_width_, column_tasks_, task % column_tasks_),
+                    Boundary(columns_, panel_width_, column_tasks_, task % column_tasks_ + 1)};
+    RunPart(left, right, part, out.At(part.first_row, part.first_column), gates);
+  });
 }
 
-void ProductPlan::RunTask(int64_t task, const float* left, const MatrixView& right, const float* panels,
-                          const Destination& out) const {
-  const int64_t first_row = Boundary(rows_.size(), kTileRows, row_tasks_, task / column_tasks_);
-  const int64_t end_row = Boundary(rows_.size(), kTileRows, row_tasks_, task / column_tasks_ + 1);
-  const int64_t first_column = Boundary(columns_, panel_width_, column_tasks_, task % column_tasks_);
-  const int64_t end_column = Boundary(columns_, panel_width_, column_tasks_, task % column_tasks_ + 1);
+void ProductPlan::RunPart(const float* left, const PanelsOfRun& right, const Part& part, const Destination& out,
+                          const Gates& gates) const {
+  const int64_t count = part.end_row - part.first_row;
+  const int64_t passes = CeilDiv(count, kMostTaskRows);
+  const Scratch gated(gates.data != nullptr ? std::min(count, kMostTaskRows) * depth_ : 0);
   const float* row_starts[kMostTaskRows];
-  const std::span<const float*> rows(row_starts, end_row - first_row);
-  FindRows(rows_, left, first_row, rows);
+  for (int64_t pass = 0, first = 0; pass < passes; ++pass) {
+    const int64_t end = pass + 1 == passes ? count : Boundary(count, kTileRows, passes, pass + 1);
+    const std::span<const float*> rows(row_starts, end - first);
+    FindRows(rows_, left, part.first_row + first, rows);
+    if (gates.data != nullptr) GateRows(gates, part.first_row + first, depth_, rows, gated.data());
+    MultiplyRows(rows, right, part, out.At(first, 0));
+    first = end;
+  }
+}
+
+void ProductPlan::MultiplyRows(std::span<const float* const> rows, const PanelsOfRun& right, const Part& part,
+                               const Destination& out) const {
+  const float* panels = right.data();
   const Scratch block_panels(panels == nullptr ? std::max(kBlockFloats, kBlockDepth * panel_width_) : 0);
   const int64_t all_floats = depth_ * PackedColumns(columns_);
-  for (int64_t column = first_column; column < end_column; column += block_columns_) {
-    const int64_t count = std::min(block_columns_, end_column - column);
+  const bool has_few_rows = std::ssize(rows) < kTileRows;  // Then nothing is fetched ahead.
+  for (int64_t i = 0, end = CeilDiv(part.end_column - part.first_column, block_columns_); i < end; ++i) {
+    const int64_t column = part.first_column + (has_few_rows && right.is_turned() ? end - 1 - i : i) * block_columns_;
+    const int64_t count = std::min(block_columns_, part.end_column - column);
     const int64_t width = PackedColumns(count);
     for (const DepthBlock& block : blocks_) {
       TileJob job{rows,
@@ -132,18 +156,18 @@ void ProductPlan::RunTask(int64_t task, const float* left, const MatrixView& rig
                   block_panels.data(),
                   block.steps,
                   count,
-                  out.At(first_row, column),
+                  out.At(0, column - part.first_column),
                   block.first_step > 0};
       if (&block != &blocks_.back()) job.out.epilogue = nullptr;
       if (panels == nullptr) {
-        PackPanels(right.Block(block.first_step, block.steps, column, count), block_panels.data());
+        PackPanels(right.matrix().Block(block.first_step, block.steps, column, count), block_panels.data());
       } else {
         // Blocks are visited in the order in which they lie.
         const int64_t start = column * depth_ + block.first_step * width;
         const int64_t floats = block.steps * width;
         job.panels = panels + start;
         job.next = job.panels + floats;
-        job.next_floats = std::ssize(rows) >= kTileRows ? std::min(floats, all_floats - start - floats) : 0;
+        job.next_floats = has_few_rows ? 0 : std::min(floats, all_floats - start - floats);
       }
       MultiplyTiles(job);
     }

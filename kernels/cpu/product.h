@@ -19,13 +19,30 @@ struct RowLayout {
   int64_t size() const { return counts[0] * counts[1] * counts[2] * counts[3]; }
 };
 
+// Factors for the left operand: one per step of the depth, for each `rows` rows. Those must lie one after the other.
+struct Gates {
+  const float* data = nullptr;
+  int64_t rows = 1;
+};
+
 class ProductPlan {
  public:
+  // Columns start at a whole panel.
+  struct Part {
+    int64_t first_row;
+    int64_t end_row;
+    int64_t first_column;
+    int64_t end_column;
+  };
+
   // `threads` is how many the tasks should keep busy; with 1, all runs on the caller's.
   ProductPlan(const RowLayout& rows, std::span<const Segment> segments, int64_t columns, int threads);
 
-  void Run(const float* left, const Weights& right, const Destination& out) const;
+  void Run(const float* left, const Weights& right, const Destination& out, const Gates& gates = {}) const;
   void Run(const float* left, const MatrixView& right, const Destination& out) const;
+  // On the calling thread. `out` is at the part's first result.
+  void RunPart(const float* left, const PanelsOfRun& right, const Part& part, const Destination& out,
+               const Gates& gates = {}) const;
 
  private:
   // A stretch of the depth whose part of one panel stays in the cache.
@@ -37,9 +54,9 @@ class ProductPlan {
 
   void CutDepth(std::span<const Segment> segments);
   void CutTasks(int threads);
-  void RunTasks(const float* left, const MatrixView& right, const float* panels, const Destination& out) const;
-  void RunTask(int64_t task, const float* left, const MatrixView& right, const float* panels,
-               const Destination& out) const;
+  void RunTasks(const float* left, const PanelsOfRun& right, const Destination& out, const Gates& gates) const;
+  void MultiplyRows(std::span<const float* const> rows, const PanelsOfRun& right, const Part& part,
+                    const Destination& out) const;
 
   RowLayout rows_;
   int64_t columns_;

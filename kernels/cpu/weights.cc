@@ -14,31 +14,21 @@ void PackSteps(const MatrixView& matrix, int64_t first, int64_t end, float* pane
   for (int64_t column = 0; column < matrix.columns; column += shape.width) {
     const int64_t count = std::min(shape.width, matrix.columns - column);
     const int64_t width = CeilDiv(count, shape.lanes) * shape.lanes;
-    for (int64_t step = first; step < end; ++step) {
-      float* to = panels + column * matrix.depth + step * width;
-      const std::byte* from = matrix.Block(step, 1, column, count).data;
-      if (matrix.column_stride == 1) {
-        std::memcpy(to, from, count * sizeof(float));
-      } else {
-        for (int64_t i = 0; i < count; ++i)
-          std::memcpy(to + i, from + i * matrix.column_stride * sizeof(float), sizeof(float));
-      }
-      std::fill(to + count, to + width, 0.0F);
+    float* panel = panels + column * matrix.depth + first * width;
+    const MatrixView part = matrix.Block(first, end - first, column, count);
+    if (matrix.column_stride == 1) {
+      CopyToPanel(part.data, part.depth_stride, part.depth, count, panel);
+      continue;
+    }
+    for (int64_t step = 0; step < part.depth; ++step, panel += width) {
+      for (int64_t i = 0; i < count; ++i) std::memcpy(panel + i, part.Block(step, 1, i, 1).data, sizeof(float));
+      std::fill(panel + count, panel + width, 0.0F);
     }
   }
 }
 
 // A cache line of a transposed source, and few enough rows of a plain one to stay in the TLB.
 constexpr int64_t kStepsAtOnce = 16;
-
-}  // namespace
-
-int64_t PackedColumns(int64_t columns) {
-  const int64_t lanes = PanelShapeOfTarget().lanes;
-  return CeilDiv(columns, lanes) * lanes;
-}
-
-void PackPanels(const MatrixView& matrix, float* panels) { PackSteps(matrix, 0, matrix.depth, panels); }
 
 void PackAllPanels(const MatrixView& matrix, float* panels) {
   ParallelFor(CeilDiv(matrix.depth, kStepsAtOnce), static_cast<double>(kStepsAtOnce * matrix.columns),
@@ -48,18 +38,71 @@ void PackAllPanels(const MatrixView& matrix, float* panels) {
               });
 }
 
-const float* Weights::Panels(bool now) const {
-  if (!now && !was_used_.load(std::memory_order_relaxed) && !was_used_.exchange(true)) return nullptr;
-  std::call_once(packing_, [&] {
-    panels_ = AllocatePages(matrix_.depth * PackedColumns(matrix_.columns) * sizeof(float));
-    PackAllPanels(matrix_, reinterpret_cast<float*>(panels_.get()));
-    ReleaseSource();
-  });
-  return reinterpret_cast<const float*>(panels_.get());
+int64_t PackedFloats(const MatrixView& matrix) { return matrix.depth * PackedColumns(matrix.columns); }
+
+}  // namespace
+
+int64_t PackedColumns(int64_t columns) {
+  const int64_t lanes = PanelShapeOfTarget().lanes;
+  return (columns + lanes - 1) & -lanes;
 }
 
-void Weights::ReleaseSource() const {
+void PackPanels(const MatrixView& matrix, float* panels) { PackSteps(matrix, 0, matrix.depth, panels); }
+
+const float* LazyCopy::Kept(int64_t floats, FunctionRef<void(float*)> make) const {
+  std::call_once(making_, [&] {
+    copy_ = AllocatePages(floats * sizeof(float));
+    make(reinterpret_cast<float*>(copy_.get()));
+    was_used_ = true;
+    ReleaseSource();
+  });
+  return reinterpret_cast<const float*>(copy_.get());
+}
+
+const float* LazyCopy::IfUsedBefore(int64_t floats, FunctionRef<void(float*)> make) const {
+  return was_used_.load(std::memory_order_relaxed) || was_used_.exchange(true) ? Kept(floats, make) : nullptr;
+}
+
+void LazyCopy::ReleaseSource() const {
   if (source_.memory() == Memory::kMappedFile) ReleaseMappedPages(source_.bytes(), source_.byte_size());
+}
+
+const float* Weights::Panels() const {
+  return Kept(PackedFloats(matrix_), [&](float* panels) { PackAllPanels(matrix_, panels); });
+}
+
+const float* Weights::PanelsIfUsedBefore() const {
+  return IfUsedBefore(PackedFloats(matrix_), [&](float* panels) { PackAllPanels(matrix_, panels); });
+}
+
+bool Weights::TurnAround() const {
+  const bool was_turned = is_turned_.load(std::memory_order_relaxed);
+  is_turned_.store(!was_turned, std::memory_order_relaxed);
+  return was_turned;
+}
+
+PanelsOfRun::PanelsOfRun(const Weights* weights, bool packs_all) {
+  if (weights == nullptr) return;
+  matrix_ = weights->matrix();
+  data_ = weights->PanelsIfUsedBefore();
+  is_turned_ = weights->TurnAround();
+  if (data_ != nullptr) return;
+  first_used_ = weights;
+  if (packs_all) PackAll();
+}
+
+PanelsOfRun::PanelsOfRun(const MatrixView& matrix, bool packs_all) : matrix_(matrix) {
+  if (packs_all) PackAll();
+}
+
+PanelsOfRun::~PanelsOfRun() {
+  if (first_used_ != nullptr) first_used_->ReleaseSource();
+}
+
+void PanelsOfRun::PackAll() {
+  float* panels = scratch_.emplace(PackedFloats(matrix_)).data();
+  PackAllPanels(matrix_, panels);
+  data_ = panels;
 }
 
 }  // namespace tensorctl::cpu

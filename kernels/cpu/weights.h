@@ -5,8 +5,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
+#include <optional>
 
+#include "kernels/cpu/scratch.h"
 #include "kernels/cpu/simd/tiles.h"
+#include "lib/base/function_ref.h"
 #include "lib/base/pages.h"
 #include "lib/base/tensor.h"
 
@@ -32,28 +35,72 @@ int64_t PackedColumns(int64_t columns);
 // On the calling thread.
 void PackPanels(const MatrixView& matrix, float* panels);
 
-// A constant operand. Packing all of it costs about as much as one product with few rows, so that is
-// put off until it repays. Threads may share one.
-class Weights : public Object {
+// A constant's other form, such as its panels. Fresh memory costs about as much as one use of it, so the form is kept
+// only from the second use on. Threads may share one.
+class LazyCopy : public Object {
  public:
-  // `matrix` lies in `source`.
-  Weights(Tensor source, const MatrixView& matrix) : source_(std::move(source)), matrix_(matrix) {}
+  explicit LazyCopy(Tensor source) : source_(std::move(source)) {}
 
-  const MatrixView& matrix() const { return matrix_; }
+  const Tensor& source() const { return source_; }
 
-  // Null on the first call, unless `now`: the caller packs a block at a time, and then calls ReleaseSource.
-  const float* Panels(bool now) const;
+  const float* Kept(int64_t floats, FunctionRef<void(float*)> make) const;
+  // Null on the first call: the caller then makes what it needs in scratch memory, and calls ReleaseSource.
+  const float* IfUsedBefore(int64_t floats, FunctionRef<void(float*)> make) const;
   void ReleaseSource() const;
 
  private:
   Tensor source_;
-  MatrixView matrix_;
   mutable std::atomic<bool> was_used_ = false;
-  mutable std::once_flag packing_;
-  mutable Pages panels_;
+  mutable std::once_flag making_;
+  mutable Pages copy_;
 };
 
-// On all threads.
-void PackAllPanels(const MatrixView& matrix, float* panels);
+// A constant operand.
+class Weights : public LazyCopy {
+ public:
+  // `matrix` lies in `source`.
+  Weights(Tensor source, const MatrixView& matrix) : LazyCopy(std::move(source)), matrix_(matrix) {}
+
+  const MatrixView& matrix() const { return matrix_; }
+  const float* Panels() const;
+  const float* PanelsIfUsedBefore() const;
+  // Alternates from call to call.
+  bool TurnAround() const;
+
+ private:
+  MatrixView matrix_;
+  mutable std::atomic<bool> is_turned_ = false;
+};
+
+// An operand's panels, for the span of one run.
+class PanelsOfRun {
+ public:
+  // Unless `packs_all`, panels that are not kept are left to the tasks, which pack a block at a time.
+  PanelsOfRun(const Weights* weights, bool packs_all);  // Holds nothing for null.
+  PanelsOfRun(const MatrixView& matrix, bool packs_all);
+  PanelsOfRun(const PanelsOfRun&) = delete;
+  ~PanelsOfRun();
+
+  const MatrixView& matrix() const { return matrix_; }
+  const float* data() const { return data_; }  // Null if the tasks have to pack.
+  // Whether to read the panels from the last to the first. If they do not quite fit in a cache, starting where the
+  // run before ended still finds most of them there.
+  bool is_turned() const { return is_turned_; }
+
+ private:
+  void PackAll();
+
+  MatrixView matrix_{};
+  const float* data_ = nullptr;
+  bool is_turned_ = false;
+  const Weights* first_used_ = nullptr;
+  std::optional<Scratch> scratch_;
+};
+
+inline void PrefetchFloats(const std::byte* data, int64_t count) {
+  constexpr size_t kCacheLine = 64;
+  for (size_t offset = 0; offset < count * sizeof(float) + kCacheLine; offset += kCacheLine)
+    __builtin_prefetch(data + offset, 0, 2);
+}
 
 }  // namespace tensorctl::cpu

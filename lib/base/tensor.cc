@@ -13,7 +13,7 @@ namespace {
 
 // A cache line, and the widest vector. Smaller tensors are not worth malloc's slower aligned path.
 constexpr size_t kAlignment = 64;
-constexpr size_t kSmallestAligned = 1024;
+constexpr size_t kSmallestAligned = 8192;
 
 std::byte* AllocateBytes(size_t bytes) {
   if (bytes < kSmallestAligned) return static_cast<std::byte*>(std::malloc(bytes));

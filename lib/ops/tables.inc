@@ -96,3 +96,4 @@ TENSORCTL_OP_TABLE(UnicodeOps)
 // fused
 TENSORCTL_OP_TABLE(CompositeOps)
 TENSORCTL_OP_TABLE(FusedElementwiseOps)
+TENSORCTL_OP_TABLE(SeparableOps)

@@ -12,6 +12,13 @@ void Fuse(Flow& flow) {
   }
 }
 
+void FuseForCpu(Flow& flow) {
+  for (const auto pass : {SkipUnreadPixels, FuseSeparables, FuseGates}) {
+    pass(flow);
+    OrderNodes(flow);
+  }
+}
+
 void LowerElementwise(Flow& flow) {
   LowerToFloatFunctions(flow);
   OrderNodes(flow);

@@ -7,6 +7,8 @@ namespace tensorctl {
 
 // For a flow whose shapes are propagated and which has been simplified.
 void Fuse(Flow& flow);
+// After that: the ops that only the CPU has.
+void FuseForCpu(Flow& flow);
 
 // Only gives elementwise ops the form that a GPU runs them in, and fuses nothing.
 void LowerElementwise(Flow& flow);

@@ -24,4 +24,15 @@ void FuseEpilogues(Flow& flow);
 // Joins what is left of the "@Elementwise" nodes into programs.
 void JoinElementwise(Flow& flow);
 
+// The steps of FuseForCpu.
+
+// Has a convolution compute only the pixels that the strided pointwise convolutions after it read.
+void SkipUnreadPixels(Flow& flow);
+
+// Makes one node of a depthwise convolution, the convolutions before and after it, and the mean of its result.
+void FuseSeparables(Flow& flow);
+
+// Gives a pointwise convolution the scaling of each image's channels before it, as in squeeze-and-excitation.
+void FuseGates(Flow& flow);
+
 }  // namespace tensorctl

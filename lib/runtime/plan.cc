@@ -111,6 +111,7 @@ Kernel PrepareNode(NodeState& state, const FlowNode& node, const PlanSettings& s
 Plan MakePlan(Flow flow, const PlanSettings& settings) {
   // A part that was put off has been fused already.
   if (settings.rewrite && settings.deferrals == 0) Fuse(flow);
+  if (settings.rewrite && settings.gpu == nullptr) FuseForCpu(flow);
   if (!settings.rewrite && settings.gpu != nullptr) LowerElementwise(flow);
   AlignConstants(flow);
   std::vector<std::shared_ptr<const Offload>> offloads;

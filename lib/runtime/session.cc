@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "lib/analysis/propagate.h"
+#include "lib/analysis/training_mode.h"
 #include "lib/base/subnormals.h"
 #include "lib/gpu/gpu.h"
 #include "lib/runtime/initialize.h"
@@ -13,9 +14,7 @@ namespace tensorctl {
 namespace {
 
 void WarnOfTrainingMode(const Flow& flow, Findings& findings) {
-  const auto is_training = [](const FlowNode& node) {
-    return node.op_name.starts_with("FusedBatchNorm") && !node.is_broken && node.attrs.Bool("is_training");
-  };
+  const auto is_training = [&](const FlowNode& node) { return NormalizesOverBatch(flow, node); };
   // With a Switch, whether that node runs is up to a feed.
   if (std::ranges::any_of(flow.nodes, [](const FlowNode& node) { return node.Is("Switch"); })) return;
   if (const auto node = std::ranges::find_if(flow.nodes, is_training); node != flow.nodes.end()) {

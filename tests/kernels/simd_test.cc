@@ -3,10 +3,13 @@
 #include <limits>
 
 #include "kernels/cpu/convolution.h"
+#include "kernels/cpu/direct.h"
 #include "kernels/cpu/float_program.h"
 #include "kernels/cpu/matmul.h"
 #include "kernels/cpu/pooling.h"
+#include "kernels/cpu/separable.h"
 #include "kernels/cpu/simd/functions.h"
+#include "kernels/cpu/simd/patches.h"
 #include "kernels/cpu/simd/targets.h"
 #include "kernels/cpu/strided_copy.h"
 #include "lib/base/cast.h"
@@ -39,8 +42,10 @@ class Simd : public testing::TestWithParam<std::string> {
     return shape;
   }
 
-  // With a scale, bias, residual, clamp and activation. It runs twice, as weights are packed on second use.
-  void Check(const ConvShape& shape, decltype(PrepareConvolution) prepare, bool transposed = false) {
+  // With a scale, bias, residual, clamp and activation. Weights are kept from the second run on, and read in
+  // turns from either end.
+  void Check(const ConvShape& shape, const std::function<Convolution(const ConvShape&, const Filter&)>& prepare,
+             bool transposed = false) {
     Shape from = {shape.input_pixels(), shape.channels};
     Shape to = {shape.output_pixels(), shape.filters};
     if (transposed) std::swap(from, to);
@@ -61,11 +66,22 @@ class Simd : public testing::TestWithParam<std::string> {
       value *= value > 0 ? 1 : epilogue.slope[i % to[1]];
     }
     const Convolution convolution = prepare(shape, {filter});
-    for (int run = 0; run < 2; ++run) {
+    Tensor first;
+    for (int run = 0; run < 3; ++run) {
       Tensor got = random_.Floats(to);
       convolution(input.data<float>(), {got.mutable_data<float>(), to[1], &epilogue, residual.data<float>()});
       ASSERT_TRUE(Close(got, want)) << ToString(from) << " to " << ToString(to) << ", run " << run;
+      if (run == 0) first = got;
+      ASSERT_TRUE(Identical(got, first)) << "run " << run;
     }
+  }
+
+  // For an epilogue that has only a bias.
+  static Tensor RunPlainly(const ConvStage& stage, const Tensor& input) {
+    Tensor out(DType::kFloat32, {stage.shape.output_pixels(), stage.shape.filters});
+    Convolve(stage.shape, input, stage.filter.tensor, out);
+    for (int64_t i = 0; i < out.size(); ++i) out.mutable_data<float>()[i] += stage.epilogue.bias[i % out.dim(1)];
+    return out;
   }
 
   RandomTensors random_;
@@ -90,7 +106,7 @@ TEST_P(Simd, Products) {
 TEST_P(Simd, DirectAndGroupedConvolutions) {
   for (int round = 0; round < 50; ++round) {
     Check(RandomShape(random_.OneOf({1, 1, 2, 5}), random_.OneOf({1, 3, 8, 30}), random_.OneOf({1, 7, 16, 33, 70})),
-          PrepareDirectConvolution);
+          [](const ConvShape& shape, const Filter& filter) { return DirectConvolution(shape, filter); });
   }
 }
 
@@ -114,10 +130,57 @@ TEST_P(Simd, TransposedConvolutionsWhoseWindowsTile) {
 }
 
 TEST_P(Simd, WinogradConvolutions) {
-  for (int round = 0; round < 25; ++round) {
-    ConvShape shape{{random_.Between(1, 2), {}, random_.OneOf({1, 16, 19, 70})}, random_.OneOf({3, 16, 65, 130})};
-    for (int axis = 1; axis < 3; ++axis) shape.axes[axis] = Axis(random_.Between(1, 24), 3, 1, 1);
-    Check(shape, PrepareWinogradConvolution);
+  for (int round = 0; round < 48; ++round) {
+    const int form = round % static_cast<int>(std::size(kPatchForms));
+    const int64_t line_axis = random_.Between(1, 2);
+    ConvShape shape{{random_.Between(1, 2), {}, random_.OneOf({1, 16, 19, 40})}, random_.OneOf({3, 16, 65, 130})};
+    for (int axis = 1; axis < 3; ++axis) {
+      const bool has_taps = kPatchForms[form].is_square || axis == line_axis;
+      shape.axes[axis] = Axis(random_.Between(1, 20), has_taps ? kPatchForms[form].taps : 1, 1, 1);
+    }
+    Check(shape, [&](const ConvShape& /*same*/, const Filter& filter) {
+      return PrepareWinogradConvolution(shape, filter, form);
+    });
+  }
+}
+
+TEST_P(Simd, SeparableBlocks) {
+  for (int round = 0; round < 40; ++round) {
+    // Large ones take several chunks, small ones blocks of channels.
+    const bool is_large = round % 8 == 0;
+    const int64_t channels = random_.OneOf({5, 32, 70, 150});
+    const auto stage = [&](const ConvShape& before, int64_t taps, int64_t stride, int64_t filters, int64_t groups) {
+      ConvShape shape{{before.batch, {}, before.filters}, filters, groups};
+      for (int axis = 1; axis < 3; ++axis)
+        shape.axes[axis] = Axis(before.axes[axis].output, taps, stride, groups > 1 ? random_.OneOf({1, 1, 2}) : 1);
+      Epilogue epilogue(filters);
+      std::ranges::copy(random_.Floats({filters}).values<float>(), epilogue.bias.begin());
+      return ConvStage{shape, {random_.Floats({shape.taps(), shape.channels / groups, filters})}, epilogue};
+    };
+    ConvShape start{{random_.OneOf({1, 1, 3})}, round % 3 == 2 ? channels : random_.OneOf({3, 8})};
+    for (int axis = 1; axis < 3; ++axis) start.axes[axis].output = random_.Between(1, 12) + (is_large ? 30 : 0);
+    std::optional<ConvStage> expand;
+    if (round % 3 != 2) expand = stage(start, random_.OneOf({1, 1, 3}), random_.OneOf({1, 1, 2}), channels, 1);
+    SeparableStages stages{expand, stage(expand ? expand->shape : start, random_.OneOf({1, 3, 3, 5}),
+                                         random_.OneOf({1, 1, 2, 3}), channels, channels)};
+    if (round % 5 < 3) stages.project = stage(stages.depthwise.shape, 1, 1, random_.OneOf({7, 24, 80}), 1);
+
+    const Tensor input = random_.Floats({start.output_pixels(), start.filters});
+    const Tensor filtered = RunPlainly(stages.depthwise, expand ? RunPlainly(*expand, input) : input);
+    const Tensor want = stages.project ? RunPlainly(*stages.project, filtered) : filtered;
+    Tensor want_means = Tensor::Zeros(DType::kFloat32, {start.batch, channels});
+    const int64_t pixels = filtered.dim(0) / start.batch;
+    for (int64_t i = 0; i < filtered.size(); ++i)
+      want_means.mutable_data<float>()[i / channels / pixels * channels + i % channels] +=
+          filtered.data<float>()[i] / static_cast<float>(pixels);
+    const Separable separable = PrepareSeparable(stages);
+    for (int run = 0; run < 2; ++run) {
+      Tensor got = random_.Floats(want.shape());
+      Tensor means = random_.Floats(want_means.shape());
+      separable(input.data<float>(), nullptr, got.mutable_data<float>(), means.mutable_data<float>());
+      ASSERT_TRUE(Close(got, want)) << "round " << round;
+      ASSERT_TRUE(Close(means, want_means)) << "round " << round;
+    }
   }
 }
 

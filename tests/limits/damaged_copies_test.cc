@@ -47,7 +47,12 @@ class DamagedCopies : public ProgramTest {
     AddModel("served", {"served/7/saved_model.pb", "served/7/assets/words.txt"},
              R"(--signature lookup --feed 'examples={"word": "green"}')");
     AddModel("tfjs", {"tfjs/model.json", "tfjs/weights.bin"}, "--feed 'x=[[1,-2]]'");
-    for (const std::string& name : ListFolder(Path("tutorial"))) AddModel("tutorial/" + name, {"tutorial/" + name}, "");
+    for (const std::string& name : ListFolder(Path("tutorial"))) {
+      const char* feeds = name == "broadcasting.json" ? "--feed '[[1]]'"
+                          : name == "sharing.json"    ? "--feed 'left=[[1,2]]' --feed 'right=[[3,4]]'"
+                                                      : "";
+      AddModel("tutorial/" + name, {"tutorial/" + name}, feeds);
+    }
     for (const std::string& name : ListFolder(Path("ops"))) recordings_.push_back({"ops/" + name, "ops/" + name});
 
     for (const char* copy : {"drawing.npy", "drawing.npz"})

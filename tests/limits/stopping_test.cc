@@ -23,7 +23,7 @@ class Stopping : public ProgramTest {
     TestGraph fill;
     fill.Op("Fill", {fill.Input("shape", DType::kInt64), fill.Const(1)}, {}, "y");
     PutModel("fill.pb", fill.model);
-    PutLoop("endless.pb", "Identity", Tensor::Scalar(1.0F));
+    PutLoop("endless.pb", "Neg", Tensor::Scalar(1.0F));
     PutLoop("growing.pb", "StringJoin", Tensor::Scalar<std::string>("text"));
     MakeFolders(Path("out"));
   }
@@ -35,7 +35,7 @@ class Stopping : public ProgramTest {
     const std::string x = graph.Op("Merge", {graph.Op("Enter", {graph.Const(start)}, frame), "next"});
     const std::string go = graph.Op("Enter", {graph.Input("go", DType::kBool, {})}, frame);
     const std::string route = graph.Op("Switch", {x, graph.Op("LoopCond", {go})});
-    graph.Op("NextIteration", {graph.Op(op, std::vector(op == "Identity" ? 1 : 2, route + ":1"))}, {}, "next");
+    graph.Op("NextIteration", {graph.Op(op, std::vector(op == "Neg" ? 1 : 2, route + ":1"))}, {}, "next");
     graph.Op("Exit", {route}, {}, "y");
     PutModel(name, graph.model);
   }

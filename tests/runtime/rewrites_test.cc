@@ -132,6 +132,18 @@ TEST_F(Rewrites, ALoopsInputProductMovesOutOfIt) {
   EXPECT_THAT(StepsFor({Op("Exit", {routed})}), testing::IsSupersetOf({"@Dense", "While"}));
 }
 
+TEST_F(Rewrites, AStackedListsShapeIsThatOfItsLengthAndItems) {
+  const std::string rows = Const(Tensor::Vector<int32_t>({-1, 6, 8, 4}));
+  const AttrMap floats = {{"element_dtype", DType::kFloat32}};
+  const std::string list =
+      Op("TensorListSetItem", {Op("TensorListReserve", {rows, Int(3)}, floats), Int(1), x_}, floats);
+  const auto size = [&](const std::string& of) {
+    return Op("Cast", {Op("Size", {Op("TensorListStack", {of, rows}, floats)})}, {{"DstT", DType::kFloat32}});
+  };
+  EXPECT_THAT(StepsFor({size(list)}), testing::Not(testing::Contains("Size")));
+  EXPECT_THAT(StepsFor({size(Op("TensorListPushBack", {list, x_}, floats))}), testing::Contains("Size"));
+}
+
 TEST_F(Rewrites, RandomGraphsKeepTheirResults) {
   for (int round = 0; round < 60; ++round) {
     Names values = {x_};

@@ -34,6 +34,8 @@ TEST_F(ThreadCounts, DoNotChangeLargeOps) {
   const std::string rows = Op("Reshape", {y, Vector({-1, 128})});
   Op("Conv2D", {y, Weights({1, 5, 32, 7})}, same);
   Op("DepthwiseConv2dNative", {y, Weights({3, 3, 32, 1})}, same);
+  const std::string wide = Op("Conv2D", {Op("Neg", {y}), Weights({1, 1, 32, 96})}, same);
+  Op("Mean", {Op("DepthwiseConv2dNative", {wide, Weights({5, 5, 96, 1})}, same), Vector({1, 2})});
   Op("AvgPool", {y}, {{"ksize", Ints({1, 3, 3, 1})}, {"strides", Ints({1, 2, 2, 1})}, {"padding", Text("SAME")}});
   Op("ResizeBilinear", {y, Vector({31, 57})});
   Op("Softmax", {Op("MatMul", {rows, Weights({128, 100})})});

@@ -192,6 +192,12 @@ TEST_F(Validate, TrainingMode) {
   EXPECT_EQ(Codes(norm(image, false)), "");
   EXPECT_EQ(Codes(norm(Op("Switch", {image, Input("training", DType::kBool)}) + ":1", true)), "");
   EXPECT_EQ(Codes(norm(norm(image, true), true)), "training-mode");
+  const auto norm_of_rows = [&](int32_t batch) {
+    const std::string rows = Op("Reshape", {image, Const(Tensor::Vector<int32_t>({batch, 2, -1, 1}))});
+    return Op("FusedBatchNorm", {rows, ones, ones, ones, ones}, {{"is_training", true}, {"data_format", Text("NCHW")}});
+  };
+  EXPECT_EQ(Codes(norm_of_rows(1)), "");
+  EXPECT_EQ(Codes(norm_of_rows(8)), "training-mode");
 
   const std::string noise = Op("RandomUniform", {Op("Shape", {"x"})}, {{"dtype", DType::kFloat32}});
   EXPECT_EQ(Codes(Op("Floor", {Op("Add", {Const(1.0F), noise})})), "");

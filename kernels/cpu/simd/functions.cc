@@ -68,10 +68,13 @@ HWY_INLINE Vector Tanh(Vector x) {
   return hn::CopySign(Div(grown, Add(grown, Splat(2))), x);
 }
 
-// scale * sigmoid(x)
+// scale * sigmoid(x). Far below zero the divisor becomes infinite.
 HWY_INLINE Vector ScaledSigmoid(Vector scale, Vector x) {
-  const Vector result = Div(scale, Add(BoundedExp(hn::Neg(x)), Splat(1)));
-  return hn::IfThenZeroElse(hn::Le(x, Splat(-88.0F)), result);
+  Vector power;
+  const Vector r = ReduceByLn2(Clamp(hn::Neg(x), Splat(-88.0F), Splat(89.0F)), power);
+  // The polynomial of this degree with the least relative error, 1e-7.
+  const Vector exp = Polynomial(r, 0.0082902294F, 0.0418983901F, 0.166676401F, 0.499991461F, 0.999999705F, 1.0F);
+  return Div(scale, MulAdd(exp, power, Splat(1)));
 }
 
 HWY_INLINE Vector Erf(Vector x) {
@@ -119,12 +122,22 @@ HWY_INLINE Vector Evaluate(Vector x, Vector y) {
 
 template <FloatFunction kFunction>
 void ApplyToRows(const FloatRows& operands) {
-  const int64_t columns = operands.columns;
-  for (int64_t row = 0; row < operands.rows; ++row) {
+  const bool is_one_run = operands.first_stride == operands.columns && operands.out_stride == operands.columns &&
+                          (!IsBinary(kFunction) || operands.second_stride == operands.columns);
+  const int64_t columns = operands.columns * (is_one_run ? operands.rows : 1);
+  for (int64_t row = 0, rows = is_one_run ? 1 : operands.rows; row < rows; ++row) {
     const float* x = operands.first + row * operands.first_stride;
     const float* y = IsBinary(kFunction) ? operands.second + row * operands.second_stride : x;
     float* out = operands.out + row * operands.out_stride;
     int64_t i = 0;
+    // A long function is a chain of dependent steps, and several chains side by side hide each other's waits.
+    constexpr int kChains = kFunction >= FloatFunction::kExp && !IsBinary(kFunction) ? 4 : 1;
+    for (; kChains > 1 && i + kChains * kLanes <= columns; i += kChains * kLanes) {
+      Vector values[kChains];
+      TENSORCTL_UNROLL for (int k = 0; k < kChains; ++k) values[k] =
+          Evaluate<kFunction>(Load(x + i + k * kLanes), Splat(0));
+      TENSORCTL_UNROLL for (int k = 0; k < kChains; ++k) Store(values[k], out + i + k * kLanes);
+    }
     for (; i + kLanes <= columns; i += kLanes) Store(Evaluate<kFunction>(Load(x + i), Load(y + i)), out + i);
     if (const int64_t rest = columns - i; rest > 0)
       Store(Evaluate<kFunction>(Load(x + i, rest), Load(y + i, rest)), out + i, rest);

@@ -14,7 +14,6 @@ namespace {
 
 using hn::Add;
 using hn::MulAdd;
-using hn::Sub;
 
 template <int kTaps, int kStride>
 HWY_INLINE void DepthwiseVector(const DepthwiseJob& job, int64_t channel, int64_t count) {
@@ -22,10 +21,10 @@ HWY_INLINE void DepthwiseVector(const DepthwiseJob& job, int64_t channel, int64_
   Vector sums[kDepthwisePixels];
   TENSORCTL_UNROLL for (Vector& sum : sums) sum = Splat(0);
   const float* const* sources = job.sources;
-  const float* weights = job.weights + channel;
   for (int64_t line = 0; line < job.lines; ++line, sources += kSources) {
+    const float* weights = job.weights[line] + channel;
     Vector taps[kTaps];
-    TENSORCTL_UNROLL for (int t = 0; t < kTaps; ++t, weights += job.channels) taps[t] = Load(weights, count);
+    TENSORCTL_UNROLL for (int t = 0; t < kTaps; ++t, weights += job.tap_stride) taps[t] = Load(weights, count);
     TENSORCTL_UNROLL for (int s = 0; s < kSources; ++s) {
       const Vector source = Load(sources[s] + channel, count);
       TENSORCTL_UNROLL for (int t = 0; t < kTaps; ++t) {
@@ -49,32 +48,6 @@ void DepthwiseForm(const DepthwiseJob& shared) {
   int64_t channel = 0;
   for (; channel + kLanes <= job.channels; channel += kLanes) DepthwiseVector<kTaps, kStride>(job, channel, kLanes);
   if (channel < job.channels) DepthwiseVector<kTaps, kStride>(job, channel, (job.channels - channel) % kLanes);
-}
-
-// Interpolation at 0, 1, -1, 2, -2 and infinity, as in Lavin and Gray's "Fast Algorithms for Convolutional Neural
-// Networks".
-HWY_INLINE void TransformLine(const Vector (&d)[kPatchSide], Vector (&v)[kPatchSide]) {
-  const Vector even_by_4 = MulAdd(Splat(-4), d[2], d[4]);
-  const Vector odd_by_4 = MulAdd(Splat(-4), d[1], d[3]);
-  const Vector even = Sub(d[4], d[2]);
-  const Vector odd = Sub(d[3], d[1]);
-  v[0] = MulAdd(Splat(4), Sub(d[0], d[2]), even);
-  v[1] = Add(even_by_4, odd_by_4);
-  v[2] = Sub(even_by_4, odd_by_4);
-  v[3] = MulAdd(Splat(2), odd, even);
-  v[4] = hn::NegMulAdd(Splat(2), odd, even);
-  v[5] = MulAdd(Splat(-4), odd, Sub(d[5], d[3]));
-}
-
-HWY_INLINE void RestoreLine(const Vector (&m)[kPatchSide], Vector (&y)[kPatchOutputSide]) {
-  const Vector near_sum = Add(m[1], m[2]);
-  const Vector near_difference = Sub(m[1], m[2]);
-  const Vector far_sum = Add(m[3], m[4]);
-  const Vector far_difference = Sub(m[3], m[4]);
-  y[0] = Add(Add(m[0], near_sum), far_sum);
-  y[1] = MulAdd(Splat(2), far_difference, near_difference);
-  y[2] = MulAdd(Splat(4), far_sum, near_sum);
-  y[3] = Add(MulAdd(Splat(8), far_difference, near_difference), m[5]);
 }
 
 }  // namespace
@@ -112,48 +85,16 @@ void RunSum(std::span<const float* const> sources, int64_t channels, float facto
   if (out.epilogue != nullptr) Activate(out, 1, channels);
 }
 
-// The planes have room for whole vectors.
-void RunTransform(const float* const* pixels, int64_t channels, float* planes, int64_t plane_stride) {
+void RunLineSum(const float* first, int64_t stride, int64_t pixels, int64_t channels, float factor, float* out) {
   for (int64_t c = 0; c < channels; c += kLanes) {
-    Vector rows[kPatchSide][kPatchSide];
-    Vector line[kPatchSide];
-    for (int y = 0; y < kPatchSide; ++y) {
-      TENSORCTL_UNROLL for (int x = 0; x < kPatchSide; ++x) line[x] =
-          Load(pixels[y * kPatchSide + x] + c, channels - c);
-      TransformLine(line, rows[y]);
+    Vector even = pixels % 2 == 0 ? Splat(0) : Load(first + c, channels - c);
+    Vector odd = Splat(0);
+    for (int64_t i = pixels % 2; i < pixels; i += 2) {
+      even = Add(even, Load(first + i * stride + c, channels - c));
+      odd = Add(odd, Load(first + (i + 1) * stride + c, channels - c));
     }
-    for (int x = 0; x < kPatchSide; ++x) {
-      Vector column[kPatchSide];
-      TENSORCTL_UNROLL for (int y = 0; y < kPatchSide; ++y) line[y] = rows[y][x];
-      TransformLine(line, column);
-      TENSORCTL_UNROLL for (int y = 0; y < kPatchSide; ++y)
-          Store(column[y], planes + (y * kPatchSide + x) * plane_stride + c);
-    }
+    Store(hn::Mul(Add(even, odd), Splat(factor)), out + c, channels - c);
   }
-}
-
-void RunRestore(const float* planes, int64_t plane_stride, int64_t channels, int height, int width, int64_t image_width,
-                const Destination& out) {
-  const int64_t stride = out.row_stride;
-  for (int64_t c = 0; c < channels; c += kLanes) {
-    Vector columns[kPatchSide][kPatchOutputSide];
-    Vector line[kPatchSide];
-    for (int x = 0; x < kPatchSide; ++x) {
-      TENSORCTL_UNROLL for (int y = 0; y < kPatchSide; ++y) line[y] =
-          Load(planes + (y * kPatchSide + x) * plane_stride + c, channels - c);
-      RestoreLine(line, columns[x]);
-    }
-    const Finisher finisher(out, c);
-    for (int y = 0; y < height; ++y) {
-      Vector row[kPatchOutputSide];
-      TENSORCTL_UNROLL for (int x = 0; x < kPatchSide; ++x) line[x] = columns[x][y];
-      RestoreLine(line, row);
-      TENSORCTL_UNROLL for (int x = 0; x < kPatchOutputSide; ++x) {
-        if (x < width) finisher.Write(row[x], (y * image_width + x) * stride, channels - c);
-      }
-    }
-  }
-  for (int y = 0; y < height; ++y) Activate(out.At(y * image_width, 0), width, channels);
 }
 
 }  // namespace tensorctl::cpu::HWY_NAMESPACE
@@ -172,13 +113,8 @@ void SumOfPixels(std::span<const float* const> sources, int64_t channels, float 
   TENSORCTL_DISPATCH(RunSum)(sources, channels, factor, out);
 }
 
-void TransformPatch(const float* const* pixels, int64_t channels, float* planes, int64_t plane_stride) {
-  TENSORCTL_DISPATCH(RunTransform)(pixels, channels, planes, plane_stride);
-}
-
-void RestorePatch(const float* planes, int64_t plane_stride, int64_t channels, int height, int width,
-                  int64_t image_width, const Destination& out) {
-  TENSORCTL_DISPATCH(RunRestore)(planes, plane_stride, channels, height, width, image_width, out);
+void SumOfLine(const float* first, int64_t stride, int64_t pixels, int64_t channels, float factor, float* out) {
+  TENSORCTL_DISPATCH(RunLineSum)(first, stride, pixels, channels, factor, out);
 }
 
 }  // namespace tensorctl::cpu

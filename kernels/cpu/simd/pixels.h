@@ -16,10 +16,11 @@ inline constexpr int kDepthwisePixels = 7;
 // 3 or 5 taps with stride 1 or 2, and 1 tap with stride 1, which can spell any window.
 struct DepthwiseJob {
   const float* const* sources;
+  const float* const* weights;  // Of each line's first tap.
   int64_t lines;
   int line_taps;
   int stride;
-  const float* weights;  // [lines, line_taps, channels]
+  int64_t tap_stride;
   int64_t channels;
   int64_t pixels;  // Up to kDepthwisePixels.
   Destination out;
@@ -31,14 +32,7 @@ void DepthwisePixels(const DepthwiseJob& job);
 void MaxOfPixels(std::span<const float* const> sources, int64_t channels, float* out);
 // The sum times `factor`, through the epilogue if `out` has one.
 void SumOfPixels(std::span<const float* const> sources, int64_t channels, float factor, const Destination& out);
-
-// Winograd's F(4x4, 3x3). A patch is 6x6 pixels; transformed, it is 36 rows, `plane_stride` apart.
-inline constexpr int kPatchSide = 6;
-inline constexpr int kPatchPixels = kPatchSide * kPatchSide;
-inline constexpr int kPatchOutputSide = 4;
-void TransformPatch(const float* const* pixels, int64_t channels, float* planes, int64_t plane_stride);
-// Writes the top left `height` by `width` pixels of the patch's output, in an image `image_width` wide.
-void RestorePatch(const float* planes, int64_t plane_stride, int64_t channels, int height, int width,
-                  int64_t image_width, const Destination& out);
+// The sum, times `factor`, of `pixels` pixels that lie `stride` floats apart.
+void SumOfLine(const float* first, int64_t stride, int64_t pixels, int64_t channels, float factor, float* out);
 
 }  // namespace tensorctl::cpu

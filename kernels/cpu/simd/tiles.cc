@@ -98,6 +98,19 @@ int MultiplyPanel(const TileJob& job, const Tile& tile, int64_t rows) {
 
 PanelShape GetPanelShape() { return {kPanelVectors * kLanes, kLanes}; }
 
+void RunCopy(const std::byte* rows, int64_t stride, int64_t steps, int64_t columns, float* panel) {
+  // Each row is on another page, where the processor does not look ahead by itself.
+  constexpr int64_t kStepsAhead = 8;
+  for (int64_t step = 0; step < steps; ++step) {
+    const std::byte* row = rows + step * stride * sizeof(float);
+    for (int64_t column = 0; column < columns; column += kLanes, panel += kLanes) {
+      __builtin_prefetch(row + (kStepsAhead * stride + column + kLanes - 1) * sizeof(float), 0, 2);
+      Store(LoadUnaligned(row + column * sizeof(float), columns - column), panel);
+    }
+    __builtin_prefetch(row + kStepsAhead * stride * sizeof(float), 0, 2);
+  }
+}
+
 void RunTiles(const TileJob& job) {
   constexpr int64_t kWidth = kPanelVectors * kLanes;
   const auto row_count = static_cast<int64_t>(job.rows.size());
@@ -129,6 +142,9 @@ HWY_AFTER_NAMESPACE();
 namespace tensorctl::cpu {
 
 PanelShape PanelShapeOfTarget() { return TENSORCTL_DISPATCH(GetPanelShape)(); }
+void CopyToPanel(const std::byte* rows, int64_t stride, int64_t steps, int64_t columns, float* panel) {
+  TENSORCTL_DISPATCH(RunCopy)(rows, stride, steps, columns, panel);
+}
 void MultiplyTiles(const TileJob& job) { TENSORCTL_DISPATCH(RunTiles)(job); }
 
 }  // namespace tensorctl::cpu

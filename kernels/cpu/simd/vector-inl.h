@@ -16,6 +16,9 @@
 // Arrays of vectors stay in registers only if every loop over them is unrolled.
 #undef TENSORCTL_UNROLL
 #define TENSORCTL_UNROLL _Pragma("GCC unroll 32")
+// For a lambda that takes or gives vectors.
+#undef TENSORCTL_INLINED
+#define TENSORCTL_INLINED HWY_ATTR __attribute__((always_inline))
 
 HWY_BEFORE_NAMESPACE();
 namespace tensorctl::cpu::HWY_NAMESPACE {
@@ -40,6 +43,18 @@ HWY_INLINE Vector Load(const float* from, int64_t count) {
 #else
   return hn::MaskedLoad(hn::FirstN(Floats(), count), Floats(), from);
 #endif
+}
+
+// From any address, such as one in a mapped file.
+HWY_INLINE Vector LoadUnaligned(const std::byte* from, int64_t count) {
+  Vector value = Splat(0);
+  if (kLanes == 1 || HWY_LIKELY(count >= kLanes)) {
+    std::memcpy(static_cast<void*>(&value), from, sizeof(value));
+    return value;
+  }
+  float lanes[kLanes] = {};
+  std::memcpy(lanes, from, count * sizeof(float));
+  return Load(lanes);
 }
 
 HWY_INLINE void Store(Vector value, float* to, int64_t count) {

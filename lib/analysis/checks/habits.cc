@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "lib/analysis/checks/checks.h"
+#include "lib/analysis/training_mode.h"
 #include "lib/base/cast.h"
 #include "lib/base/text.h"
 
@@ -131,7 +132,7 @@ class HabitChecker {
   }
 
   void CheckTrainingMode(const FlowNode& node) {
-    if (node.op_name.starts_with("FusedBatchNorm") && node.attrs.Bool("is_training")) {
+    if (NormalizesOverBatch(flow_, node)) {
       Warn("training-mode", node,
            "it is in training mode, so each result depends on the rest of its batch; export with is_training=False");
     }

@@ -60,10 +60,16 @@ void GatherRows(const Tensor& from, const std::vector<int64_t>& rows, int64_t ro
   const size_t bytes = row_size * from.element_size();
   const bool is_plain = kPlainTypes.contains(from.dtype());
   if (bytes == 0) return;
-  ParallelFor(std::ssize(rows), 5 + static_cast<double>(bytes) / 8, [&](int64_t begin, int64_t end) {
+  ParallelFor(std::ssize(rows), 15 + static_cast<double>(bytes) / 8, [&](int64_t begin, int64_t end) {
     const std::byte* source = from.bytes();
     std::byte* target = to.mutable_bytes();
     for (int64_t i = begin; i < end; ++i) {
+      // Both ends, since a short row of a mapped table may lie across two cache lines.
+      constexpr int64_t kRowsAhead = 16;
+      if (const int64_t next = i + kRowsAhead < end ? rows[i + kRowsAhead] : -1; next >= 0) {
+        __builtin_prefetch(source + next * bytes);
+        __builtin_prefetch(source + (next + 1) * bytes - 1);
+      }
       if (rows[i] < 0) {
         FillElements(Tensor::Zeros(to.dtype(), {}), 0, to, i * row_size, row_size);
       } else if (!is_plain) {

@@ -1,5 +1,7 @@
 #include "lib/ops/core/tensor_info.h"
 
+#include "lib/ops/core/no_tensor.h"
+
 namespace tensorctl {
 
 std::optional<PartialInts> TensorInfo::KnownElements() const {
@@ -15,7 +17,10 @@ std::optional<PartialInts> TensorInfo::KnownElements() const {
 TensorInfo CommonInfo(const TensorInfo& a, const TensorInfo& b) {
   TensorInfo common{a.dtype, CommonShape(a.shape, b.shape)};
   if (a.value && b.value && Identical(a.value, b.value)) common.value = a.value;
-  if (a.held && b.held && a.held->dtype == b.held->dtype) {
+  if (!a.held || !b.held) return common;
+  if (IsNoTensor(*a.held) || IsNoTensor(*b.held)) {
+    common.held = IsNoTensor(*a.held) ? b.held : a.held;
+  } else if (a.held->dtype == b.held->dtype) {
     common.held = a.held == b.held ? a.held : std::make_shared<TensorInfo>(CommonInfo(*a.held, *b.held));
   }
   return common;

@@ -34,9 +34,11 @@ void SetEpilogue(AttrMap& attrs, const cpu::Epilogue& epilogue) {
 }
 
 cpu::Epilogue EpilogueOf(const NodeContext& c, int64_t columns) {
-  cpu::Epilogue epilogue(columns);
-  if (!c.op().name.starts_with('@')) return epilogue;
-  const AttrMap& attrs = c.attrs();
+  return c.op().name.starts_with('@') ? EpilogueOf(c.attrs()) : cpu::Epilogue(columns);
+}
+
+cpu::Epilogue EpilogueOf(const AttrMap& attrs) {
+  cpu::Epilogue epilogue(0);
   epilogue.scale = GetFloats(attrs, "scale");
   epilogue.bias = GetFloats(attrs, "bias");
   epilogue.slope = GetFloats(attrs, "slope");

@@ -11,6 +11,7 @@
 namespace tensorctl {
 
 void SetEpilogue(AttrMap& attrs, const cpu::Epilogue& epilogue);
+cpu::Epilogue EpilogueOf(const AttrMap& attrs);
 // For an op that is not fused, one that changes nothing, and -1.
 cpu::Epilogue EpilogueOf(const NodeContext& c, int64_t columns);
 int ResidualInput(const NodeContext& c);

@@ -1,6 +1,7 @@
 // Convolutions in one to three dimensions: plain, grouped, depthwise and transposed.
 #include "kernels/cpu/convolution.h"
 
+#include "kernels/cpu/direct.h"
 #include "lib/ops/fused/epilogue.h"
 #include "lib/ops/geometry.h"
 
@@ -11,6 +12,7 @@ enum Form {
   kPlain = 0,
   kDepthwise = 1,   // The filter is [taps..., channels, filters per channel].
   kTransposed = 2,  // The inputs are the result's shape, the filter and the image.
+  kGated = 4,       // It is pointwise, and the third input scales each image's channels first.
 };
 constexpr int kFilter = 1;
 
@@ -93,8 +95,17 @@ ImageKernel FloatKernel(const PrepareContext& c, const ConvShape& shape) {
   };
 }
 
+Kernel GatedKernel(const PrepareContext& c, const ConvShape& shape) {
+  return [product = cpu::DirectConvolution(shape, ConstantFilter(c, kFilter)),
+          writer = EpilogueWriter(c, shape.filters), pixels = shape.output_pixels() / shape.batch](RunContext& r) {
+    product.plan().Run(r.input(0).Aligned().data<float>(), product.weights(), writer.To(r, r.output(0)),
+                       {r.input(2).Aligned().data<float>(), pixels});
+  };
+}
+
 Kernel ConvCpu(const PrepareContext& c) {
   const ConvShape shape = ConvolutionShape(c);
+  if (Is(c, kGated)) return GatedKernel(c, shape);
   const ImageFormat format = ConvolutionFormat(c);
   if (format.channels_first && BatchRank(c) != 1) FailUnsupported("CHANNELS_FIRST is supported only with batch_dims 1");
   if (c.shape(ImageInput(c)).size() == 0 || c.shape(kFilter).size() == 0) {
@@ -159,6 +170,7 @@ constexpr OpDef kOps[] = {
         "batch_dims: int = 1; groups: int = 1",
         kPlain),
     Row("@Conv", "input: T; filter: T; residual: residuals * T", kFusedAttrs, kPlain),
+    Row("@GatedConv", "input: T; filter: T; gate: T; residual: residuals * T", kFusedAttrs, kGated),
     Row("@DepthwiseConv", "input: T; filter: T; residual: residuals * T", kFusedAttrs, kDepthwise),
     Row("@TransposedConv", "input_sizes: int32; filter: T; out_backprop: T; residual: residuals * T", kFusedAttrs,
         kTransposed),

@@ -4,6 +4,7 @@
 #include "lib/base/cast.h"
 #include "lib/ops/array/indices.h"
 #include "lib/ops/core/environment.h"
+#include "lib/ops/core/no_tensor.h"
 #include "lib/ops/op.h"
 #include "lib/ops/state/elements.h"
 
@@ -77,26 +78,49 @@ Tensor ReadElement(const TensorList& list, int64_t index, const Tensor& element_
   return Tensor::Zeros(list.dtype, shape.is_known() ? shape : SettleElementShape(shape, list.elements));
 }
 
-// Inference tracks two shapes. `held` has that of the elements that the list has now, which can be more
-// exact than its element_shape. `held->held` has that element_shape, which binds later elements too.
+// Inference tracks three levels. `held` has the shape of the elements that the list has now, which can be more exact
+// than its element_shape. Below it is that element_shape, which binds later elements too, with the list's length as its
+// value. Below that are the items that have been written, if the element_shape is known to be exactly as tracked.
 Shape PresentShape(const NodeContext& c) { return c.input(0).held ? c.input(0).held->shape : Shape::Unknown(); }
 
-Shape BindingShape(const NodeContext& c) {
-  return c.input(0).held && c.input(0).held->held ? c.input(0).held->held->shape : Shape::Unknown();
+TensorInfo Binding(const NodeContext& c) {
+  return c.input(0).held && c.input(0).held->held ? *c.input(0).held->held : TensorInfo();
 }
 
-void SetList(InferContext& c, const Shape& binding, const Shape& present) {
+Shape BindingShape(const NodeContext& c) { return Binding(c).shape; }
+
+void SetList(InferContext& c, TensorInfo binding, const Shape& present) {
   const DType* given = c.attrs().FindAs<DType>("element_dtype");
-  const DType dtype = given != nullptr ? *given : c.input(0).held ? c.input(0).held->dtype : DType::kUnknown;
-  TensorInfo held{dtype, present};
-  held.held = std::make_shared<TensorInfo>(TensorInfo{dtype, binding});
+  binding.dtype = given != nullptr ? *given : c.input(0).held ? c.input(0).held->dtype : DType::kUnknown;
+  TensorInfo held{binding.dtype, present};
+  held.held = std::make_shared<TensorInfo>(std::move(binding));
   c.set_shape(0, {});
   c.output(0).held = std::make_shared<TensorInfo>(std::move(held));
 }
 
+void SetList(InferContext& c, const Shape& binding, const Shape& present) {
+  SetList(c, TensorInfo{.shape = binding}, present);
+}
+
 // The list is input 0 with items of that shape added.
 void SetChangedList(InferContext& c, const Shape& item) {
-  SetList(c, BindingShape(c), CommonShape(PresentShape(c), Both(BindingShape(c), item)));
+  TensorInfo binding = Binding(c);
+  const Shape added = Both(binding.shape, item);
+  const bool* grows = c.attrs().FindAs<bool>("resize_if_index_out_of_bounds");
+  if (grows == nullptr || *grows) binding.value = Tensor();
+  if (binding.held) {
+    const Shape written = IsNoTensor(*binding.held) ? added : CommonShape(binding.held->shape, added);
+    binding.held = std::make_shared<TensorInfo>(TensorInfo{c.attrs().Type("element_dtype"), written});
+  }
+  SetList(c, std::move(binding), CommonShape(PresentShape(c), added));
+}
+
+void InferReserve(InferContext& c) {
+  const Shape shape = GivenShape(c.input(0));
+  TensorInfo binding{.shape = shape};
+  if (const Tensor& count = c.input(1).value; count && count.size() == 1 && count.ToInt() >= 0) binding.value = count;
+  if (c.input(0).value) binding.held = std::make_shared<TensorInfo>(NoTensor());
+  SetList(c, std::move(binding), shape);
 }
 
 template <int kShapeInput>
@@ -214,7 +238,15 @@ void Stack(RunContext& r, const TensorList& list, std::span<const Tensor> elemen
   StackElements(elements, r.Allocate(0, Shape{std::ssize(elements)} + shape));
 }
 
-void InferStack(InferContext& c) { c.set_shape(0, Shape{c.attrs().Int("num_elements")} + ReadShape(c)); }
+void InferStack(InferContext& c) {
+  const TensorInfo binding = Binding(c);
+  Shape element = ReadShape(c);
+  // What the element shapes leave open, only a written item can settle: without one the run fails.
+  if (!element.is_known() && c.input(1).value && binding.held && !IsNoTensor(*binding.held))
+    element = Both(element, binding.held->shape);
+  const int64_t stated = c.attrs().Int("num_elements");
+  c.set_shape(0, Shape{stated == kUnknownDim && binding.value ? binding.value.ToInt() : stated} + element);
+}
 
 Kernel StackCpu(const PrepareContext& c) {
   return [dtype = c.output(0).dtype](RunContext& r) {
@@ -324,7 +356,7 @@ constexpr OpDef kOps[] = {
     {"EmptyTensorList", "element_shape: shape_type; max_num_elements: int32", "handle: variant",
      "element_dtype: type; shape_type: {index}", InferNew<0>, NewCpu, kAnyShape},
     {"TensorListReserve", "element_shape: shape_type; num_elements: int32", "handle: variant",
-     "element_dtype: type; shape_type: {index}", InferNew<0>, NewCpu, kAnyShape},
+     "element_dtype: type; shape_type: {index}", InferReserve, NewCpu, kAnyShape},
     {"TensorListFromTensor", "tensor: element_dtype; element_shape: shape_type", "output_handle: variant",
      "element_dtype: type; shape_type: {index}", InferFromTensor, FromTensorCpu, kAnyShape},
     {"TensorListSplit", "tensor: element_dtype; element_shape: shape_type; lengths: int64", "output_handle: variant",
