@@ -3,39 +3,19 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
-#include <new>
 
 #include "lib/base/error.h"
 #include "lib/base/input_file.h"
-#include "lib/base/memory_limit.h"
 #include "lib/base/output_file.h"
 #include "lib/base/parallel.h"
+#include "tests/fuzz/small_buffers.h"
 #include "tests/fuzz/targets.h"
 
 namespace {
 
-// Small, so that time goes to many inputs and not to large tensors.
-constexpr size_t kLargestBuffer = 4 << 20;
-
 tensorctl::FuzzTarget target;
-thread_local bool is_in_target = false;
-
-void* Allocate(size_t size) { return is_in_target && size > kLargestBuffer ? nullptr : std::malloc(size); }
 
 }  // namespace
-
-// AddressSanitizer's own operators end the process where the product's would throw.
-void* operator new(size_t size) {
-  if (void* memory = Allocate(size)) return memory;
-  throw std::bad_alloc();
-}
-void* operator new(size_t size, const std::nothrow_t& /*tag*/) noexcept { return Allocate(size); }
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, size_t /*size*/) noexcept { std::free(memory); }
-void* operator new[](size_t size) { return operator new(size); }
-void* operator new[](size_t size, const std::nothrow_t& /*tag*/) noexcept { return Allocate(size); }
-void operator delete[](void* memory) noexcept { std::free(memory); }
-void operator delete[](void* memory, size_t /*size*/) noexcept { std::free(memory); }
 
 extern "C" {
 
@@ -61,14 +41,12 @@ int LLVMFuzzerInitialize(const int* argc, char*** argv) {
     for (const std::string& input : CorpusOf(target)) WriteFile(fmt::format("{}/seed-{}", *folder, count++), input);
   }
   SetThreadCount(1);
-  SetMemoryLimit(kLargestBuffer);
   return 0;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  is_in_target = true;
+  const tensorctl::SmallBuffers limit;
   tensorctl::Accepts([&] { target.run({reinterpret_cast<const char*>(data), size}); });
-  is_in_target = false;
   return 0;
 }
 

@@ -3,7 +3,7 @@
 
 #include <random>
 
-#include "lib/base/memory_limit.h"
+#include "tests/fuzz/small_buffers.h"
 #include "tests/fuzz/targets.h"
 
 namespace tensorctl {
@@ -24,6 +24,7 @@ std::string ChangeBytes(std::string input, std::mt19937& random) {
 class FuzzTargets : public testing::TestWithParam<FuzzTarget> {
  protected:
   static bool Try(const std::string& input) {
+    const SmallBuffers limit;
     return Accepts([&] { GetParam().run(input); });
   }
 
@@ -39,13 +40,11 @@ TEST_P(FuzzTargets, ReplayTheirCorpus) {
 TEST_P(FuzzTargets, WithstandASeededPass) {
   const std::vector<std::string> seeds = GetParam().seeds();
   const auto mutate = GetParam().mutate;
-  SetMemoryLimit(4 << 20);
   for (uint32_t round = 0; round < (mutate != nullptr ? 3000 : 300); ++round) {
     std::mt19937 random(round);
     const std::string& seed = seeds[random() % seeds.size()];
     EXPECT_NO_THROW(Try(mutate != nullptr ? mutate(seed, round) : ChangeBytes(seed, random))) << "round " << round;
   }
-  SetMemoryLimit(0);
 }
 
 INSTANTIATE_TEST_SUITE_P(Each, FuzzTargets, testing::ValuesIn(AllFuzzTargets()),
