@@ -58,6 +58,8 @@ void CheckInference(const Graph& graph, const SessionOptions& options, std::span
   for (const Finding& finding : findings) {
     if (finding.kind == ErrorKind::kInternal) Fail(ErrorKind::kInternal, "{}", ToString(finding));
   }
+  // As in TensorFlow, a variable's declared shape is believed, although an assignment is free to break it.
+  if (std::ranges::any_of(graph.nodes, [](const Node& node) { return node.op.starts_with("Assign"); })) return;
   for (size_t i = 0; i < results.size(); ++i) {
     if (const Shape& inferred = flow.info(flow.outputs[i]).shape; !Compatible(inferred, results[i].shape()))
       Fail(ErrorKind::kInternal, "{} is {}, but {} was inferred", options.outputs[i], results[i].shape(), inferred);
