@@ -25,6 +25,11 @@ import tensorflow.compat.v1 as tf
 Tensors = dict[str, np.ndarray]
 
 
+def tensor_named(name: str, keys: dict[str, str]) -> str:
+    name = keys.get(name, name)
+    return name if ":" in name else name + ":0"
+
+
 class Case:
     def __init__(self, tensorctl: str, folder: Path) -> None:
         self.tensorctl, self.folder = tensorctl, folder
@@ -32,14 +37,18 @@ class Case:
         self.feeds: Tensors = dict(np.load(folder / "feeds.npz")) if (folder / "feeds.npz").exists() else {}
         self.expected: Tensors = dict(np.load(folder / "expected.npz"))
 
-    def convert(self, out: str, *flags: str) -> None:
-        words = [self.tensorctl, "convert", str(self.folder / self.spec["model"]), out, *flags]
+    def model_words(self) -> list[str]:
+        words = [str(self.folder / self.spec["model"])]
         if "checkpoint" in self.spec:
             words += ["--checkpoint", str(self.folder / self.spec["checkpoint"])]
         if "signature" in self.spec:
             words += ["--signature", self.spec["signature"]]
         if "tags" in self.spec:
             words += ["--tags", ",".join(self.spec["tags"])]
+        return words
+
+    def convert(self, out: str, *flags: str) -> None:
+        words = [self.tensorctl, "convert", *self.model_words(), out, *flags]
         words += [word for name in self.feeds for word in ("--input", name)]
         words += [word for name in self.expected for word in ("--fetch", name)]
         done = subprocess.run(words, capture_output=True, text=True, check=False)
@@ -48,13 +57,8 @@ class Case:
 
     def check(self, session: tf.Session, inputs: dict[str, str], outputs: dict[str, str]) -> None:
         """`inputs` and `outputs` lead from signature keys to tensors."""
-
-        def tensor(name: str, keys: dict[str, str]) -> str:
-            name = keys.get(name, name)
-            return name if ":" in name else name + ":0"
-
-        feeds = {tensor(name, inputs): value for name, value in self.feeds.items()}
-        results = session.run({name: tensor(name, outputs) for name in self.expected}, feeds)
+        feeds = {tensor_named(name, inputs): value for name, value in self.feeds.items()}
+        results = session.run({name: tensor_named(name, outputs) for name in self.expected}, feeds)
         for name, want in self.expected.items():
             if want.dtype.kind == "f":
                 np.testing.assert_allclose(results[name], want, self.spec["rtol"], self.spec["atol"], err_msg=name)

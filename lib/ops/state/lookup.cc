@@ -106,8 +106,7 @@ std::string ModelFile(const Environment& environment, std::string_view name) {
 }
 
 struct VocabularyFile {
-  static constexpr int64_t kWholeLine = -2;
-  static constexpr int64_t kLineNumber = -1;
+  static constexpr int64_t kLineNumber = -1;  // As a column; -2 is the whole line.
 
   int64_t key_column;
   int64_t value_column;
