@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "kernels/cpu/direct.h"
+#include "kernels/cpu/product.h"
 #include "kernels/cpu/scratch.h"
 #include "kernels/cpu/simd/pixels.h"
 #include "lib/base/dispatch.h"
@@ -79,7 +79,7 @@ std::shared_ptr<const Weights> WeightsIn(const Filter& filter, const MatrixView&
 Convolution PrepareConvolution(const ConvShape& shape, const Filter& filter) {
   if (shape.groups > 1 && shape.groups == shape.channels) return PrepareDepthwiseConvolution(shape, filter);
   if (const std::optional<int> form = BestPatchForm(shape)) return PrepareWinogradConvolution(shape, filter, *form);
-  return DirectConvolution(shape, filter);
+  return PrepareWidenedConvolution(shape, filter, BestWidening(shape));
 }
 
 // One product gives what each pixel adds through each tap. Each result then sums the terms that land on it.

@@ -37,7 +37,10 @@ Convolution PrepareConvolution(const ConvShape& shape, const Filter& filter);
 // The input of this one is `shape`'s output, and its output is `shape`'s input.
 Convolution PrepareTransposedConvolution(const ConvShape& shape, const Filter& filter);
 
-// The ways that PrepareConvolution picks from, besides DirectConvolution.
+// The ways that PrepareConvolution picks from.
+// A direct one that takes `pixels` neighbours at once. With more than 1, the rows of its result must adjoin.
+Convolution PrepareWidenedConvolution(const ConvShape& shape, const Filter& filter, int64_t pixels);
+int64_t BestWidening(const ConvShape& shape);
 Convolution PrepareDepthwiseConvolution(const ConvShape& shape, const Filter& filter);  // One input channel per group.
 Convolution PrepareWinogradConvolution(const ConvShape& shape, const Filter& filter, int form);
 std::optional<int> BestPatchForm(const ConvShape& shape);  // Among kPatchForms, if any pays.

@@ -12,15 +12,31 @@ namespace {
 // Calls reduce(output pixel, the input pixels in its window) on all threads.
 void ForEachWindow(const Window& window, const Tensor& input,
                    FunctionRef<void(int64_t, std::span<const std::byte* const>)> reduce) {
-  const size_t pixel_bytes = window.channels * input.element_size();
+  const auto pixel_bytes = static_cast<int64_t>(window.channels * input.element_size());
+  const WindowAxis& width = window.width();
+  // A window is the pixels of its lines that lie between two columns, so each line and column is worked out once.
+  std::vector<std::pair<int64_t, int64_t>> columns(width.output);
+  for (int64_t x = 0; x < width.output; ++x)
+    columns[x] = {width.Source(x, width.FirstTap(x)), width.Source(x, width.EndTap(x))};
+  Window first_column = window;
+  first_column.axes[2] = {.input = width.input};
   const auto cost = static_cast<double>(window.taps()) * (4 + static_cast<double>(window.channels) / 8);
   ParallelFor(window.output_pixels(), cost, [&](int64_t begin, int64_t end) {
+    std::vector<const std::byte*> lines;
     std::vector<const std::byte*> sources;
-    for (int64_t pixel = begin; pixel < end; ++pixel) {
-      sources.clear();
-      window.ForEachTap(
-          pixel, [&](int64_t /*tap*/, int64_t source) { sources.push_back(input.bytes() + source * pixel_bytes); });
-      reduce(pixel, sources);
+    for (int64_t pixel = begin; pixel < end;) {
+      lines.clear();
+      first_column.ForEachTap(pixel / width.output, [&](int64_t /*tap*/, int64_t source) {
+        lines.push_back(input.bytes() + source * pixel_bytes);
+      });
+      for (int64_t x = pixel % width.output; x < width.output && pixel < end; ++x, ++pixel) {
+        sources.clear();
+        for (const std::byte* line : lines) {
+          for (int64_t at = columns[x].first; at < columns[x].second; at += width.dilation)
+            sources.push_back(line + at * pixel_bytes);
+        }
+        reduce(pixel, sources);
+      }
     }
   });
 }

@@ -12,6 +12,7 @@
 #include "kernels/cpu/simd/patches.h"
 #include "kernels/cpu/simd/targets.h"
 #include "kernels/cpu/strided_copy.h"
+#include "kernels/cpu/whole_numbers.h"
 #include "lib/base/cast.h"
 #include "tests/kernels/random_tensors.h"
 
@@ -107,6 +108,34 @@ TEST_P(Simd, DirectAndGroupedConvolutions) {
   for (int round = 0; round < 50; ++round) {
     Check(RandomShape(random_.OneOf({1, 1, 2, 5}), random_.OneOf({1, 3, 8, 30}), random_.OneOf({1, 7, 16, 33, 70})),
           [](const ConvShape& shape, const Filter& filter) { return DirectConvolution(shape, filter); });
+  }
+}
+
+TEST_P(Simd, WidenedConvolutions) {
+  for (int round = 0; round < 30; ++round) {
+    ConvShape shape = RandomShape(1, random_.OneOf({1, 3, 8}), random_.OneOf({1, 3, 8}));
+    const int64_t pixels = random_.OneOf({2, 3, 8});
+    shape.axes[2] = Axis(random_.Between(1, 30), random_.Between(1, 7), random_.Between(1, 3), 1);
+    shape.axes[2].output = CeilDiv(shape.width().output, pixels) * pixels;
+    Check(shape, [&](const ConvShape& /*same*/, const Filter& filter) {
+      return PrepareWidenedConvolution(shape, filter, pixels);
+    });
+  }
+}
+
+TEST_P(Simd, WholeNumbersAreConvolvedExactly) {
+  for (const int64_t channels : {3, 400, 2000}) {
+    ConvShape shape{{1, {}, channels}, 5};
+    for (int axis = 1; axis < 3; ++axis) shape.axes[axis] = {.input = 4, .output = 2, .taps = 3};
+    const auto levels = [&](Shape of, float low) {
+      return Cast(Cast(random_.Floats(std::move(of), low, 256), DType::kInt32), DType::kFloat64);
+    };
+    const Tensor input = levels({shape.input_pixels(), channels}, -40);
+    const Tensor filter = levels({shape.taps(), channels, shape.filters}, 100);
+    Tensor want(DType::kFloat64, {shape.output_pixels(), shape.filters});
+    Convolve(shape, input, filter, want);
+    const std::optional<Tensor> got = ConvolveWholeNumbers(shape, input, filter);
+    EXPECT_TRUE(channels == 2000 ? !got : got && Identical(*got, want)) << channels;
   }
 }
 

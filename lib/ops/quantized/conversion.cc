@@ -58,6 +58,11 @@ T SymmetricScale(T lowest, T highest, T min, T max) {
   return std::min(lowest * min > 0 ? lowest / min : kUnlimited, highest * max > 0 ? highest / max : kUnlimited);
 }
 
+// std::round, without the call into the C library.
+float Rounded(float x) {
+  return std::abs(x) < 0x1p23F ? static_cast<float>(static_cast<int32_t>(x + std::copysign(0x1.fffffep-2F, x))) : x;
+}
+
 struct Quantizer {
   Mode mode;
   Levels levels;
@@ -81,10 +86,10 @@ struct Quantizer {
 
   int64_t Level(float x) const {
     const auto lowest = static_cast<float>(levels.lowest);
-    if (mode == Mode::kMinFirst) return levels.Clamped(std::round(x * scale) - (std::round(min * scale) - lowest));
+    if (mode == Mode::kMinFirst) return levels.Clamped(Rounded(x * scale) - (Rounded(min * scale) - lowest));
     x = std::max(std::min(x, max), min);
-    if (mode == Mode::kScaled) return levels.Clamped(to_even ? std::rint(x * scale) : std::round(x * scale));
-    return levels.Clamped(lowest < 0 ? std::round((x - min) * scale + lowest) : (x - min) * scale + 0.5F);
+    if (mode == Mode::kScaled) return levels.Clamped(to_even ? std::rint(x * scale) : Rounded(x * scale));
+    return levels.Clamped(lowest < 0 ? Rounded((x - min) * scale + lowest) : (x - min) * scale + 0.5F);
   }
 };
 

@@ -1,7 +1,9 @@
 // The layers of 8-bit graphs. Every quantized tensor comes with the two floats that its lowest and highest levels
 // stand for. The arithmetic is that of the ordinary op, on levels in float64, where it is exact.
+#include "kernels/cpu/whole_numbers.h"
 #include "lib/base/cast.h"
 #include "lib/ops/core/delegate.h"
+#include "lib/ops/nn/sliding.h"
 #include "lib/ops/op.h"
 #include "lib/ops/quantized/levels.h"
 
@@ -98,10 +100,24 @@ void RequireWideResult(const PrepareContext& c) {
     FailUnsupported("a result of {} is not supported: only qint32 is", c.output(0).dtype);
 }
 
+// Nothing for a product that is not laid out as a convolution of one group.
+std::optional<ConvShape> AsConvolution(const PrepareContext& c) {
+  const Shape& input = c.shape(0);
+  const Shape& filter = c.shape(1);
+  if (input.size() == 0 || filter.size() == 0 || c.output(0).shape.size() == 0) return std::nullopt;
+  if (c.op().variant == kMatMul && !c.attrs().Bool("transpose_a") && !c.attrs().Bool("transpose_b"))
+    return ConvShape{{.batch = input[0], .channels = input[1]}, filter[1]};
+  if (c.op().variant != kConvolution || input[3] != filter[2]) return std::nullopt;
+  const ImageFormat format(c.attrs(), 4);
+  return ConvShape{
+      SlideWindow(c.attrs(), format, input, filter.dims(), format.Spatial(c.attrs().Ints("strides"), "strides")),
+      filter[3]};
+}
+
 // With the level of zero taken off both sides, a level of the product is worth the product of their steps.
 Kernel ProductCpu(const PrepareContext& c) {
   RequireWideResult(c);
-  return [op = OrdinaryOp(c)](RunContext& r) {
+  return [op = OrdinaryOp(c), shape = AsConvolution(c)](RunContext& r) {
     std::vector<Tensor> operands;
     float step = 1;
     for (int i : {0, 1}) {
@@ -110,7 +126,9 @@ Kernel ProductCpu(const PrepareContext& c) {
           MappedLevels(r.input(i), [zero = range.UnclampedLevel(0)](double level) { return level - zero; }));
       step *= range.step();
     }
-    SetResult(r, op.Run(std::move(operands)), step * -0x1p31F, step * 0x1p31F);
+    const std::optional<Tensor> sums =
+        shape ? cpu::ConvolveWholeNumbers(*shape, operands[0], operands[1]) : std::nullopt;
+    SetResult(r, sums ? *sums : op.Run(std::move(operands)), step * -0x1p31F, step * 0x1p31F);
   };
 }
 
