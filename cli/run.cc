@@ -46,6 +46,7 @@ class RunModel : public Command {
     media_.AddBatchAxes(values, session_->inputs());
     const std::vector<Tensor> tensors = At(path_, [&] { return session_->Run(values); });
     std::vector<NamedTensor> results;
+    results.reserve(tensors.size());
     for (size_t i = 0; i < tensors.size(); ++i) results.push_back({open.outputs[i].name, tensors[i]});
     if (top.count > 0) results = top.Of(tensors[0]);
 

@@ -84,6 +84,7 @@ Port AddPieces(Flow& flow, int index) {
       continue;
     }
     std::vector<Port> inputs;
+    inputs.reserve(piece.operands.size());
     for (const size_t operand : piece.operands) inputs.push_back(values[operand]);
     FlowNode node = MakeNode(source.name, piece.op, std::move(inputs), std::move(piece.attrs));
     node.control_inputs = source.control_inputs;

@@ -397,6 +397,7 @@ class Expander {
   // The nodes of a function that run even if no result needs them.
   std::vector<int> Effects(Scope& scope) {
     std::vector<int> effects;
+    effects.reserve(scope.function->control_returns.size());
     for (const auto& [key, name] : scope.function->control_returns) effects.push_back(ResolveControl(scope, name));
     if (!effects.empty()) return effects;
     // Functions from before control returns existed.

@@ -73,7 +73,7 @@ class Tensor {
     return tensor;
   }
   template <class T>
-  static Tensor Vector(std::vector<T> values) {
+  static Tensor Vector(std::vector<T> values) {  // NOLINT(performance-unnecessary-value-param): strings are moved.
     Tensor tensor(kDTypeOf<T>, {static_cast<int64_t>(values.size())});
     T* out = tensor.mutable_data<T>();
     for (auto&& value : values) *out++ = std::move(value);

@@ -90,6 +90,7 @@ class Respeller {
     std::vector<std::string> values = in_;
     for (const Piece& piece : PiecesOf(node_.op, complete.attrs, in_.size())) {
       std::vector<std::string> inputs;
+      inputs.reserve(piece.operands.size());
       for (const size_t operand : piece.operands) inputs.push_back(values[operand]);
       values.push_back(piece.value           ? Constant(piece.value)
                        : piece.op == "Prelu" ? Prelu(inputs[0], inputs[1])

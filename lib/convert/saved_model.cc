@@ -34,6 +34,8 @@ void CompleteSignatures(Model& model) {
     if (signature.method.empty()) signature.method = "tensorflow/serving/predict";
     std::vector<Endpoint> inputs;
     std::vector<Endpoint> outputs;
+    inputs.reserve(signature.inputs.size());
+    outputs.reserve(signature.outputs.size());
     for (const Signature::Entry& entry : signature.inputs) inputs.push_back({entry.key, entry.tensor});
     for (const Signature::Entry& entry : signature.outputs) outputs.push_back({entry.key, entry.tensor});
     for (const Endpoint& input : names.NeededInputs(outputs, inputs))

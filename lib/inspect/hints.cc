@@ -53,6 +53,7 @@ std::vector<std::string> FeatureNames(const Examination& examination) {
 
 std::vector<std::string> LogitsBehind(const Names& names, const Examination& examination) {
   std::vector<std::string> outputs;
+  outputs.reserve(examination.outputs.size());
   for (const ExaminedTensor& output : examination.outputs) outputs.push_back(output.endpoint.tensor);
   const std::vector<bool> needed = names.nodes().Ancestors(outputs);
   const std::vector<Node>& nodes = names.model().graph.nodes;

@@ -25,10 +25,13 @@ Kernel PrepareWidened(NodeState& state) {
   for (Tensor& value : wide.run_values) value = Widened(value);
   Kernel kernel = state.node->op->cpu(PrepareContext(wide));
   state.asked_inputs = wide.asked_inputs;
-  return [kernel = std::move(kernel), wide_outputs = std::move(wide.outputs), outputs = state.outputs](RunContext& r) {
+  return [kernel = std::move(kernel), wide_outputs = std::move(wide.outputs), outputs = state.outputs,
+          is_stateful = IsStateful(state)](RunContext& r) {
+    // A node that is being folded has none.
+    Resources* resources = is_stateful ? &r.resources() : nullptr;
     std::vector<Tensor> inputs(r.num_inputs());
     for (int i = 0; i < r.num_inputs(); ++i) inputs[i] = Widened(r.input(i));
-    const std::vector<Tensor> results = RunKernel(kernel, std::move(inputs), wide_outputs, &r.resources());
+    const std::vector<Tensor> results = RunKernel(kernel, std::move(inputs), wide_outputs, resources);
     for (int i = 0; i < r.num_outputs(); ++i) {
       if (results[i]) r.set_output(i, Cast(results[i], outputs[i].dtype));
     }

@@ -128,7 +128,7 @@ Kernel ProductCpu(const PrepareContext& c) {
     }
     const std::optional<Tensor> sums =
         shape ? cpu::ConvolveWholeNumbers(*shape, operands[0], operands[1]) : std::nullopt;
-    SetResult(r, sums ? *sums : op.Run(std::move(operands)), step * -0x1p31F, step * 0x1p31F);
+    SetResult(r, sums ? *sums : op.Run(operands), step * -0x1p31F, step * 0x1p31F);
   };
 }
 

@@ -7,7 +7,7 @@ namespace tensorctl {
 namespace {
 
 template <class Hash>
-Kernel Buckets(const PrepareContext& c, Hash hash) {
+Kernel Buckets(const PrepareContext& c, const Hash& hash) {
   return ForEachString(40, [hash, buckets = static_cast<uint64_t>(c.attrs().Int("num_buckets"))](
                                const std::string& text) { return static_cast<int64_t>(hash(text) % buckets); });
 }
