@@ -17,16 +17,21 @@ constexpr int64_t kShortRun = 8;  // Below this, a loop along another axis beats
 
 // to[r * to_stride + c] = from[c * from_stride + r], for r and c below 4.
 void Transpose4x4(const uint32_t* from, int64_t from_stride, uint32_t* to, int64_t to_stride) {
-  using Quad = uint32_t __attribute__((vector_size(16), aligned(4), may_alias));
-  const auto load = [&](int c) -> Quad { return *reinterpret_cast<const Quad*>(from + c * from_stride); };
+  using Quad = uint32_t __attribute__((vector_size(16)));
+  const auto load = [&](int c) {
+    Quad quad;
+    std::memcpy(&quad, from + c * from_stride, sizeof(quad));
+    return quad;
+  };
+  const auto store = [&](int r, Quad quad) { std::memcpy(to + r * to_stride, &quad, sizeof(quad)); };
   const Quad low01 = __builtin_shufflevector(load(0), load(1), 0, 4, 1, 5);
   const Quad high01 = __builtin_shufflevector(load(0), load(1), 2, 6, 3, 7);
   const Quad low23 = __builtin_shufflevector(load(2), load(3), 0, 4, 1, 5);
   const Quad high23 = __builtin_shufflevector(load(2), load(3), 2, 6, 3, 7);
-  *reinterpret_cast<Quad*>(to) = __builtin_shufflevector(low01, low23, 0, 1, 4, 5);
-  *reinterpret_cast<Quad*>(to + to_stride) = __builtin_shufflevector(low01, low23, 2, 3, 6, 7);
-  *reinterpret_cast<Quad*>(to + 2 * to_stride) = __builtin_shufflevector(high01, high23, 0, 1, 4, 5);
-  *reinterpret_cast<Quad*>(to + 3 * to_stride) = __builtin_shufflevector(high01, high23, 2, 3, 6, 7);
+  store(0, __builtin_shufflevector(low01, low23, 0, 1, 4, 5));
+  store(1, __builtin_shufflevector(low01, low23, 2, 3, 6, 7));
+  store(2, __builtin_shufflevector(high01, high23, 0, 1, 4, 5));
+  store(3, __builtin_shufflevector(high01, high23, 2, 3, 6, 7));
 }
 
 template <class T>
