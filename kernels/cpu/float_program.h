@@ -18,6 +18,8 @@ class FloatProgramPlan {
   FloatProgramPlan(FloatProgram program, const Shape& output, std::span<const Shape> inputs);
 
   void Run(std::span<const float* const> inputs, float* out) const;
+  // Only elements [begin, end) of the output, on the calling thread.
+  void RunRange(int64_t begin, int64_t end, std::span<const float* const> inputs, float* out) const;
 
  private:
   struct Input {
@@ -25,8 +27,6 @@ class FloatProgramPlan {
     bool repeats = false;                 // It is short, and simply comes round again and again.
     std::optional<BroadcastPlan> spread;  // Set if it neither repeats nor is as large as the output.
   };
-
-  void RunRange(int64_t begin, int64_t end, std::span<const float* const> inputs, float* out) const;
 
   FloatProgram program_;
   std::vector<Input> inputs_;

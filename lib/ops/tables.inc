@@ -96,4 +96,5 @@ TENSORCTL_OP_TABLE(UnicodeOps)
 // fused
 TENSORCTL_OP_TABLE(CompositeOps)
 TENSORCTL_OP_TABLE(FusedElementwiseOps)
+TENSORCTL_OP_TABLE(RecurrenceOps)
 TENSORCTL_OP_TABLE(SeparableOps)

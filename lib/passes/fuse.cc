@@ -13,7 +13,7 @@ void Fuse(Flow& flow) {
 }
 
 void FuseForCpu(Flow& flow) {
-  for (const auto pass : {SkipUnreadPixels, FuseSeparables, FuseGates}) {
+  for (const auto pass : {SkipUnreadPixels, FuseSeparables, FuseGates, FuseCells}) {
     pass(flow);
     OrderNodes(flow);
   }

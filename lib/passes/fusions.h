@@ -35,4 +35,7 @@ void FuseSeparables(Flow& flow);
 // Gives a pointwise convolution the scaling of each image's channels before it, as in squeeze-and-excitation.
 void FuseGates(Flow& flow);
 
+// Makes one node of a product, the split of its columns into gates, and the elementwise work on those.
+void FuseCells(Flow& flow);
+
 }  // namespace tensorctl

@@ -27,6 +27,7 @@ class Lifter {
     if (body_.inputs.size() == carried) return;
     OrderNodes(body_);
     OrderNodes(condition_);
+    DropUnreadLists();
     flow_.nodes[loop_].bodies = {std::make_shared<Flow>(std::move(condition_)),
                                  std::make_shared<Flow>(std::move(body_))};
   }
@@ -56,6 +57,34 @@ class Lifter {
     FlowNode node = MakeNode(name, op, std::move(inputs), std::move(attrs));
     node.outputs[0] = std::move(result);
     return flow_.Add(std::move(node));
+  }
+
+  // A list that is now only handed on need not be made. An empty one takes its place.
+  void DropUnreadLists() {
+    const Readers in_body(body_);
+    const Readers in_condition(condition_);
+    for (int k = 0; k < std::ssize(body_.inputs); ++k) {
+      const FlowNode list = flow_.nodes[flow_.nodes[loop_].inputs[k].node];
+      if (!IsSound(list) || !list.Is("TensorListFromTensor") || !PassesThrough(body_, k)) continue;
+      int node = body_.inputs[k];
+      while (in_body.Only(node) != Readers::kOutside && body_.nodes[in_body.Only(node)].Is("Identity"))
+        node = in_body.Only(node);
+      if (in_body.of(node) != std::vector{Readers::kOutside} || !in_condition.of(condition_.inputs[k]).empty() ||
+          IsReadAfterLoop(k))
+        continue;
+      const Port none = flow_.Add(MakeConstant(list.name, Tensor::Scalar(0)));
+      const Port empty =
+          AddOutside(list.name, "TensorListReserve", {list.inputs[1], none}, list.attrs, list.outputs[0]);
+      flow_.nodes[empty.node].control_inputs = list.control_inputs;
+      flow_.nodes[loop_].inputs[k] = empty;
+    }
+  }
+
+  bool IsReadAfterLoop(int position) const {
+    const Port port{loop_, position};
+    return std::ranges::count(flow_.outputs, port) > 0 || std::ranges::any_of(flow_.nodes, [&](const FlowNode& node) {
+             return std::ranges::count(node.inputs, port) > 0;
+           });
   }
 
   // Returns the tensor as the body sees it.
@@ -95,9 +124,7 @@ class Lifter {
         AddOutside(product.name, "BatchMatMulV2", {sequence, flow_.Add(MakeConstant(product.name, weights))},
                    {{"T", DType::kFloat32}, {"adj_y", transposed}}, {DType::kFloat32, results});
     const Port passed = PassIn(all);
-    const Port axis = body_.Add(MakeConstant(product.name, Tensor::Scalar(0)));
-    Rebuild(body_.nodes[index], "GatherV2", {passed, item.inputs[1], axis},
-            {{"Tparams", DType::kFloat32}, {"Tindices", DType::kInt32}, {"Taxis", DType::kInt32}});
+    Rebuild(body_.nodes[index], "@Row", {passed, item.inputs[1]});
     InheritControlInputs(body_.nodes[index], item);
   }
 

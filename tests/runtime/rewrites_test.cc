@@ -132,6 +132,31 @@ TEST_F(Rewrites, ALoopsInputProductMovesOutOfIt) {
   EXPECT_THAT(StepsFor({Op("Exit", {routed})}), testing::IsSupersetOf({"@Dense", "While"}));
 }
 
+TEST_F(Rewrites, ARecurrentCellIsOneStep) {
+  for (const int64_t rows : {1, 2, 13}) {
+    feeds_["x"] = random_.Floats({rows, 192});
+    std::string state = x_;
+    std::string output = Op("Neg", {x_});
+    for (int step = 0; step < 2; ++step) {
+      const std::string sums = Op("BiasAdd", {Op("MatMul", {output, Weights({192, 768}, -1)}), Weights({768})});
+      const std::string gates = Op("Split", {Int(1), Op("Mul", {sums, Const(0.1F)})}, {{"num_split", int64_t{4}}});
+      const std::string kept = Op("Mul", {state, Op("Sigmoid", {Op("AddV2", {gates + ":2", Weights({192})})})});
+      state = Op("AddV2", {kept, Op("Mul", {Op("Sigmoid", {gates}), Op("Tanh", {gates + ":1"})})});
+      output = Op("Mul", {Op("Tanh", {state}), Op("Sigmoid", {gates + ":3"})});
+    }
+    Names steps = StepsFor({output, state});
+    std::erase(steps, "Identity");
+    EXPECT_EQ(steps, (Names{"@Elementwise", "@Cell", "@Cell"}));
+  }
+}
+
+TEST_F(Rewrites, ACellCannotWaitForItsOwnResult) {
+  feeds_["x"] = random_.Floats({2, 4});
+  const std::string gates = Op("Split", {Int(1), Op("MatMul", {x_, Weights({4, 128})})}, {{"num_split", int64_t{2}}});
+  const std::string candidate = Op("MatMul", {Op("Sigmoid", {gates}), Weights({64, 64})});
+  EXPECT_THAT(StepsFor({Op("Mul", {candidate, gates + ":1"})}), testing::Contains("Split"));
+}
+
 TEST_F(Rewrites, AStackedListsShapeIsThatOfItsLengthAndItems) {
   const std::string rows = Const(Tensor::Vector<int32_t>({-1, 6, 8, 4}));
   const AttrMap floats = {{"element_dtype", DType::kFloat32}};
