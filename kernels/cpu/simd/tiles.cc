@@ -20,6 +20,8 @@ namespace {
 constexpr int kPanelVectors = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 2 : 4;
 constexpr int kMostSums = 6 * kPanelVectors;
 constexpr int kLineFloats = 16;
+// With narrow panels, counting the steps is a noticeable part of each.
+constexpr int kStepsAtOnce = kPanelVectors == 2 ? 4 : 1;
 
 struct Tile {
   const float* const* rows;
@@ -43,6 +45,7 @@ HWY_NOINLINE void MultiplyTile(const TileJob& job, const Tile& tile) {
   for (const Segment& segment : job.segments) {
     const float* rows[kRows];
     TENSORCTL_UNROLL for (int r = 0; r < kRows; ++r) rows[r] = tile.rows[r];
+#pragma GCC unroll kStepsAtOnce
     for (int64_t k = segment.offset, end = k + segment.length; k < end; ++k, panel += kVectors * kLanes) {
       // Taller tiles have no register left for it.
       if constexpr (kRows <= 6) __builtin_prefetch(prefetch += tile.prefetch_step, 0, 2);
