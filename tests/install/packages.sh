@@ -47,7 +47,7 @@ in_zsh() {
   timeout 20 zsh -fc '
     zmodload zsh/zpty
     zpty shell zsh -fi
-    zpty -w shell "fpath+=($1); autoload compinit; compinit -uD; tensorctl() { echo got:\$@:end }; echo re\ady"
+    zpty -w shell "fpath+=($1); autoload compinit; compinit -uD; tensorctl() { echo got:\${@}:end }; echo re\ady"
     zpty -r shell line "*ready*"
     zpty -w shell "$2$3"
     zpty -r shell line "*got:*:end*"
