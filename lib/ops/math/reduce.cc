@@ -97,7 +97,10 @@ Kernel EuclideanNormCpu(const PrepareContext& c) {
         }
       }
       reduction.Run(squares, out);
-      for (T& x : out.mutable_values<T>()) x = static_cast<T>(std::sqrt(x));
+      for (T& x : out.mutable_values<T>()) {
+        if constexpr (std::is_integral_v<T>) x = std::max(x, T{0});  // A sum that has wrapped has no root.
+        x = static_cast<T>(std::sqrt(x));
+      }
     });
   };
 }
