@@ -131,7 +131,7 @@ void ProductPlan::RunPart(const float* left, const PanelsOfRun& right, const Par
   const Scratch gated(gates.data != nullptr ? std::min(count, kMostTaskRows) * depth_ : 0);
   const float* row_starts[kMostTaskRows];
   for (int64_t pass = 0, first = 0; pass < passes; ++pass) {
-    const int64_t end = pass + 1 == passes ? count : Boundary(count, kTileRows, passes, pass + 1);
+    const int64_t end = Boundary(count, kTileRows, passes, pass + 1);
     const std::span<const float*> rows(row_starts, end - first);
     FindRows(rows_, left, part.first_row + first, rows);
     if (gates.data != nullptr) GateRows(gates, part.first_row + first, depth_, rows, gated.data());

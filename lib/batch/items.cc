@@ -111,9 +111,10 @@ class Files : public ItemSource {
     if (next_ == files_.names.size()) return std::nullopt;
     const std::string& name = files_.names[next_++];
     if (name.empty()) return Missing("", "one of the sources has no file of that stem");
+    const bool is_media = !IsTensorFile(name);
     return Item{.name = name,
-                .lacks_batch_axis = !IsTensorFile(name),
-                .may_be_image = !IsTensorFile(name),
+                .lacks_batch_axis = is_media,
+                .may_be_image = is_media,
                 .open = [path = files_.folder + name, pixels = pixels_] { return OpenFile(path, pixels); }};
   }
 

@@ -1,7 +1,6 @@
 #include "lib/formats/load_model.h"
 
 #include <algorithm>
-#include <filesystem>
 
 #include "lib/base/place.h"
 #include "lib/base/text.h"
@@ -43,8 +42,7 @@ std::string ModelFileInFolder(const std::string& folder) {
   if (std::string meta = FindCheckpoint(folder) + ".meta"; std::ranges::count(candidates, meta) > 0) return meta;
   if (candidates.empty()) {  // A TensorFlow.js model may have been renamed.
     std::ranges::copy_if(json_files, std::back_inserter(candidates), [](const std::string& path) {
-      return std::filesystem::is_regular_file(path) &&
-             MapFile(path).view.find("\"weightsManifest\"") != std::string_view::npos;
+      return MapFile(path).view.find("\"weightsManifest\"") != std::string_view::npos;
     });
   }
   Require(!candidates.empty(), "{}: the folder has no saved_model.pb, model.json, .meta or .pb file", folder);

@@ -11,7 +11,7 @@ inline constexpr std::string_view kSeparableOp = "@Separable";
 // The attributes that hold the stages, in the order of their filters among the inputs.
 inline constexpr std::string_view kSeparableStages[] = {"expand", "depthwise", "project"};
 
-// Of a "@Conv" or "@DepthwiseConv" over height and width, whose shapes are known and have been checked.
+// Of a channels-last convolution over height and width, whose shapes are known and have been checked.
 ConvShape StageShape(const AttrMap& attrs, bool is_depthwise, const Shape& image, const Shape& filter);
 
 inline Shape ResultOf(const ConvShape& shape) {

@@ -3,7 +3,7 @@
 #include "kernels/cpu/whole_numbers.h"
 #include "lib/base/cast.h"
 #include "lib/ops/core/delegate.h"
-#include "lib/ops/nn/sliding.h"
+#include "lib/ops/fused/separable.h"
 #include "lib/ops/op.h"
 #include "lib/ops/quantized/levels.h"
 
@@ -108,10 +108,7 @@ std::optional<ConvShape> AsConvolution(const PrepareContext& c) {
   if (c.op().variant == kMatMul && !c.attrs().Bool("transpose_a") && !c.attrs().Bool("transpose_b"))
     return ConvShape{{.batch = input[0], .channels = input[1]}, filter[1]};
   if (c.op().variant != kConvolution || input[3] != filter[2]) return std::nullopt;
-  const ImageFormat format(c.attrs(), 4);
-  return ConvShape{
-      SlideWindow(c.attrs(), format, input, filter.dims(), format.Spatial(c.attrs().Ints("strides"), "strides")),
-      filter[3]};
+  return StageShape(c.attrs(), /*is_depthwise=*/false, input, filter);
 }
 
 // With the level of zero taken off both sides, a level of the product is worth the product of their steps.
