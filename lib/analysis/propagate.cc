@@ -111,7 +111,7 @@ NodeState StateOf(const Flow& flow, const FlowNode& node, const Environment& env
 bool IsPure(const Flow& flow, const FlowNode& node) {
   if (node.is_broken || node.op->has(kStateful) || node.op->has(kWritesState)) return false;
   const auto may_change = [](const TensorInfo& info) {
-    return info.dtype == DType::kResource && !(info.held && info.held->value);
+    return info.dtype == DType::kResource && !info.contents().item.value;
   };
   if (std::ranges::any_of(node.outputs, may_change)) return false;
   if (std::ranges::any_of(node.inputs, [&](Port port) { return may_change(flow.info(port)); })) return false;

@@ -65,7 +65,10 @@ struct ToStringFormatter {
 
   template <class T>
   auto format(const T& value, fmt::format_context& context) const {
-    return fmt::format_to(context.out(), "{}", ToString(value));
+    // Not fmt::format_to: Clang does not find its out-of-line part in an fmt 9 that GCC built.
+    auto out = context.out();
+    for (const char c : ToString(value)) *out++ = c;
+    return out;
   }
 };
 

@@ -171,7 +171,7 @@ void AddNode(const Names& names, const Examination& examination, const Node& nod
         found != examination.flow.nodes.end() && name.output >= 0 && name.output < std::ssize(found->outputs);
     if (!has_it) return nullptr;
     const TensorInfo& info = found->outputs[name.output];
-    return info.dtype == DType::kResource && info.held ? info.held.get() : &info;
+    return info.dtype == DType::kResource && info.held ? &info.held->item : &info;
   };
   const auto describe = [&](const char* role, const TensorName& name, std::vector<std::string>& items) {
     const TensorInfo* info = known(name);

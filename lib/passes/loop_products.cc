@@ -49,7 +49,7 @@ class Lifter {
     const std::optional<Port> outer = Outside(is_read ? node.inputs[0] : inner);
     if (!outer) return {};
     const TensorInfo& info = flow_.info(*outer);
-    return !is_read ? info.value : info.held ? info.held->value : Tensor();
+    return is_read ? info.contents().item.value : info.value;
   }
 
   Port AddOutside(const std::string& name, std::string_view op, std::vector<Port> inputs, AttrMap attrs,

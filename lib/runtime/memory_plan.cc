@@ -16,7 +16,7 @@ constexpr int64_t kLargestInArena = int64_t{1} << 36;  // Keeps the sums from ov
 // Such ops hand tensors on as they are, to a variable, a list, a body or an output of their own.
 bool KeepsTensors(const Flow& flow, const FlowNode& node) {
   const auto is_handle = [](const TensorInfo& info) { return kHandles.contains(info.dtype); };
-  return !node.bodies.empty() || node.Is("Switch") || node.Is("Merge") || node.Is("IdentityN") || node.Is("@Row") ||
+  return !node.bodies.empty() || (node.op != nullptr && node.op->has(kKeepsTensors)) ||
          std::ranges::any_of(node.outputs, is_handle) ||
          std::ranges::any_of(node.inputs, [&](Port port) { return is_handle(flow.info(port)); });
 }

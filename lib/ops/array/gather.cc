@@ -10,10 +10,7 @@ namespace {
 
 bool ReadsVariable(const NodeContext& c) { return c.op().name.starts_with("Resource"); }
 
-Shape ParamsShape(const NodeContext& c) {
-  if (!ReadsVariable(c)) return c.shape(0);
-  return c.input(0).held ? c.input(0).held->shape : Shape::Unknown();
-}
+Shape ParamsShape(const NodeContext& c) { return ReadsVariable(c) ? c.input(0).contents().item.shape : c.shape(0); }
 
 Tensor ReadParams(const RunContext& r, bool reads_variable, DType dtype) {
   if (!reads_variable) return r.input(0);

@@ -105,7 +105,7 @@ constexpr OpDef kOps[] = {
      .attrs = "T: list(type) >= 1",
      .infer = InferIdentityN,
      .cpu = IdentityNCpu,
-     .traits = kAnyShape},
+     .traits = kAnyShape | kKeepsTensors},
 };
 
 }  // namespace

@@ -23,11 +23,13 @@ Kernel NothingCpu(const PrepareContext& /*c*/) {
 }
 
 constexpr OpDef Switch(std::string_view name) {
-  return {name, "data: T; pred: bool", "output_false: T; output_true: T", "T: type", InferSwitch, RoutedCpu};
+  return {name,      "data: T; pred: bool", "output_false: T; output_true: T", "T: type", InferSwitch,
+          RoutedCpu, kKeepsTensors};
 }
 
 constexpr OpDef Merge(std::string_view name) {
-  return {name, "inputs: N * T", "output: T; value_index: int32", "T: type; N: int >= 1", InferMerge, RoutedCpu};
+  return {name,      "inputs: N * T", "output: T; value_index: int32", "T: type; N: int >= 1", InferMerge,
+          RoutedCpu, kKeepsTensors};
 }
 
 constexpr OpDef Forwarding(std::string_view name, std::string_view attrs = "T: type") {

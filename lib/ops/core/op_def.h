@@ -35,6 +35,10 @@ enum OpTrait : uint32_t {
   // Takes weights unaligned, straight from a mapped file. Every other kernel gets aligned inputs.
   kReadsUnaligned = 1 << 6,
   kRandom = 1 << 7,
+  // Its outputs are its inputs or parts of them, so neither can live in the arena. Ops that have bodies, or that take
+  // or
+  // give a handle, keep tensors without saying so.
+  kKeepsTensors = 1 << 8,
 };
 
 // The notation follows TensorFlow's, with `;` between entries. Names and order must be TensorFlow's,

@@ -67,7 +67,7 @@ constexpr OpDef kOps[] = {
      "outputs: results * float32", "N: int; residuals: int; results: int; gates: int", InferCell, CellCpu,
      kReadsUnaligned, 0, CellFlops},
     // One step of a sequence, with no copy.
-    {"@Row", "sequence: float32; index: int32", "row: float32", "", InferRow, RowCpu},
+    {"@Row", "sequence: float32; index: int32", "row: float32", "", InferRow, RowCpu, kKeepsTensors},
 };
 
 }  // namespace

@@ -32,8 +32,8 @@ ConvShape GeometryOf(const NodeContext& c, const ImageFormat& format, const Shap
           "input {} has {} channels, filter {} expects {}", image, shape.channels, filter, depth);
   shape.groups = Is(c, kDepthwise) ? depth : shape.channels / depth;
   Require(shape.filters <= 0 || shape.filters % shape.groups == 0,
-          "input {} and filter {} make {} groups, which cannot share {} filters", image, filter, shape.groups,
-          shape.filters);
+          "input {} has {} channels, filter {} expects {}; as {} groups they cannot share {} filters", image,
+          shape.channels, filter, depth, shape.groups, shape.filters);
   return shape;
 }
 

@@ -35,10 +35,7 @@ void InferTable(InferContext& c) {
           "value_shape is {}, but must be a scalar's or a vector's", layout.value_shape);
   if (c.num_inputs() > 0) Require(c.MergedShape(0, c.num_inputs()).size() != 0, "the empty key has no elements");
   c.set_shape(0, {});
-  c.output(0).held = std::make_shared<TensorInfo>(
-      TensorInfo{.dtype = layout.value_dtype,
-                 .shape = layout.value_shape,
-                 .held = std::make_shared<TensorInfo>(TensorInfo{layout.key_dtype, layout.key_shape})});
+  c.output(0).set_contents({.item = {layout.value_dtype, layout.value_shape}, .key_shape = layout.key_shape});
 }
 
 // Only a dense table has inputs: its empty key, and maybe its deleted key.
@@ -55,18 +52,11 @@ Kernel TableCpu(const PrepareContext& c) {
   };
 }
 
-// Null unless the handle is known to be a table's.
-const TensorInfo* ValueInfo(const InferContext& c) {
-  const TensorInfo* value = c.input(0).held.get();
-  return value != nullptr && value->held != nullptr ? value : nullptr;
-}
-
 void InferFind(InferContext& c) {
-  const TensorInfo* value = ValueInfo(c);
-  if (value == nullptr || !value->held->shape.has_rank()) return;
-  const int key_rank = value->held->shape.rank();
-  const Shape& keys = c.ShapeOfRankBetween(1, key_rank);
-  c.set_shape(0, keys.Slice(0, keys.rank() - key_rank) + value->shape);
+  const Contents& table = c.input(0).contents();
+  if (!table.key_shape.has_rank()) return;
+  const Shape& keys = c.ShapeOfRankBetween(1, table.key_shape.rank());
+  c.set_shape(0, keys.Slice(0, keys.rank() - table.key_shape.rank()) + table.item.shape);
 }
 
 Kernel FindCpu(const PrepareContext& /*c*/) {

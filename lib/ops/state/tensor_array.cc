@@ -78,7 +78,7 @@ Kernel ArrayKernel(std::function<void(RunContext&, TensorArray&)> use) {
   };
 }
 
-Shape HeldShape(const NodeContext& c) { return c.input(0).held ? c.input(0).held->shape : Shape::Unknown(); }
+Shape HeldShape(const NodeContext& c) { return c.input(0).contents().item.shape; }
 
 std::vector<int64_t> FirstIndices(int64_t count) {
   std::vector<int64_t> indices(count);
@@ -94,8 +94,7 @@ std::vector<int64_t> IndexVector(const Tensor& indices) {
 void InferCreate(InferContext& c) {
   c.RequireScalar(0);
   InferScalars(c);
-  c.output(0).held =
-      std::make_shared<TensorInfo>(TensorInfo{c.attrs().Type("dtype"), c.attrs().ShapeValue("element_shape")});
+  c.output(0).set_contents({{c.attrs().Type("dtype"), c.attrs().ShapeValue("element_shape")}});
 }
 
 Kernel CreateCpu(const PrepareContext& c) {

@@ -4,7 +4,6 @@
 #include "lib/base/cast.h"
 #include "lib/ops/array/indices.h"
 #include "lib/ops/core/environment.h"
-#include "lib/ops/core/no_tensor.h"
 #include "lib/ops/op.h"
 #include "lib/ops/state/elements.h"
 
@@ -78,49 +77,38 @@ Tensor ReadElement(const TensorList& list, int64_t index, const Tensor& element_
   return Tensor::Zeros(list.dtype, shape.is_known() ? shape : SettleElementShape(shape, list.elements));
 }
 
-// Inference tracks three levels. `held` has the shape of the elements that the list has now, which can be more exact
-// than its element_shape. Below it is that element_shape, which binds later elements too, with the list's length as its
-// value. Below that are the items that have been written, if the element_shape is known to be exactly as tracked.
-Shape PresentShape(const NodeContext& c) { return c.input(0).held ? c.input(0).held->shape : Shape::Unknown(); }
+Shape PresentShape(const NodeContext& c) { return c.input(0).contents().item.shape; }
+Shape BindingShape(const NodeContext& c) { return c.input(0).contents().element_shape; }
 
-TensorInfo Binding(const NodeContext& c) {
-  return c.input(0).held && c.input(0).held->held ? *c.input(0).held->held : TensorInfo();
-}
-
-Shape BindingShape(const NodeContext& c) { return Binding(c).shape; }
-
-void SetList(InferContext& c, TensorInfo binding, const Shape& present) {
+// `present` is the shape of the elements that the list has now.
+void SetList(InferContext& c, Contents list, const Shape& present) {
   const DType* given = c.attrs().FindAs<DType>("element_dtype");
-  binding.dtype = given != nullptr ? *given : c.input(0).held ? c.input(0).held->dtype : DType::kUnknown;
-  TensorInfo held{binding.dtype, present};
-  held.held = std::make_shared<TensorInfo>(std::move(binding));
+  list.item = {given != nullptr ? *given : c.input(0).contents().item.dtype, present};
   c.set_shape(0, {});
-  c.output(0).held = std::make_shared<TensorInfo>(std::move(held));
+  c.output(0).set_contents(std::move(list));
 }
 
 void SetList(InferContext& c, const Shape& binding, const Shape& present) {
-  SetList(c, TensorInfo{.shape = binding}, present);
+  SetList(c, Contents{.element_shape = binding}, present);
 }
 
 // The list is input 0 with items of that shape added.
 void SetChangedList(InferContext& c, const Shape& item) {
-  TensorInfo binding = Binding(c);
-  const Shape added = Both(binding.shape, item);
+  Contents list = c.input(0).contents();
+  const Shape added = Both(list.element_shape, item);
   const bool* grows = c.attrs().FindAs<bool>("resize_if_index_out_of_bounds");
-  if (grows == nullptr || *grows) binding.value = Tensor();
-  if (binding.held) {
-    const Shape written = IsNoTensor(*binding.held) ? added : CommonShape(binding.held->shape, added);
-    binding.held = std::make_shared<TensorInfo>(TensorInfo{c.attrs().Type("element_dtype"), written});
-  }
-  SetList(c, std::move(binding), CommonShape(PresentShape(c), added));
+  if (grows == nullptr || *grows) list.length = kUnknownDim;
+  list.written_shape = CommonShape(list.written_shape.value_or(added), added);
+  SetList(c, std::move(list), CommonShape(PresentShape(c), added));
 }
 
 void InferReserve(InferContext& c) {
   const Shape shape = GivenShape(c.input(0));
-  TensorInfo binding{.shape = shape};
-  if (const Tensor& count = c.input(1).value; count && count.size() == 1 && count.ToInt() >= 0) binding.value = count;
-  if (c.input(0).value) binding.held = std::make_shared<TensorInfo>(NoTensor());
-  SetList(c, std::move(binding), shape);
+  Contents list{.element_shape = shape};
+  if (const Tensor& count = c.input(1).value; count && count.size() == 1 && count.ToInt() >= 0)
+    list.length = count.ToInt();
+  if (c.input(0).value) list.written_shape.reset();
+  SetList(c, std::move(list), shape);
 }
 
 template <int kShapeInput>
@@ -239,13 +227,12 @@ void Stack(RunContext& r, const TensorList& list, std::span<const Tensor> elemen
 }
 
 void InferStack(InferContext& c) {
-  const TensorInfo binding = Binding(c);
+  const Contents& list = c.input(0).contents();
   Shape element = ReadShape(c);
   // What the element shapes leave open, only a written item can settle: without one the run fails.
-  if (!element.is_known() && c.input(1).value && binding.held && !IsNoTensor(*binding.held))
-    element = Both(element, binding.held->shape);
+  if (!element.is_known() && c.input(1).value && list.written_shape) element = Both(element, *list.written_shape);
   const int64_t stated = c.attrs().Int("num_elements");
-  c.set_shape(0, Shape{stated == kUnknownDim && binding.value ? binding.value.ToInt() : stated} + element);
+  c.set_shape(0, Shape{stated == kUnknownDim ? list.length : stated} + element);
 }
 
 Kernel StackCpu(const PrepareContext& c) {

@@ -11,7 +11,7 @@ enum Direction { kAdd, kSubtract };
 
 Variable& VariableOf(const RunContext& r) { return ObjectOf<Variable>(r.input(0), "a variable"); }
 
-TensorInfo HeldBy(const NodeContext& c) { return c.input(0).held ? *c.input(0).held : TensorInfo(); }
+const TensorInfo& HeldBy(const NodeContext& c) { return c.input(0).contents().item; }
 
 void InferVariable(InferContext& c) {
   TensorInfo held{c.attrs().Type("dtype"), c.attrs().ShapeValue("shape")};
@@ -21,7 +21,7 @@ void InferVariable(InferContext& c) {
     held = TensorInfo::OfValue((*fixed)->ToTensor());
   }
   c.set_shape(0, {});
-  c.output(0).held = std::make_shared<TensorInfo>(std::move(held));
+  c.output(0).set_contents({std::move(held)});
 }
 
 Kernel VariableCpu(const PrepareContext& c) {
@@ -40,7 +40,7 @@ Kernel TemporaryVariableCpu(const PrepareContext& c) {
 }
 
 void InferRead(InferContext& c) {
-  const TensorInfo held = HeldBy(c);
+  const TensorInfo& held = HeldBy(c);
   if (held.dtype == DType::kUnknown) return;
   Require(held.dtype == c.output(0).dtype, "it reads {} from a variable of {}", c.output(0).dtype, held.dtype);
   c.output(0) = held;
@@ -67,7 +67,7 @@ Kernel IsInitializedCpu(const PrepareContext& /*c*/) {
 }
 
 void InferAssign(InferContext& c) {
-  const TensorInfo held = HeldBy(c);
+  const TensorInfo& held = HeldBy(c);
   Require(held.dtype == DType::kUnknown || held.dtype == c.dtype(1), "value is {}, but the variable is {}", c.dtype(1),
           held.dtype);
   const bool* validates = c.attrs().FindAs<bool>("validate_shape");
@@ -76,8 +76,7 @@ void InferAssign(InferContext& c) {
           held.shape);
   if (c.num_outputs() == 0) return;
   c.set_shape(0, {});
-  c.output(0).held = std::make_shared<TensorInfo>(
-      TensorInfo{c.dtype(1), keeps_shape ? MergeShapes(held.shape, c.shape(1), "shapes") : c.shape(1)});
+  c.output(0).set_contents({{c.dtype(1), keeps_shape ? MergeShapes(held.shape, c.shape(1), "shapes") : c.shape(1)}});
 }
 
 void RequireSameLayout(const Tensor& variable, const Tensor& value) {
