@@ -152,9 +152,6 @@ std::vector<int64_t> AttrMap::Ints(std::string_view name) const {
 std::vector<float> AttrMap::Floats(std::string_view name) const {
   return GetList<float>(*this, name, "a list of floats");
 }
-std::vector<bool> AttrMap::Bools(std::string_view name) const {
-  return GetList<bool>(*this, name, "a list of booleans");
-}
 std::vector<std::string> AttrMap::Strings(std::string_view name) const {
   return GetList<std::string>(*this, name, "a list of strings");
 }

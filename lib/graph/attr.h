@@ -102,7 +102,6 @@ class AttrMap {
   const FunctionName& Function(std::string_view name) const;
   std::vector<int64_t> Ints(std::string_view name) const;
   std::vector<float> Floats(std::string_view name) const;
-  std::vector<bool> Bools(std::string_view name) const;
   std::vector<std::string> Strings(std::string_view name) const;
   std::vector<DType> Types(std::string_view name) const;
   std::vector<Shape> Shapes(std::string_view name) const;
