@@ -30,6 +30,26 @@ def checkpoint(folder: str, version: int) -> None:
         saver.export_meta_graph(f"{folder}/model.ckpt.meta", strip_default_attrs=True, clear_devices=True)
 
 
+def sharded_checkpoint(folder: str) -> None:
+    """y = a + b, where a is [3, 4] and b is [30, 40], each in a file of the first checkpoint format."""
+    with v1.Session(graph=tf.Graph(), config=v1.ConfigProto(device_count={"CPU": 2})) as session:
+        with tf.device("/cpu:0"):
+            a = v1.Variable([0.0, 0.0], name="a", use_resource=False)
+        with tf.device("/cpu:1"):
+            b = v1.Variable([0.0, 0.0], name="b", use_resource=False)
+        tf.add(a, b, name="y")
+        a.load([3, 4], session)
+        b.load([30, 40], session)
+        Path(folder).mkdir()
+        v1.train.Saver(sharded=True, write_version=1, save_relative_paths=True).save(session, f"{folder}/model.ckpt")
+
+
+def sparse_signature(folder: str) -> None:
+    with v1.Session(graph=tf.Graph()) as session:
+        x = v1.sparse_placeholder(tf.float32, name="sparse")
+        v1.saved_model.simple_save(session, folder, {"x": x}, {"sums": tf.sparse.reduce_sum(x, 1), "twice": x * 2.0})
+
+
 class Served(tf.Module):
     def __init__(self) -> None:
         self.factor = tf.Variable(2.0)
@@ -65,8 +85,10 @@ def saved_model(folder: str) -> None:
 
 if __name__ == "__main__":
     os.chdir(Path(__file__).parent)
-    for name in ("v1", "v2", "served"):
+    for name in ("v1", "v2", "sharded", "sparse", "served"):
         shutil.rmtree(name, ignore_errors=True)
     checkpoint("v1", 1)
     checkpoint("v2", 2)
+    sharded_checkpoint("sharded")
+    sparse_signature("sparse")
     saved_model("served/7")

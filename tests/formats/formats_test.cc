@@ -5,6 +5,7 @@
 #include "lib/codecs/json_text.h"
 #include "lib/codecs/wire.h"
 #include "lib/formats/checkpoint/open_checkpoint.h"
+#include "lib/formats/checkpoint/table.h"
 #include "lib/formats/load_model.h"
 #include "lib/formats/proto/graph_proto.h"
 #include "tests/cli/program.h"
@@ -112,6 +113,29 @@ TEST_F(Formats, ACheckpointIsFoundFromAnyOfItsNames) {
               R"({"y": [[22.0, 34.0, 46.0]], "words": ["one", "", "three"]})");
   }
   EXPECT_THAT(Refused("run graph.meta --feed '[[0,1,0,1]]'"), HasSubstr("--checkpoint"));
+}
+
+TEST_F(Formats, AnOldCheckpointMayBeSharded) {
+  for (const char* model : {"sharded", "sharded/model.ckpt.meta"})
+    EXPECT_EQ(Ok(fmt::format("run {}", model)), R"({"y:0": [33.0, 44.0]})");
+}
+
+TEST_F(Formats, ATablesBlockMayBeCompressed) {
+  // Snappy's 52 bytes: five as they stand, 39 copies of the last of those, and the eight that end a block.
+  const std::string block = "\x34\x10\0\1\x28kv\x9a\1\0\x1c\0\0\0\0\1\0\0\0"s + '\1';
+  // A table of the same length lends its index and footer.
+  std::string table = EncodeTable({{"", std::string(8, ' ')}});
+  table.replace(0, block.size() + 4, block + Fixed32Bytes(Checksum().Add(block).Masked()));
+  std::map<std::string, std::string> entries;
+  ForEachTableEntry(Bytes::Of(table),
+                    [&](std::string_view key, const Bytes& value) { entries.emplace(key, value.view); });
+  EXPECT_THAT(entries, testing::ElementsAre(testing::Pair("k", std::string(40, 'v'))));
+}
+
+TEST_F(Formats, ASparseTensorInASignatureIsThreeKeys) {
+  EXPECT_EQ(Ok("run sparse --feed 'x/indices=[[0,1],[1,2]]' --feed 'x/values=[1,2]' --feed 'x/dense_shape=[3,3]'"),
+            R"({"sums": [1.0, 2.0, 0.0], "twice/dense_shape": [3, 3], "twice/indices": [[0, 1], [1, 2]], )"
+            R"("twice/values": [2.0, 4.0]})");
 }
 
 TEST_F(Formats, AnySliceOfAPartitionedVariableCanBeRead) {
