@@ -169,6 +169,19 @@ TEST_F(Rewrites, AStackedListsShapeIsThatOfItsLengthAndItems) {
   EXPECT_THAT(StepsFor({size(Op("TensorListPushBack", {list, x_}, floats))}), testing::Contains("Size"));
 }
 
+TEST_F(Rewrites, TheItemsOfOneListSayNothingOfAnother) {
+  const std::string any_shape = Int(-1);
+  const AttrMap floats = {{"element_dtype", DType::kFloat32}};
+  const std::string sides = Op("Switch", {any_shape, Op("Greater", {Op("Size", {Op("Where", {x_})}), Int(0)})});
+  const std::string written =
+      Op("TensorListSetItem",
+         {Op("TensorListReserve", {any_shape, Int(3), "^" + Op("Identity", {sides})}, floats), Int(1), x_}, floats);
+  const std::string zeros = Op(
+      "TensorListReserve", {Const(Tensor::Vector<int32_t>({5})), Int(3), "^" + Op("Identity", {sides + ":1"})}, floats);
+  const std::string stack = Op("TensorListStack", {Op("Merge", {written, zeros}), any_shape}, floats);
+  EXPECT_EQ(Fetch(feeds_, {stack})[0].shape(), (Shape{3, 5}));
+}
+
 TEST_F(Rewrites, RandomGraphsKeepTheirResults) {
   for (int round = 0; round < 60; ++round) {
     Names values = {x_};
