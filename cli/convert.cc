@@ -119,7 +119,7 @@ class ConvertModel : public Command {
     for (const std::string& setting : settings_) {
       if (setting.find('=') == std::string::npos) Fail(ErrorKind::kUsage, "--set {} is not NAME=VALUE", setting);
     }
-    conversion_.constants = OpenFeeds(names, conversion_.outputs, settings_);
+    conversion_.constants = OpenFeeds(names, conversion_.outputs, settings_, {}, tensors_.pixels.Options());
     conversion_.inputs = OpenFeeds(names, conversion_.outputs, {}, tensors_.shapes);
     for (const std::string& name : inputs_) {
       const Endpoint input = At(path_, [&] { return names.Input(name); });
@@ -134,7 +134,7 @@ class ConvertModel : public Command {
 
   bool AgreesWithOriginal(const Names& names, const Model& result) const {
     const std::vector<Endpoint> outputs = At(path_, [&] { return names.Outputs(tensors_.fetches); });
-    std::vector<Feed> feeds = OpenFeeds(names, outputs, tensors_.feeds);
+    std::vector<Feed> feeds = OpenFeeds(names, outputs, tensors_.feeds, {}, tensors_.pixels.Options());
     const auto differences =
         At("--verify", [&] { return Verify(names, result, conversion_, std::move(feeds), tolerance_); });
     for (const std::string& difference : differences) PrintNote(difference);

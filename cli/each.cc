@@ -3,9 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <chrono>
-#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
@@ -29,26 +27,6 @@ SourceArgument SplitArgument(const std::string& argument) {
     return {"", argument};
   if (equals == 0 || equals + 1 == argument.size()) Fail(ErrorKind::kUsage, "{} is not [NAME=]SOURCE", argument);
   return {argument.substr(0, equals), argument.substr(equals + 1)};
-}
-
-// Numbers such as 127.5 or 1/255.
-std::vector<float> PerChannel(std::string_view flag, std::string_view text, size_t channels) {
-  const auto number = [&](std::string_view digits) {
-    double value = 0;
-    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
-    return error == std::errc() && end == digits.data() + digits.size() ? value : std::nan("");
-  };
-  std::vector<float> values;
-  for (const std::string_view part : SplitText(text, ',')) {
-    const size_t slash = part.find('/');
-    values.push_back(static_cast<float>(number(part.substr(0, slash)) /
-                                        (slash == std::string_view::npos ? 1 : number(part.substr(slash + 1)))));
-  }
-  if ((values.size() != 1 && values.size() != channels) ||
-      !std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
-    Fail(ErrorKind::kUsage, "{} takes one number, or {} with commas between them, not {}", flag, channels, text);
-  }
-  return values;
 }
 
 std::vector<std::string> ReadLabels(const std::string& path) {
@@ -139,59 +117,6 @@ ExitStatus RunAndReport(ItemSource& source, ItemRunner& runner, JobOptions& job)
 
 }  // namespace
 
-void MediaFlags::Declare(Flags& flags) {
-  flags.Text("--resize", "HxW", size_, "Resize images to this height and width, bilinearly");
-  flags.Text("--channels", "rgb|bgr|rgba|gray", channels_, "The channels of an image, in order (default: rgb)");
-  flags.Text("--mean", "N[,N,N]", mean_, "Subtract this from pixels, which are from 0 to 255 (default: 0)");
-  flags.Text("--scale", "N[,N,N]", scale_, "Then multiply them by this, such as 1/255 (default: 1)");
-}
-
-PixelOptions MediaFlags::Options() const {
-  constexpr std::string_view kChannels[] = {"rgb", "bgr", "rgba", "gray"};
-  const auto* channels = std::ranges::find(kChannels, channels_);
-  if (channels == std::end(kChannels))
-    Fail(ErrorKind::kUsage, "--channels takes rgb, bgr, rgba or gray, not {}", channels_);
-  PixelOptions options{static_cast<PixelOptions::Channels>(channels - kChannels)};
-  if (!size_.empty()) options.size = ParseShape(size_);
-  if (!size_.empty() && (options.size.rank() != 2 || options.size.size() <= 0))
-    Fail(ErrorKind::kUsage, "--resize takes HEIGHTxWIDTH, not {}", size_);
-  options.mean = PerChannel("--mean", mean_, options.channel_count());
-  options.scale = PerChannel("--scale", scale_, options.channel_count());
-  return options;
-}
-
-void MediaFlags::SetAside(std::vector<std::string>& feeds) {
-  const auto is_media = [](const std::string& argument) {
-    const std::string path = PathExists(argument) ? argument : argument.substr(argument.find('=') + 1);
-    std::error_code missing;
-    return std::filesystem::is_regular_file(path, missing) && IsMedia(MapFile(path).view);
-  };
-  std::ranges::copy_if(feeds, std::back_inserter(feeds_), is_media);
-  std::erase_if(feeds, is_media);
-}
-
-void MediaFlags::AddFeeds(OpenModel& open) const {
-  const PixelOptions options = Options();
-  for (const std::string& feed : feeds_) {
-    const SourceArgument argument = SplitArgument(feed);
-    const Endpoint input = argument.input.empty() ? OnlyInput(open.names, open.outputs, open.feeds, feed)
-                                                  : open.names.Input(argument.input);
-    if (std::ranges::count(InputsOf(open.feeds), input.tensor, &Endpoint::tensor) > 0)
-      Fail(ErrorKind::kUsage, "{} is fed twice", input.name);
-    open.feeds.push_back({input, [options, path = argument.source](DType dtype) {
-                            const Bytes file = MapFile(path);
-                            return At(path, [&] { return MediaTensor(file.view, dtype, options); });
-                          }});
-  }
-}
-
-void MediaFlags::AddBatchAxes(std::vector<Tensor>& values, const std::vector<TensorInfo>& declared) const {
-  for (size_t i = values.size() - feeds_.size(); i < values.size(); ++i) {
-    At(feeds_[i + feeds_.size() - values.size()], [&] { RequireImageFits(values[i], declared[i].shape); });
-    values[i] = WithBatchAxis(values[i], declared[i].shape, true);
-  }
-}
-
 void EachFlags::Declare(Flags& flags) {
   constexpr int64_t kLargest = 1 << 20;
   flags.Repeated("--each", "[NAME=]SOURCE", sources_,
@@ -225,7 +150,7 @@ TopClasses EachFlags::Top(std::span<const Endpoint> outputs) const {
   return {top_k_, labels_.empty() ? std::vector<std::string>() : ReadLabels(labels_)};
 }
 
-ExitStatus EachFlags::Run(OpenModel& open, const SessionFlags& session_flags, const MediaFlags& media,
+ExitStatus EachFlags::Run(OpenModel& open, const SessionFlags& session_flags, const PixelFlags& pixels,
                           const std::string& output) const {
   JobOptions job{.output = output.empty() ? "-" : output,
                  .top = Top(open.outputs),
@@ -252,12 +177,12 @@ ExitStatus EachFlags::Run(OpenModel& open, const SessionFlags& session_flags, co
   if (std::ranges::count(arguments, "", &SourceArgument::input) > 0)
     AddNeededInputs(open.names, open.outputs, open.feeds);
   const SessionOptions options = session_flags.Options(open.names, open.feeds, open.outputs);
-  const std::unique_ptr<ItemSource> source = OpenItems(arguments, media.Options());
+  const std::unique_ptr<ItemSource> source = OpenItems(arguments, pixels.Options());
   ItemRunner runner = At(open.model.path, [&] { return ItemRunner(open.names, open.feeds, open.outputs, options); });
 
   if (job.output != "-") {
     job.hash = Fingerprint64(fmt::format("{} {} {} {} {} {} {}", ModelFingerprint(open.model), runner.fingerprint(),
-                                         media.Text(), options.seed, options.precision, batch_size_, top_k_));
+                                         pixels.Text(), options.seed, options.precision, batch_size_, top_k_));
     for (const auto& list :
          {sources_, options.inputs, options.outputs, options.init, job.result_names, job.top.labels}) {
       job.hash = JoinFingerprints(job.hash, TensorFingerprint(Tensor::Vector(list)));

@@ -1,4 +1,4 @@
-// The parts of `run` for files that people have many of: images and audio as inputs, and --each.
+// The part of `run` for many inputs: --each and the flags that go with it.
 #pragma once
 
 #include <string>
@@ -6,29 +6,8 @@
 
 #include "cli/shared_flags.h"
 #include "lib/batch/results.h"
-#include "lib/feeds/media.h"
 
 namespace tensorctl::cli {
-
-class MediaFlags {
- public:
-  void Declare(Flags& flags);
-  PixelOptions Options() const;
-  std::string Text() const { return fmt::format("{} {} {} {}", size_, mean_, scale_, channels_); }
-
-  // A --feed of an image or a WAV file is set aside before the model is opened, and then added to its feeds.
-  void SetAside(std::vector<std::string>& feeds);
-  void AddFeeds(OpenModel& open) const;
-  // Those feeds are the last ones.
-  void AddBatchAxes(std::vector<Tensor>& values, const std::vector<TensorInfo>& declared) const;
-
- private:
-  std::string size_;
-  std::string mean_ = "0";
-  std::string scale_ = "1";
-  std::string channels_ = "rgb";
-  std::vector<std::string> feeds_;
-};
 
 class EachFlags {
  public:
@@ -37,7 +16,7 @@ class EachFlags {
   bool IsWanted(bool expects) const;
   // --top-k and --labels, which serve a single run too.
   TopClasses Top(std::span<const Endpoint> outputs) const;
-  ExitStatus Run(OpenModel& open, const SessionFlags& session_flags, const MediaFlags& media,
+  ExitStatus Run(OpenModel& open, const SessionFlags& session_flags, const PixelFlags& pixels,
                  const std::string& output) const;
 
  private:

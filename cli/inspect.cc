@@ -7,6 +7,7 @@
 #include "lib/base/text.h"
 #include "lib/formats/checkpoint/open_checkpoint.h"
 #include "lib/inspect/drawing.h"
+#include "lib/inspect/hints.h"
 #include "lib/inspect/views.h"
 
 namespace tensorctl::cli {
@@ -93,7 +94,9 @@ class Inspect : public Command {
         model_flags_.signature.empty() && !model.signatures.empty() && Names(model).signature() == nullptr;
     const Names names(model, picks_first ? model.signatures[0].key : model_flags_.signature);
     const std::vector<Endpoint> outputs = names.Outputs(tensors_.fetches);
-    const Examination examination = Examine(names, outputs, OpenFeeds(names, outputs, tensors_.feeds, tensors_.shapes));
+    std::vector<Feed> feeds = tensors_.Open(names, outputs);
+    AddPipelineResults(names, outputs, feeds);
+    const Examination examination = Examine(names, outputs, feeds);
     AddOverview(names, examination, FlagsToRepeat(names), result_);
     if (scopes_) AddScopes(examination, depth_ > 0 ? static_cast<int>(depth_) : 2, result_);
     if (ops_) AddOpCounts(model.graph, result_);
@@ -101,7 +104,7 @@ class Inspect : public Command {
     if (!node_.empty()) {
       const Node& node = *names.nodes().Find(names.NodeName(node_));
       const std::vector<Endpoint> own{{node.name, node.name + ":0"}};
-      AddNode(names, Examine(names, own, OpenFeeds(names, outputs, tensors_.feeds, tensors_.shapes)), node, result_);
+      AddNode(names, Examine(names, own, feeds), node, result_);
     }
     if (output_.empty()) return;
     const std::string dot = DrawAsDot(examination, static_cast<int>(depth_));

@@ -25,7 +25,6 @@ class RunModel : public Command {
     model_flags_.Declare(flags);
     session_flags_.Declare(flags);
     session_flags_.DeclareTuning(flags);
-    media_.Declare(flags);
     each_.Declare(flags);
   }
 
@@ -33,17 +32,14 @@ class RunModel : public Command {
     const bool is_job = each_.IsWanted(!expect_.empty());
     if (!output_.empty() && !is_job) CheckTensorPath(output_, 1);
     if (!expect_.empty()) OpenExpected();
-    media_.SetAside(tensors_.feeds);
     OpenModel& open = open_.emplace(path_, model_flags_, tensors_);
-    media_.AddFeeds(open);
-    if (is_job) return each_.Run(open, session_flags_, media_, output_);
+    if (is_job) return each_.Run(open, session_flags_, tensors_.pixels, output_);
     const SessionOptions options = session_flags_.Options(open.names, open.feeds, open.outputs);
     const TopClasses top = each_.Top(open.outputs);
     if (!output_.empty()) CheckTensorPath(output_, top.count > 0 ? top.Names().size() : open.outputs.size());
 
     At(path_, [&] { session_.emplace(open.model, options); });
-    std::vector<Tensor> values = FeedValues(open.feeds, session_->inputs(), options.seed);
-    media_.AddBatchAxes(values, session_->inputs());
+    const std::vector<Tensor> values = FeedValues(open.feeds, session_->inputs(), options.seed);
     const std::vector<Tensor> tensors = At(path_, [&] { return session_->Run(values); });
     std::vector<NamedTensor> results;
     results.reserve(tensors.size());
@@ -111,7 +107,6 @@ class RunModel : public Command {
   ModelFlags model_flags_;
   TensorFlags tensors_;
   SessionFlags session_flags_;
-  MediaFlags media_;
   EachFlags each_;
 
   std::vector<TensorSource> expected_;

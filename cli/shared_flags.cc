@@ -41,14 +41,18 @@ Model ModelFlags::Load(const std::string& path, Bytes* graph_def) const {
 }
 
 void TensorFlags::Declare(Flags& flags) {
-  flags.Repeated(
-      "--feed", "[NAME=]SOURCE", feeds,
-      "An input: .npy, .npz, .json, a JSON literal, @FILE (its bytes) or -; for run, also an image or a WAV file");
+  flags.Repeated("--feed", "[NAME=]SOURCE", feeds,
+                 "An input: .npy, .npz, .json, an image, a WAV file, a JSON literal, @FILE (its bytes) or -");
   flags.Repeated("--fetch", "NAME", fetches, "An output: a signature's key, node or node:k (default: the model's own)");
+  pixels.Declare(flags);
 }
 
 void TensorFlags::DeclareShapes(Flags& flags) {
   flags.Repeated("--shape", "NAME=SHAPE", shapes, "An input's shape, such as ?x224x224x3 or scalar");
+}
+
+std::vector<Feed> TensorFlags::Open(const Names& names, std::span<const Endpoint> outputs) const {
+  return OpenFeeds(names, outputs, feeds, shapes, pixels.Options());
 }
 
 void SessionFlags::Declare(Flags& flags) {
@@ -78,6 +82,7 @@ SessionOptions SessionFlags::Options(const Names& names) const {
   SessionOptions options{.device = device, .seed = static_cast<uint64_t>(seed), .warn = [](const Finding& finding) {
                            PrintWarning(ToString(finding));
                          }};
+  options.signature = names.signature();
   options.rewrite = !no_optimize;
   options.precision = precision;
   for (const std::string& place : places) options.cpu_scopes.push_back(ScopeToKeepOnCpu(names.model(), place));
@@ -99,6 +104,6 @@ OpenModel::OpenModel(const std::string& path, const ModelFlags& model_flags, con
     : model(model_flags.Load(path)),
       names(At(path, [&] { return Names(model, model_flags.signature); })),
       outputs(At(path, [&] { return names.Outputs(tensor_flags.fetches); })),
-      feeds(OpenFeeds(names, outputs, tensor_flags.feeds, tensor_flags.shapes)) {}
+      feeds(tensor_flags.Open(names, outputs)) {}
 
 }  // namespace tensorctl::cli

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cli/command.h"
+#include "cli/pixel_flags.h"
 #include "lib/feeds/feeds.h"
 #include "lib/runtime/session.h"
 
@@ -27,9 +28,11 @@ struct TensorFlags {
   std::vector<std::string> feeds;
   std::vector<std::string> fetches;
   std::vector<std::string> shapes;
+  PixelFlags pixels;
 
   void Declare(Flags& flags);
   void DeclareShapes(Flags& flags);
+  std::vector<Feed> Open(const Names& names, std::span<const Endpoint> outputs) const;
 };
 
 // How to run it.

@@ -7,6 +7,7 @@
 
 #include "lib/analysis/call_budget.h"
 #include "lib/analysis/flow_stages.h"
+#include "lib/analysis/missing_ops.h"
 #include "lib/base/function_ref.h"
 #include "lib/ops/core/signature.h"
 #include "lib/ops/registry.h"
@@ -296,7 +297,8 @@ class Expander {
     node.attrs = Substituted(source.attrs, scope.attrs);
     node.line = source.line;
     try {
-      if (node.op == nullptr) throw Error(ErrorKind::kUnsupported, ExplainMissingOp(source.op));
+      if (node.op == nullptr)
+        FailUnsupported("{}", ExplainMissingOp(source.op, scope.function == nullptr ? source.name : ""));
       Complete(node, CountDataInputs(source), scope);
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::kResource) throw;

@@ -20,7 +20,4 @@ void RaiseLoops(Flow& flow, Findings& findings);
 // SpellOutComposites, LowerReferences, RaiseLoops and OrderNodes.
 void Straighten(Flow& flow, Findings& findings);
 
-// Why an op is not in the table, and what to do about it.
-std::string ExplainMissingOp(std::string_view op);
-
 }  // namespace tensorctl

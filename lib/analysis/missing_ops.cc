@@ -1,8 +1,22 @@
-#include "lib/analysis/flow_stages.h"
+#include "lib/analysis/missing_ops.h"
+
+#include <utility>
+
+#include "lib/base/error.h"
 
 namespace tensorctl {
 
-std::string ExplainMissingOp(std::string_view op) {
+bool EndsPipeline(std::string_view op) {
+  return op == "IteratorGetNext" || op == "IteratorGetNextSync" || op.starts_with("QueueDequeue");
+}
+
+std::string ExplainMissingOp(std::string_view op, std::string_view node) {
+  if (EndsPipeline(op) && !node.empty()) {
+    return fmt::format(
+        "this op is not supported: input pipelines are not run here; give its results in its place, as in --feed "
+        "{}:0=FILE. inspect lists them",
+        node);
+  }
   constexpr std::string_view kPipeline = "input pipelines are not run here; --feed the tensors that come out of it";
   constexpr std::string_view kTraining = "training ops are not run here; --fetch the model's predictions instead";
   constexpr std::pair<std::string_view, std::string_view> kAdvice[] = {

@@ -24,12 +24,14 @@ constexpr std::string_view kHousekeepingOpPrefixes[] = {"Save",
                                                         "QueueEnqueue",
                                                         "QueueClose",
                                                         "QueueSize",
-                                                        "MakeIterator"};
+                                                        "MakeIterator",
+                                                        "IteratorToStringHandle"};
 // Scopes that TensorFlow's own library code opens, to which it adds "_1" and so on.
 constexpr std::string_view kHousekeepingScopes[] = {"gradients",
                                                     "gradient_tape",
                                                     "save",
                                                     "Initializer",
+                                                    "assert_broadcastable",
                                                     "report_uninitialized_variables",
                                                     "report_uninitialized_resources"};
 // These have results that are not outputs, although what is computed from them may be.

@@ -63,6 +63,11 @@ std::string LowerCase(std::string text) {
   return text;
 }
 
+bool HasEnding(std::string_view path, std::initializer_list<std::string_view> endings) {
+  const std::string lower = LowerCase(std::string(path));
+  return std::ranges::any_of(endings, [&](std::string_view ending) { return lower.ends_with(ending); });
+}
+
 std::string_view WithoutByteOrderMark(std::string_view text) {
   return text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <span>
 #include <string>
@@ -18,6 +19,9 @@ std::string Printable(std::string_view bytes);
 std::string PrintableLine(std::string_view bytes);
 
 std::string LowerCase(std::string text);  // Of ASCII letters only.
+
+// Whether the path ends in one of these, which are in lower case, whatever its own case is.
+bool HasEnding(std::string_view path, std::initializer_list<std::string_view> endings);
 
 std::string_view WithoutByteOrderMark(std::string_view text);
 std::string_view Trimmed(std::string_view text);

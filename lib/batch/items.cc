@@ -82,15 +82,10 @@ bool HoldsRows(const std::string& source, const FileList& files) {
   return (is_named_alone && (source == "-" || source.ends_with(".npy"))) || std::ranges::all_of(files.names, IsRowFile);
 }
 
-bool IsTensorFile(std::string path) {
-  path = LowerCase(std::move(path));
-  return path.ends_with(".npy") || path.ends_with(".npz") || path.ends_with(".json");
-}
-
 // A file that is neither tensors nor media, such as text, is of use only as bytes.
 std::vector<TensorSource> OpenFile(const std::string& path, const std::shared_ptr<const PixelOptions>& pixels) {
   const Bytes file = ReadSmallFile(path);
-  if (IsNpy(file.view) || IsTensorFile(path)) return OpenTensorBytes(file);
+  if (IsNpy(file.view) || HasTensorEnding(path)) return OpenTensorBytes(file);
   return {{"", [file, pixels](DType dtype) {
              Require(dtype == DType::kString || IsMedia(file.view),
                      "it is not .npy, .npz, .json, an image or a WAV file");
@@ -111,7 +106,7 @@ class Files : public ItemSource {
     if (next_ == files_.names.size()) return std::nullopt;
     const std::string& name = files_.names[next_++];
     if (name.empty()) return Missing("", "one of the sources has no file of that stem");
-    const bool is_media = !IsTensorFile(name);
+    const bool is_media = !HasTensorEnding(name);
     return Item{.name = name,
                 .lacks_batch_axis = is_media,
                 .may_be_image = is_media,
@@ -167,7 +162,8 @@ class SideBySide : public ItemSource {
       Require(k == 0 || part.has_value() == !parts.empty(), "{} and {} have different numbers of rows",
               (*arguments_)[0].source, (*arguments_)[k].source);
       if (!part) continue;
-      if (joined.name.empty()) joined = {part->name, joined.content, part->line, part->lacks_batch_axis};
+      if (joined.name.empty())
+        joined = {part->name, joined.content, part->line, part->lacks_batch_axis, part->may_be_image};
       joined.content = JoinFingerprints(joined.content, part->content);
       parts.push_back(std::move(*part));
     }

@@ -209,10 +209,7 @@ class ArrayRows : public ItemSource {
   int64_t next_ = 0;
 };
 
-bool HasEnding(std::string_view path, std::string_view ending) {
-  return LowerCase(std::string(path)).ends_with(ending);
-}
-bool IsCsv(std::string_view path) { return HasEnding(path, ".csv") || HasEnding(path, ".tsv"); }
+bool IsCsv(std::string_view path) { return HasEnding(path, {".csv", ".tsv"}); }
 bool IsTfRecord(std::string_view path) {
   return path.substr(path.rfind('/') + 1).find(".tfrec") != std::string_view::npos;
 }
@@ -259,7 +256,7 @@ class Rows : public ItemSource {
 }  // namespace
 
 bool IsRowFile(std::string_view path) {
-  return HasEnding(path, ".jsonl") || HasEnding(path, ".ndjson") || IsCsv(path) || IsTfRecord(path);
+  return HasEnding(path, {".jsonl", ".ndjson"}) || IsCsv(path) || IsTfRecord(path);
 }
 
 std::unique_ptr<ItemSource> OpenRows(std::vector<std::string> paths) {

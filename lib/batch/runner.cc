@@ -8,7 +8,6 @@
 #include "lib/batch/fingerprint.h"
 #include "lib/codecs/hash.h"
 #include "lib/codecs/json_text.h"
-#include "lib/feeds/examples.h"
 #include "lib/runtime/initialize.h"
 
 namespace tensorctl {
@@ -64,10 +63,12 @@ ItemRunner::ItemRunner(const Names& names, std::vector<Feed> feeds, std::vector<
   options_.warn = nullptr;
   for (size_t i = 0; i < feeds_.size(); ++i) {
     if (feeds_[i].read) {
-      shared_[i] = feeds_[i].read(session_.inputs()[i].dtype);
-    } else {
-      per_item_.push_back(i);
+      shared_[i] = feeds_[i].read(session_.inputs()[i]);
+      continue;
     }
+    per_item_.push_back(i);
+    if (session_.inputs()[i].dtype == DType::kString)
+      string_inputs_.try_emplace(i, names.model(), feeds_[i].input, outputs_);
   }
   Require(!per_item_.empty(), "the outputs need no input beyond --feed; name one as in --each NAME=SOURCE");
   NameInputs();
@@ -100,10 +101,19 @@ uint64_t ItemRunner::fingerprint() const {
 
 Tensor ItemRunner::ReadValue(const TensorSource& value, size_t feed) const {
   const DType dtype = session_.inputs()[feed].dtype;
-  if (dtype != DType::kString || !value.json) return value.read(dtype);
-  const Tensor examples = ExamplesForInput(names_.model(), feeds_[feed].input, outputs_, value.json());
-  if (!examples) return value.read(dtype);
-  return value.json().starts_with('{') ? examples.Reshaped({}) : examples;
+  const Tensor examples =
+      dtype == DType::kString && value.json ? string_inputs_.at(feed).FromJson(value.json()) : Tensor();
+  return examples ? examples : value.read(dtype);
+}
+
+// A row that does not name the only input may be the features of the tf.Example that this input takes.
+void ItemRunner::ReadAsFeatures(std::span<const TensorSource> values, Request& request) const {
+  const size_t feed = per_item_[0];
+  if (per_item_.size() > 1 || request.feeds[feed] || !string_inputs_.contains(feed)) return;
+  const Tensor example = string_inputs_.at(feed).FromColumns(values);
+  if (!example) return;
+  request.feeds[feed] = WithBatchAxis(example, session_.inputs()[feed].shape, false);
+  request.is_row = request.feeds[feed].rank() > 0;
 }
 
 ItemRunner::Request ItemRunner::Read(const Item& item, std::string& id) const {
@@ -127,6 +137,7 @@ ItemRunner::Request ItemRunner::Read(const Item& item, std::string& id) const {
     request.feeds[i] = WithBatchAxis(tensor, declared, item.lacks_batch_axis);
     request.is_row = request.is_row && request.feeds[i].rank() > tensor.rank();
   }
+  ReadAsFeatures(values, request);
   for (const size_t i : per_item_) {
     if (request.feeds[i]) continue;
     std::vector<std::string> given(values.size());

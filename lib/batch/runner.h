@@ -8,6 +8,7 @@
 
 #include "lib/base/function_ref.h"
 #include "lib/batch/items.h"
+#include "lib/feeds/examples.h"
 #include "lib/feeds/feeds.h"
 #include "lib/runtime/session.h"
 
@@ -41,6 +42,7 @@ class ItemRunner {
 
   void NameInputs();
   Request Read(const Item& item, std::string& id) const;
+  void ReadAsFeatures(std::span<const TensorSource> values, Request& request) const;
   Tensor ReadValue(const TensorSource& value, size_t feed) const;
   std::vector<Tensor> RunOnce(std::span<const Tensor> feeds);
   std::vector<std::vector<Tensor>> RunRows(std::span<const Request> rows);
@@ -54,6 +56,7 @@ class ItemRunner {
   bool changes_state_;
   std::vector<Tensor> shared_;  // By feed; null for those that items give.
   std::vector<size_t> per_item_;
+  std::map<size_t, ExampleInput> string_inputs_;  // By feed, of those that items give.
   // Every name of an input of the model. It gives the feed, or feeds_.size() if items cannot give that input.
   std::map<std::string, size_t, std::less<>> inputs_by_name_;
 };

@@ -98,6 +98,8 @@ TensorSource OpenJsonLiteral(std::string_view text) {
   return SourceOf("", std::make_shared<const Json>(ParseJson(text)));
 }
 
+bool HasTensorEnding(std::string_view path) { return HasEnding(path, {".npy", ".npz", ".json"}); }
+
 bool IsNumPyPath(const std::string& path) {
   if (!IsFolder(path)) return path.ends_with(".npy") || path.ends_with(".npz");
   const auto paths = ListFolder(path);

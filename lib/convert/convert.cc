@@ -156,7 +156,7 @@ class Converter {
         optional_roots_.push_back(placeholder);
         continue;
       }
-      const Tensor value = feeds[i].read(infos[i].dtype);
+      const Tensor value = feeds[i].read(infos[i]);
       Require(Compatible(value.shape(), infos[i].shape), "{} takes {}, but is set to {}", feeds[i].input.name,
               infos[i].shape, value.shape());
       NodeEditor editor(model_.graph);

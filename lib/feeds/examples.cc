@@ -1,87 +1,114 @@
 #include "lib/feeds/examples.h"
 
 #include <algorithm>
-#include <map>
+#include <optional>
 
 #include "lib/analysis/propagate.h"
+#include "lib/base/place.h"
 #include "lib/base/text.h"
+#include "lib/codecs/example.h"
 #include "lib/codecs/json_examples.h"
 #include "lib/ops/core/signature.h"
 
 namespace tensorctl {
 namespace {
 
-struct Parsing {
-  std::map<std::string, DType> features;
-  bool takes_scalar = false;
-};
-
-// From an attribute of that name, or else from the inputs of that name.
-std::vector<std::string> KeysOf(const Flow& flow, const FlowNode& node, std::string_view name) {
+// From an attribute of that name, or else from the inputs of that name. Nothing if they are computed.
+std::optional<std::vector<std::string>> KeysOf(const Flow& flow, const FlowNode& node, std::string_view name) {
   if (node.attrs.Find(name) != nullptr) return node.attrs.Strings(name);
   std::vector<std::string> keys;
   const std::optional<ArgRange> range = FindArg(SignatureOf(*node.op).inputs, node.attrs, name);
   for (int i = 0; range && i < range->count; ++i) {
     const Tensor& value = flow.info(node.inputs[range->begin + i]).value;
-    if (!value) FailUnsupported("{} computes its features' names, so it needs serialized Examples", node.name);
+    if (!value) return std::nullopt;
     keys.insert(keys.end(), value.data<std::string>(), value.data<std::string>() + value.size());
   }
   return keys;
 }
 
-Parsing ParsingOf(const Flow& flow, size_t input) {
-  Parsing parsing{.takes_scalar = flow.info({flow.inputs[input]}).shape.rank() == 0};
+Flow FlowFrom(const Model& model, const Endpoint& input, std::span<const Endpoint> outputs) {
+  Findings ignored;  // The run itself reports them.
+  Flow flow = BuildFlow(model.graph, {{input.tensor}, TensorsOf(outputs)}, ignored);
+  PropagateShapes(flow, DeclaredInputs(flow), Environment(), ignored);
+  return flow;
+}
+
+bool IsBlank(const TensorSource& column) {
+  if (column.json) return column.json() == "null";
+  const Tensor cell = column.read(DType::kUnknown);
+  return cell.dtype() == DType::kString && cell.rank() == 0 && cell.scalar<std::string>().empty();
+}
+
+}  // namespace
+
+ExampleInput::ExampleInput(const Flow& flow, size_t input)
+    : takes_scalar_(flow.info({flow.inputs[input]}).shape.rank() == 0) {
   std::vector<bool> follows(flow.nodes.size());
   follows[flow.inputs[input]] = true;
   for (size_t i = 0; i < flow.nodes.size(); ++i) {
     const FlowNode& node = flow.nodes[i];
     if (std::ranges::any_of(node.inputs, [&](Port port) { return follows[port.node]; })) follows[i] = true;
     const bool parses = node.Is("ParseExample") || node.Is("ParseExampleV2") || node.Is("ParseSingleExample");
-    if (!follows[i] || !parses || node.is_broken) continue;
-    parsing.takes_scalar = parsing.takes_scalar || node.Is("ParseSingleExample");
-    for (const auto& [keys_name, types_name] :
-         {std::pair("dense_keys", "Tdense"), {"sparse_keys", "sparse_types"}, {"ragged_keys", "ragged_value_types"}}) {
-      const std::vector<std::string> keys = KeysOf(flow, node, keys_name);
-      const std::vector<DType> types = keys.empty() ? std::vector<DType>() : node.attrs.Types(types_name);
-      for (size_t k = 0; k < std::min(keys.size(), types.size()); ++k) parsing.features[keys[k]] = types[k];
-    }
+    if (follows[i] && parses && !node.is_broken) AddFeatures(flow, node);
   }
-  return parsing;
+  if (!computes_names_.empty()) features_.clear();
 }
 
-Parsing FindParsing(const Model& model, const Endpoint& input, std::span<const Endpoint> outputs) {
-  Findings ignored;  // The run itself reports them.
-  Flow flow = BuildFlow(model.graph, {{input.tensor}, TensorsOf(outputs)}, ignored);
-  PropagateShapes(flow, DeclaredInputs(flow), Environment(), ignored);
-  Parsing parsing = ParsingOf(flow, 0);
-  Require(!parsing.features.empty(), "found JSON features, but the graph parses no tf.Example from this input");
-  return parsing;
+ExampleInput::ExampleInput(const Model& model, const Endpoint& input, std::span<const Endpoint> outputs)
+    : ExampleInput(FlowFrom(model, input, outputs), 0) {}
+
+void ExampleInput::AddFeatures(const Flow& flow, const FlowNode& parser) {
+  takes_scalar_ = takes_scalar_ || parser.Is("ParseSingleExample");
+  for (const auto& [keys_name, types_name] :
+       {std::pair("dense_keys", "Tdense"), {"sparse_keys", "sparse_types"}, {"ragged_keys", "ragged_value_types"}}) {
+    const std::optional<std::vector<std::string>> keys = KeysOf(flow, parser, keys_name);
+    if (!keys) computes_names_ = parser.name;
+    if (!keys || keys->empty()) continue;
+    const std::vector<DType> types = parser.attrs.Types(types_name);
+    for (size_t k = 0; k < std::min(keys->size(), types.size()); ++k) features_[(*keys)[k]] = types[k];
+  }
 }
 
-}  // namespace
-
-Tensor ExamplesForInput(const Model& model, const Endpoint& input, std::span<const Endpoint> outputs,
-                        std::string_view json) {
-  std::optional<Parsing> parsing;
-  Tensor examples = ExamplesFromJson(json, [&](const std::string& name) {
-    if (!parsing) parsing = FindParsing(model, input, outputs);
-    const auto feature = parsing->features.find(name);
-    if (feature != parsing->features.end()) return feature->second;
-    std::vector<std::string> names;
-    for (const auto& [other, dtype] : parsing->features) names.push_back(other);
-    Fail("the graph parses no feature {}; it parses {}", name, JoinNames(names, 40));
-  });
-  if (!examples || examples.rank() > 0) return examples;
-  if (!parsing) parsing = FindParsing(model, input, outputs);
-  return parsing->takes_scalar ? examples : examples.Reshaped({1});
+DType ExampleInput::DTypeOf(const std::string& feature) const {
+  if (const auto found = features_.find(feature); found != features_.end()) return found->second;
+  if (!computes_names_.empty())
+    FailUnsupported("{} computes its features' names, so it needs serialized Examples", computes_names_);
+  Require(!features_.empty(), "found JSON features, but the graph parses no tf.Example from this input");
+  std::vector<std::string> names;
+  for (const auto& [name, dtype] : features_) names.push_back(name);
+  Fail("the graph parses no feature {}; it parses {}", feature, JoinNames(names, 40));
 }
 
-std::map<std::string, DType> FeaturesOfInput(const Flow& flow, size_t input) {
-  try {
-    return ParsingOf(flow, input).features;
-  } catch (const Error&) {
+Tensor ExampleInput::FromJson(std::string_view json) const {
+  return ExamplesFromJson(json, [&](const std::string& feature) { return DTypeOf(feature); });
+}
+
+// Other columns, such as a label, are passed over. But a misspelt feature would silently take its default.
+void ExampleInput::RequireNoMisspelling(std::span<const TensorSource> columns) const {
+  std::vector<std::string_view> absent;
+  for (const auto& [name, dtype] : features_) {
+    if (std::ranges::find(columns, name, &TensorSource::name) == columns.end()) absent.push_back(name);
+  }
+  for (const TensorSource& column : columns) {
+    if (column.name == "id" || features_.contains(column.name)) continue;
+    const std::vector<std::string> nearest = NearestNames(column.name, absent, 1);
+    if (!nearest.empty())
+      Fail("the graph parses no feature {}; did you mean {}? If not, leave it out", column.name, nearest[0]);
+  }
+}
+
+Tensor ExampleInput::FromColumns(std::span<const TensorSource> columns) const {
+  if (std::ranges::none_of(columns, [&](const TensorSource& column) { return features_.contains(column.name); }))
     return {};
+  RequireNoMisspelling(columns);
+  std::vector<NamedTensor> values;
+  for (const TensorSource& column : columns) {
+    const auto feature = features_.find(column.name);
+    if (feature == features_.end() || IsBlank(column)) continue;
+    Require(std::ranges::count(values, column.name, &NamedTensor::name) == 0, "it gives {} twice", column.name);
+    values.push_back({column.name, At("feature " + column.name, [&] { return column.read(feature->second); })});
   }
+  return Tensor::Scalar(EncodeExample(values));
 }
 
 }  // namespace tensorctl

@@ -1,20 +1,40 @@
-// Feeding plain JSON features to an input that takes serialized tf.Examples.
+// Feeding plain features to an input that takes serialized tf.Examples.
 #pragma once
 
 #include <map>
+#include <span>
+#include <string>
 #include <string_view>
 
 #include "lib/analysis/flow.h"
 #include "lib/analysis/names.h"
+#include "lib/codecs/tensor_file.h"
 
 namespace tensorctl {
 
-// The features get the dtypes that the parsing ops between the input and the outputs give them. One object is
-// a batch of one unless the input is a scalar. No tensor if the JSON is not an object or a list of objects.
-Tensor ExamplesForInput(const Model& model, const Endpoint& input, std::span<const Endpoint> outputs,
-                        std::string_view json);
+// An input, and the features that the ops between it and the outputs parse. Those ops give the features their dtypes.
+class ExampleInput {
+ public:
+  ExampleInput(const Flow& flow, size_t input);  // The flow's shapes have been propagated.
+  ExampleInput(const Model& model, const Endpoint& input, std::span<const Endpoint> outputs);
 
-// What those ops parse from one of a flow's inputs. Empty if there are none, or if they compute the names.
-std::map<std::string, DType> FeaturesOfInput(const Flow& flow, size_t input);
+  // Empty if nothing is parsed, or if the graph computes the names.
+  const std::map<std::string, DType>& features() const { return features_; }
+  bool takes_scalar() const { return takes_scalar_; }
+
+  // A scalar from an object, a vector from a list of objects, and no tensor from any other JSON.
+  Tensor FromJson(std::string_view json) const;
+  // A scalar from the columns that are features, or no tensor if none is. A null or an empty cell is a missing feature.
+  Tensor FromColumns(std::span<const TensorSource> columns) const;
+
+ private:
+  void AddFeatures(const Flow& flow, const FlowNode& parser);
+  DType DTypeOf(const std::string& feature) const;
+  void RequireNoMisspelling(std::span<const TensorSource> columns) const;
+
+  std::map<std::string, DType> features_;
+  std::string computes_names_;  // A node that does.
+  bool takes_scalar_;
+};
 
 }  // namespace tensorctl

@@ -23,28 +23,55 @@ bool HasNpyFile(const std::string& folder) {
   return std::ranges::any_of(ListFolder(folder), [](const std::string& name) { return name.ends_with(".npy"); });
 }
 
-// The tensors that one SOURCE holds. `name` is empty for a bare one.
-std::vector<TensorSource> OpenSource(const std::string& source, std::string_view name) {
-  if (source.starts_with('@') && !PathExists(source)) {
-    Tensor bytes = Tensor::Scalar(std::string(MapFile(source.substr(1)).view));
-    return {{"", [bytes](DType dtype) {
-               Require(dtype == DType::kString || dtype == DType::kUnknown,
-                       "@FILE gives a string, but the input is {}; leave out the @ for .npy or JSON", dtype);
-               return bytes;
-             }}};
-  }
+// What a SOURCE is, which decides whether its value gets a batch axis.
+enum class Form { kTensors, kBytes, kMedia };
+
+Form FormOf(const std::string& source) {
+  if (source.starts_with('@') && !PathExists(source)) return Form::kBytes;
+  std::error_code missing;
+  const bool is_media = std::filesystem::is_regular_file(source, missing) && IsMedia(MapFile(source).view);
+  return is_media ? Form::kMedia : Form::kTensors;
+}
+
+TensorSource OpenBytes(const std::string& path) {
+  return {"", [bytes = Tensor::Scalar(std::string(MapFile(path).view))](DType dtype) {
+            Require(dtype == DType::kString || dtype == DType::kUnknown,
+                    "@FILE gives a string, but the input is {}; leave out the @ for .npy or JSON", dtype);
+            return bytes;
+          }};
+}
+
+TensorSource OpenMedia(const std::string& path, const PixelOptions& pixels) {
+  return {"", [path, pixels](DType dtype) {
+            const Bytes file = MapFile(path);
+            return At(path, [&] { return MediaTensor(file.view, dtype, pixels); });
+          }};
+}
+
+// It may be a mistyped path, or a value that is not spelt as JSON.
+[[noreturn]] void FailNoSuchSource(const Names& names, const Endpoint& input, const std::string& source) {
+  const Node* node = names.nodes().Find(input.tensor);
+  const DType* dtype = node != nullptr ? node->attrs.FindAs<DType>("dtype") : nullptr;
+  if (dtype != nullptr && *dtype == DType::kString)
+    Fail("{0}: there is no such file, and it is not JSON; text needs quotes, as in {1}='\"{0}\"'", source, input.name);
+  Fail("{0}: there is no such file, and it is not JSON, as in {1}=0.5 or '{1}=[1, 2]'", source, input.name);
+}
+
+// The tensors that one SOURCE holds. `input` is null for a bare one.
+std::vector<TensorSource> OpenSource(const Names& names, const Endpoint* input, const std::string& source,
+                                     const PixelOptions& pixels) {
+  if (const Form form = FormOf(source); form != Form::kTensors)
+    return {form == Form::kBytes ? OpenBytes(source.substr(1)) : OpenMedia(source, pixels)};
   if (source != "-" && IsJsonLiteral(source))
     return {At(source.substr(0, 40), [&] { return OpenJsonLiteral(source); })};
-  const std::string ending = LowerCase(std::filesystem::path(source).extension());
   const bool holds_items =
-      ending == ".csv" || ending == ".tsv" || ending == ".tfrecord" || (IsFolder(source) && !HasNpyFile(source));
+      HasEnding(source, {".csv", ".tsv", ".tfrecord"}) || (IsFolder(source) && !HasNpyFile(source));
   Require(!holds_items || !PathExists(source),
           "{0}: a feed is .npy, .npz, JSON, or a folder of .npy files; run --each {0} takes its items one by one",
           source);
-  const bool is_meant_as_file = name.empty() || ending == ".npy" || ending == ".npz" || ending == ".json";
-  Require(source == "-" || PathExists(source) || is_meant_as_file,
-          "{0}: there is no such file, and it is not JSON; text needs quotes, as in {1}='\"{0}\"'", source, name);
-  return OpenTensors(source, !name.empty());
+  if (input != nullptr && source != "-" && !PathExists(source) && !HasTensorEnding(source))
+    FailNoSuchSource(names, *input, source);
+  return OpenTensors(source, input != nullptr);
 }
 
 TensorSource PickEntry(std::vector<TensorSource> entries, const std::string& source, const Endpoint& input) {
@@ -62,24 +89,52 @@ Feed& FeedFor(const Endpoint& input, std::vector<Feed>& feeds) {
   return found != feeds.end() ? *found : feeds.emplace_back(Feed{input});
 }
 
-void AddFeed(const Model& model, std::span<const Endpoint> outputs, const Endpoint& input, const TensorSource& source,
-             std::vector<Feed>& feeds) {
-  Feed& feed = FeedFor(input, feeds);
-  if (feed.read) Fail(ErrorKind::kUsage, "{} is fed twice", input.name);
-  feed.read = [&model, outputs = std::vector(outputs.begin(), outputs.end()), input, source](DType dtype) {
-    return At("feed " + input.name, [&] {
-      const bool may_be_features = dtype == DType::kString && source.json;
-      const Tensor examples = may_be_features ? ExamplesForInput(model, input, outputs, source.json()) : Tensor();
-      return examples ? examples : source.read(dtype);
-    });
-  };
+Tensor ReadFeed(const Model& model, std::span<const Endpoint> outputs, const Endpoint& input,
+                const TensorSource& source, Form form, const TensorInfo& declared) {
+  if (declared.dtype == DType::kString && source.json && source.json().find('{') != std::string::npos) {
+    const ExampleInput parser(model, input, outputs);
+    if (const Tensor examples = parser.FromJson(source.json()))
+      return examples.rank() > 0 || parser.takes_scalar() ? examples : examples.Reshaped({1});
+  }
+  const Tensor value = source.read(declared.dtype);
+  if (form == Form::kMedia) RequireImageFits(value, declared.shape);
+  return form == Form::kTensors ? value : WithBatchAxis(value, declared.shape, true);
+}
+
+// The one input that the outputs still need. Otherwise an error that asks which one `source` is for.
+Endpoint OnlyInput(const Names& names, std::span<const Endpoint> outputs, std::span<const Feed> feeds,
+                   std::string_view source) {
+  std::vector<Endpoint> inputs = names.NeededInputs(outputs, InputsOf(feeds));
+  if (inputs.empty() && feeds.empty()) {  // An input that has a default is still the only one.
+    const std::vector<bool> needed = names.nodes().Ancestors(TensorsOf(outputs));
+    for (size_t i = 0; i < needed.size(); ++i) {
+      const Node& node = names.model().graph.nodes[i];
+      if (needed[i] && node.op == "PlaceholderWithDefault") inputs.push_back(names.Input(node.name));
+    }
+  }
+  if (inputs.size() == 1) return inputs[0];
+  std::vector<std::string> choices;
+  choices.reserve(inputs.size());
+  for (const Endpoint& input : inputs) choices.push_back(input.name);
+  Fail("say which input {0:.60} is for, as in --feed NAME={0:.60}: {1}", source,
+       choices.empty() ? "the outputs need no other" : "the outputs need " + JoinNames(choices));
+}
+
+// A --shape for an input of which only `shape` is known.
+std::string ExampleShape(const Shape& shape) {
+  if (!shape.has_rank()) return "1x224x224x3";
+  std::string text;
+  for (const int64_t dim : shape.dims()) text += fmt::format("x{}", dim == kUnknownDim ? 64 : dim);
+  return text.substr(1);
 }
 
 Shape ShapeToMake(const Feed& feed, const Shape& declared) {
-  Shape shape = feed.shape ? MergeShapes(*feed.shape, declared, "--shape and the model's shape") : declared;
+  const Shape given = feed.shape ? MergeShapes(*feed.shape, declared, "--shape and the model's shape") : declared;
+  Shape shape = given;
   if (shape.rank() > 0 && shape[0] == kUnknownDim) shape.Set(0, 1);
-  Require(shape.is_known(), "its shape is {}; give it a --feed, or sizes as in --shape {}=1x224x224x3", shape,
-          feed.input.name);
+  if (!shape.is_known())
+    Fail("its shape is {}; give it a --feed, or sizes as in --shape {}={}", given, feed.input.name,
+         ExampleShape(shape));
   return shape;
 }
 
@@ -107,37 +162,24 @@ Shape ParseShape(std::string_view text) {
   return shape;
 }
 
-Endpoint OnlyInput(const Names& names, std::span<const Endpoint> outputs, std::span<const Feed> feeds,
-                   std::string_view source) {
-  std::vector<Endpoint> inputs = names.NeededInputs(outputs, InputsOf(feeds));
-  if (inputs.empty() && feeds.empty()) {  // An input that has a default is still the only one.
-    const std::vector<bool> needed = names.nodes().Ancestors(TensorsOf(outputs));
-    for (size_t i = 0; i < needed.size(); ++i) {
-      const Node& node = names.model().graph.nodes[i];
-      if (needed[i] && node.op == "PlaceholderWithDefault") inputs.push_back(names.Input(node.name));
-    }
-  }
-  if (inputs.size() == 1) return inputs[0];
-  std::vector<std::string> choices;
-  choices.reserve(inputs.size());
-  for (const Endpoint& input : inputs) choices.push_back(input.name);
-  Fail("say which input {0:.60} is for, as in --feed NAME={0:.60}: {1}", source,
-       choices.empty() ? "the outputs need no other" : "the outputs need " + JoinNames(choices));
-}
-
 std::vector<Feed> OpenFeeds(const Names& names, std::span<const Endpoint> outputs, std::span<const std::string> sources,
-                            std::span<const std::string> shapes) {
+                            std::span<const std::string> shapes, const PixelOptions& pixels) {
   const auto resolve = [&](std::string_view name) { return At(names.model().path, [&] { return names.Input(name); }); };
   std::vector<Feed> feeds;
-  const auto add = [&](const Endpoint& input, const TensorSource& source) {
-    AddFeed(names.model(), outputs, input, source, feeds);
+  const auto add = [&](const Endpoint& input, const std::string& source, const TensorSource& entry) {
+    Feed& feed = FeedFor(input, feeds);
+    if (feed.read) Fail(ErrorKind::kUsage, "{} is fed twice", input.name);
+    feed.read = [&model = names.model(), outputs = std::vector(outputs.begin(), outputs.end()), input, entry,
+                 form = FormOf(source)](const TensorInfo& declared) {
+      return At("feed " + input.name, [&] { return ReadFeed(model, outputs, input, entry, form, declared); });
+    };
   };
-  std::vector<std::pair<std::string_view, TensorSource>> nameless;
+  std::vector<std::pair<std::string, TensorSource>> nameless;
   for (const std::string& argument : sources) {
     const size_t equals = argument.find('=');
     if (equals == std::string::npos || PathExists(argument) || argument.find_first_of("[{\"@") == 0) {
-      for (TensorSource& entry : OpenSource(argument, "")) {
-        if (!entry.name.empty()) add(resolve(entry.name), entry);
+      for (TensorSource& entry : OpenSource(names, nullptr, argument, pixels)) {
+        if (!entry.name.empty()) add(resolve(entry.name), argument, entry);
         if (entry.name.empty()) nameless.emplace_back(argument, std::move(entry));
       }
       continue;
@@ -145,9 +187,9 @@ std::vector<Feed> OpenFeeds(const Names& names, std::span<const Endpoint> output
     const std::string source = argument.substr(equals + 1);
     if (equals == 0 || source.empty()) Fail(ErrorKind::kUsage, "--feed {} is not [NAME=]SOURCE", argument);
     const Endpoint input = resolve(argument.substr(0, equals));
-    add(input, PickEntry(OpenSource(source, input.name), source, input));
+    add(input, source, PickEntry(OpenSource(names, &input, source, pixels), source, input));
   }
-  for (const auto& [argument, source] : nameless) add(OnlyInput(names, outputs, feeds, argument), source);
+  for (const auto& [argument, entry] : nameless) add(OnlyInput(names, outputs, feeds, argument), argument, entry);
 
   for (std::string_view argument : shapes) {
     const size_t equals = argument.rfind('=');
@@ -173,7 +215,7 @@ std::vector<Tensor> FeedValues(std::span<const Feed> feeds, std::span<const Tens
   std::vector<Tensor> values;
   for (size_t i = 0; i < feeds.size(); ++i) {
     const Feed& feed = feeds[i];
-    values.push_back(feed.read ? feed.read(declared[i].dtype) : At("input " + feed.input.name, [&] {
+    values.push_back(feed.read ? feed.read(declared[i]) : At("input " + feed.input.name, [&] {
       Require(kPlainTypes.contains(declared[i].dtype), "values of dtype {} cannot be made up; give it a --feed",
               declared[i].dtype);
       return SeededTensor(declared[i].dtype, ShapeToMake(feed, declared[i].shape), random);

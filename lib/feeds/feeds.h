@@ -7,6 +7,7 @@
 
 #include "lib/analysis/names.h"
 #include "lib/codecs/tensor_file.h"
+#include "lib/feeds/media.h"
 #include "lib/ops/core/tensor_info.h"
 
 namespace tensorctl {
@@ -14,18 +15,15 @@ namespace tensorctl {
 // An input of a run, and what the user said about it.
 struct Feed {
   Endpoint input;
-  std::function<Tensor(DType)> read;  // Null if no value was given. Errors name the input.
-  std::optional<Shape> shape;         // From --shape.
+  // Takes what the graph declares of the input. Null if no value was given. Errors name the input.
+  std::function<Tensor(const TensorInfo&)> read;
+  std::optional<Shape> shape;  // From --shape.
 };
 
 // `sources` are [NAME=]SOURCE and `shapes` are NAME=?x224x224x3. The outputs settle which input a bare array is for.
 // The model must outlive the feeds.
 std::vector<Feed> OpenFeeds(const Names& names, std::span<const Endpoint> outputs, std::span<const std::string> sources,
-                            std::span<const std::string> shapes = {});
-
-// The one input that the outputs still need. Otherwise an error that asks which one `source` is for.
-Endpoint OnlyInput(const Names& names, std::span<const Endpoint> outputs, std::span<const Feed> feeds,
-                   std::string_view source);
+                            std::span<const std::string> shapes = {}, const PixelOptions& pixels = {});
 
 // Adds, with no value, each placeholder that the outputs need and that has no feed.
 void AddNeededInputs(const Names& names, std::span<const Endpoint> outputs, std::vector<Feed>& feeds);

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cctype>
+#include <set>
 
+#include "lib/analysis/missing_ops.h"
 #include "lib/codecs/json_text.h"
 #include "lib/feeds/examples.h"
 
@@ -12,7 +14,7 @@ namespace {
 std::map<std::string, DType> Features(const Examination& examination, size_t input) {
   const bool may_parse =
       examination.inputs[input].info.dtype == DType::kString && input < examination.flow.inputs.size();
-  return may_parse ? FeaturesOfInput(examination.flow, input) : std::map<std::string, DType>();
+  return may_parse ? ExampleInput(examination.flow, input).features() : std::map<std::string, DType>();
 }
 
 const char* EndingForStrings(const Flow& flow, size_t input) {
@@ -25,7 +27,41 @@ const char* EndingForStrings(const Flow& flow, size_t input) {
   return "json";
 }
 
+bool ComesFromPipeline(const Names& names, std::string_view tensor) {
+  const Node* source = tensor.starts_with('^') ? nullptr : names.nodes().Find(tensor);
+  return source != nullptr && EndsPipeline(source->op);
+}
+
+// Those that the outputs need, if the walk stops at `cuts`.
+std::set<std::string> PipelineResults(const Names& names, std::span<const Endpoint> outputs,
+                                      std::span<const std::string> cuts) {
+  const std::vector<bool> needed = names.nodes().Ancestors(TensorsOf(outputs), cuts);
+  std::set<std::string> results;
+  for (size_t i = 0; i < needed.size(); ++i) {
+    if (!needed[i]) continue;
+    for (const std::string& input : names.model().graph.nodes[i].inputs) {
+      if (ComesFromPipeline(names, input)) results.insert(ToString(TensorName::Parse(input)));
+    }
+  }
+  return results;
+}
+
 }  // namespace
+
+void AddPipelineResults(const Names& names, std::span<const Endpoint> outputs, std::vector<Feed>& feeds) {
+  const std::vector<std::string> fed = TensorsOf(InputsOf(feeds));
+  for (const std::string& tensor : PipelineResults(names, outputs, fed)) {
+    if (std::ranges::count(fed, tensor) == 0) feeds.push_back({{tensor, tensor}});
+  }
+}
+
+std::vector<std::string> PipelineInputs(const Names& names, const Examination& examination) {
+  std::vector<std::string> inputs;
+  for (const ExaminedTensor& input : examination.inputs) {
+    if (ComesFromPipeline(names, input.endpoint.tensor)) inputs.push_back(input.endpoint.name);
+  }
+  return inputs;
+}
 
 std::string ExampleFeed(const Examination& examination, size_t input) {
   const TensorInfo& info = examination.inputs[input].info;

@@ -8,6 +8,11 @@
 
 namespace tensorctl {
 
+// Makes inputs of the tensors that the outputs need from a dataset or a queue, since those cannot be run.
+void AddPipelineResults(const Names& names, std::span<const Endpoint> outputs, std::vector<Feed>& feeds);
+// The names of the inputs that are such tensors.
+std::vector<std::string> PipelineInputs(const Names& names, const Examination& examination);
+
 // A --feed for that input, in the form that suits what the graph does with it.
 std::string ExampleFeed(const Examination& examination, size_t input);
 

@@ -103,6 +103,8 @@ void AddOverview(const Names& names, const Examination& examination, std::span<c
   const std::vector<std::string> unused = UnusedPlaceholders(model.graph, examination);
   line("not needed", JoinNames(unused, 6));
   line("features", JoinNames(FeatureNames(examination), 40));
+  const std::vector<std::string> piped = PipelineInputs(names, examination);
+  line("pipeline", piped.empty() ? "" : JoinNames(piped, 6) + " (datasets and queues are not run, so --feed these)");
   const std::vector<std::string> logits = LogitsBehind(names, examination);
   line("logits", logits.empty() ? "" : JoinNames(logits, 4) + " (an output is a loss; for predictions, --fetch this)");
   const auto errors = std::ranges::count(examination.findings, Severity::kError, &Finding::severity);

@@ -94,6 +94,14 @@ void MarkFixed(Flow& flow, const std::map<std::string, AttrMap::Entry>& marks) {
   }
 }
 
+std::string FeedName(const FlowNode& placeholder, const Signature* signature) {
+  if (signature == nullptr) return placeholder.name;
+  const auto entry = std::ranges::find(signature->inputs, placeholder.name, [](const Signature::Entry& input) {
+    return TensorName::Parse(input.tensor).node;
+  });
+  return entry != signature->inputs.end() ? entry->key : placeholder.name;
+}
+
 }  // namespace
 
 Flow BuildModelFlow(const Model& model, FlowRequest request, Findings& findings) {
@@ -117,16 +125,16 @@ Flow BuildModelFlow(const Model& model, FlowRequest request, Findings& findings)
   return flow;
 }
 
-void ReportMissingFeeds(const Flow& flow, Findings& findings) {
+void ReportMissingFeeds(const Flow& flow, Findings& findings, const Signature* signature) {
   for (const FlowNode& node : flow.nodes) {
     if (IsPlaceholder(node) && !node.is_broken) {
       const Shape& shape = node.attrs.ShapeValue("shape");
       findings.push_back({Severity::kError, "missing-feed", node.name, node.op_name,
                           fmt::format("it needs a value, {}{}: add --feed {}=FILE", node.outputs[0].dtype,
-                                      shape.rank() > 0 ? " " + ToString(shape) : "", node.name),
+                                      shape.rank() > 0 ? " " + ToString(shape) : "", FeedName(node, signature)),
                           node.line});
     }
-    for (const auto& body : node.bodies) ReportMissingFeeds(*body, findings);
+    for (const auto& body : node.bodies) ReportMissingFeeds(*body, findings, signature);
   }
 }
 

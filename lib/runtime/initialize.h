@@ -17,7 +17,7 @@ namespace tensorctl {
 Flow BuildModelFlow(const Model& model, FlowRequest request, Findings& findings);
 
 // Reports every Placeholder that is needed but is not an input.
-void ReportMissingFeeds(const Flow& flow, Findings& findings);
+void ReportMissingFeeds(const Flow& flow, Findings& findings, const Signature* signature = nullptr);
 
 // Only the state that a flow uses is loaded, by running just the assignments to it that the model's
 // restore op and init ops hold. State that neither covers gets the graph's own initializer, if it has one.

@@ -34,7 +34,7 @@ struct Session::State {
         settings{&environment, options.rewrite, gpu.get(), options.cpu_scopes} {
     Findings findings;
     flow = BuildModelFlow(model, {options.inputs, options.outputs}, findings);
-    ReportMissingFeeds(flow, findings);
+    ReportMissingFeeds(flow, findings, options.signature);
     ThrowIfErrors(findings);
     WarnOfTrainingMode(flow, findings);
     if (options.warn) std::ranges::for_each(findings, options.warn);

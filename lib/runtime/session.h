@@ -15,6 +15,7 @@ namespace tensorctl {
 struct SessionOptions {
   std::vector<std::string> inputs;  // As "node:k".
   std::vector<std::string> outputs;
+  const Signature* signature = nullptr;  // A missing feed is asked for by its key in this.
   // Nodes to run first, one after another. With none, the initializers that the outputs need are found.
   std::vector<std::string> init;
   std::string device = "cpu";           // Or "cuda", "cuda:N", or "emulated" for the GPU kernels run on the host.

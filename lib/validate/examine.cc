@@ -14,7 +14,7 @@ TensorInfo Narrow(const Feed& feed, TensorInfo info, Findings& findings) {
   try {
     if (feed.shape) info.shape = MergeShapes(*feed.shape, info.shape, "--shape and the model's shape");
     if (!feed.read) return info;
-    const Tensor value = feed.read(info.dtype);
+    const Tensor value = feed.read(info);
     MergeShapes(value.shape(), info.shape, "the feed's shape and the input's");
     return TensorInfo::OfValue(value);
   } catch (const Error& error) {

@@ -37,6 +37,61 @@ TEST_F(FirstUse, AnImageThatDoesNotFitGetsTheFlagsThatMendIt) {
   Ok("run gray.pb --feed photos/a.png --resize 4x5 --channels gray");
 }
 
+TEST_F(FirstUse, EveryCommandTakesAnImage) {
+  for (const char* command : {"validate gray.pb", "inspect gray.pb", "bench gray.pb --runs 1", "diff gray.pb gray.pb",
+                              "convert gray.pb b.pb --verify"})
+    Ok(fmt::format("{} --feed photos/a.png --resize 4x5 --channels gray", command));
+  EXPECT_THAT(Refused("bench gray.pb --feed photos/a.png --channels gray"), HasSubstr("use --resize 4x5"));
+  EXPECT_THAT(Refused("run gray.pb --each x=photos --resize 4x5", 1), HasSubstr("use --channels gray"));
+}
+
+TEST_F(FirstUse, AFileIsABatchOfOneString) {
+  TestGraph g;
+  g.Op("StringLength", {g.Input("text", DType::kString, {-1})}, {}, "length");
+  PutModel("counts.pb", g.model);
+  Put("poem.txt", "four");
+  EXPECT_EQ(Ok("run counts.pb --feed @poem.txt"), R"({"length:0": [4]})");
+  EXPECT_THAT(Refused("run counts.pb --feed text=four"), HasSubstr(R"(text='"four"')"));
+}
+
+TEST_F(FirstUse, AFeedThatIsMissingOrMisspeltIsAskedForInTheUsersTerms) {
+  EXPECT_THAT(Refused("run served --signature lookup"), HasSubstr("add --feed examples="));
+  EXPECT_THAT(Refused("run gray.pb --feed x=1,2"), AllOf(HasSubstr("'x=[1, 2]'"), Not(HasSubstr("quotes"))));
+  TestGraph g;
+  g.Op("Neg", {g.Input("x", DType::kFloat32, {-1, -1, 3})});
+  PutModel("open.pb", g.model);
+  EXPECT_THAT(Refused("bench open.pb"), AllOf(HasSubstr("its shape is [?,?,3]"), HasSubstr("--shape x:0=1x64x3")));
+}
+
+TEST_F(FirstUse, RowsOfFeaturesAreExamples) {
+  const std::string results = R"({"id": "0", "outputs": {"id": 2, "weight": 3.0}})"
+                              "\n"
+                              R"({"id": "1", "outputs": {"id": -1, "weight": 1.0}})";
+  Put("rows.csv", "word,label,weight\nblue,yes,3\npink,no,\n");
+  Put("rows.jsonl", R"({"word": "blue", "weight": 3})"
+                    "\n"
+                    R"({"word": "pink", "weight": null})");
+  for (const char* source : {"rows.csv", "rows.jsonl", "rows.csv --batch-size 2"})
+    EXPECT_EQ(Ok(fmt::format("run served --signature lookup --each {}", source)), results);
+
+  Put("misspelt.csv", "word,Weight\nblue,3\n");
+  EXPECT_THAT(Refused("run served --signature lookup --each misspelt.csv", 1), HasSubstr("did you mean weight?"));
+  Put("other.csv", "colour\nblue\n");
+  EXPECT_THAT(Refused("run served --signature lookup --each other.csv", 1), HasSubstr("no value for examples"));
+}
+
+TEST_F(FirstUse, AModelBehindADatasetIsFedInItsPlace) {
+  TestGraph g;
+  const std::string iterator = g.Op("IteratorV2", {});
+  g.Op("IteratorToStringHandle", {iterator});
+  g.Op("IteratorGetNext", {iterator}, {}, "next");
+  g.Op("Neg", {"next:1"}, {{"T", DType::kFloat32}}, "y");
+  PutModel("piped.pb", g.model);
+  EXPECT_THAT(Refused("run piped.pb", 4), HasSubstr("--feed next:0=FILE"));
+  EXPECT_THAT(Ok("inspect piped.pb"), AllOf(HasSubstr("pipeline    next:1"), HasSubstr("run piped.pb --feed next:1=")));
+  EXPECT_EQ(Ok("run piped.pb --feed next:1=2"), R"({"y:0": -2.0})");
+}
+
 TEST_F(FirstUse, ManyItemsAsAFeedLeadToEach) {
   Put("rows.csv", "x\n1\n");
   EXPECT_THAT(Refused("run gray.pb --feed photos"), HasSubstr("--each photos"));
