@@ -29,6 +29,11 @@ void KeepFreedMemory() {
 void CleanUpAndStop(int signal) {
   RemoveTemporaryPaths();
   std::signal(signal, SIG_DFL);
+  // Or else it would wait until the handler has returned.
+  sigset_t own;
+  sigemptyset(&own);
+  sigaddset(&own, signal);
+  pthread_sigmask(SIG_UNBLOCK, &own, nullptr);
   std::raise(signal);
 }
 
