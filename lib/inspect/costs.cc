@@ -36,7 +36,7 @@ Cost CostOf(const Flow& flow, const FlowNode& node, const Environment& environme
   cost.lacks_flops = node.is_broken || !node.bodies.empty() || !std::ranges::all_of(state.inputs, is_known) ||
                      !std::ranges::all_of(state.outputs, is_known);
   try {
-    if (!cost.lacks_flops) cost.flops = node.op->flops(PrepareContext(state));
+    if (!cost.lacks_flops) cost.flops = CountFlops(state);
   } catch (const ValueNotKnownYet&) {
     cost.lacks_flops = true;
   }

@@ -50,7 +50,7 @@ void EstimateCost(Step& step, NodeState& state) {
   double elements = 0;
   for (const TensorInfo& output : state.outputs)
     elements += static_cast<double>(std::max<int64_t>(output.shape.size(), 0));
-  if (state.node->op->flops != nullptr && elements > 0) step.flops = state.node->op->flops(PrepareContext(state));
+  step.flops = CountFlops(state);
   step.cycles = step.flops / kFlopsPerCycle + elements / kElementsPerCycle;
 }
 

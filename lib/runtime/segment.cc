@@ -9,6 +9,7 @@
 #include "lib/base/arena_layout.h"
 #include "lib/base/parallel.h"
 #include "lib/base/place.h"
+#include "lib/ops/core/evaluate.h"
 
 namespace tensorctl {
 namespace {
@@ -256,9 +257,7 @@ class Segment : public Offload, public std::enable_shared_from_this<Segment> {
       if (kernels_[i].commands.empty()) continue;
       const FlowNode& node = flow_.nodes[i];
       NodeState state = StateOf(flow_, node, environment_);
-      measure(node.name, node.op_name, node.outputs[0].shape,
-              node.op->flops != nullptr ? node.op->flops(PrepareContext(state)) : 0,
-              [&] { Enqueue(stream, frame, i); });
+      measure(node.name, node.op_name, node.outputs[0].shape, CountFlops(state), [&] { Enqueue(stream, frame, i); });
     }
     measure(flow_.nodes.back().name, "@CopyOut", {}, 0, [&] { CopyOut(stream, frame); });
   }

@@ -92,6 +92,12 @@ Kernel PrepareKernel(NodeState& state) {
   return op.has(kWidensHalves) && has_halves ? PrepareWidened(state) : op.cpu(PrepareContext(state));
 }
 
+double CountFlops(NodeState& state) {
+  const auto count = state.node->op->flops;
+  const auto has_elements = [](const TensorInfo& output) { return output.shape.size() > 0; };
+  return count != nullptr && std::ranges::any_of(state.outputs, has_elements) ? count(PrepareContext(state)) : 0;
+}
+
 std::vector<Tensor> RunKernel(const Kernel& kernel, std::vector<Tensor> inputs, std::span<const TensorInfo> outputs,
                               Resources* resources) {
   std::vector<RunContext::Operand> operands(inputs.size());

@@ -17,6 +17,9 @@ void Infer(NodeState& state);
 // The CPU kernel for a node that has been inferred.
 Kernel PrepareKernel(NodeState& state);
 
+// Of a node that has been inferred. 0 for an op that does not count them, and where there is nothing to compute.
+double CountFlops(NodeState& state);
+
 // Runs a kernel on tensors that are not part of a plan.
 std::vector<Tensor> RunKernel(const Kernel& kernel, std::vector<Tensor> inputs, std::span<const TensorInfo> outputs,
                               Resources* resources);
