@@ -44,7 +44,7 @@ constexpr const char* kWords[] = {"",     " ",    ",",        "\"",        "a", 
 
 class Mutator {
  public:
-  Mutator(Graph& graph, uint32_t seed) : nodes_(graph.nodes), random_(seed) {}
+  Mutator(std::vector<Node>& nodes, uint32_t seed) : nodes_(nodes), random_(seed) {}
 
   void Mutate() {
     constexpr void (Mutator::*kChanges[])() = {
@@ -277,7 +277,9 @@ class Mutator {
 }  // namespace
 
 void MutateGraph(Graph& graph, uint32_t seed) {
-  Accepts([&] { Mutator(graph, seed).Mutate(); });
+  const bool changes_function = !graph.functions.empty() && seed % 2 == 0;
+  std::vector<Node>& nodes = changes_function ? graph.functions[seed / 2 % graph.functions.size()].nodes : graph.nodes;
+  Accepts([&] { Mutator(nodes, seed).Mutate(); });
 }
 
 }  // namespace tensorctl

@@ -7,7 +7,8 @@
 
 namespace tensorctl {
 
-// One to three changes to its attributes, shapes, constants, dtypes, ops or edges. The seed decides which.
+// One to three changes to its attributes, shapes, constants, dtypes, ops or edges, or to those of one of its functions.
+// The seed decides which.
 void MutateGraph(Graph& graph, uint32_t seed);
 
 }  // namespace tensorctl

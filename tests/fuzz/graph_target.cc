@@ -1,8 +1,10 @@
-// The structure-aware target. Its input is a binary GraphDef, which is run as it stands and with its constants fed.
+// The structure-aware target. Its input is a binary GraphDef, which is run as it stands and with its constants fed,
+// and then validated, inspected and converted.
 #include <algorithm>
 #include <random>
 #include <set>
 
+#include "lib/analysis/node_index.h"
 #include "lib/analysis/propagate.h"
 #include "lib/base/input_file.h"
 #include "lib/codecs/hash.h"
@@ -10,6 +12,7 @@
 #include "lib/formats/proto/graph_proto.h"
 #include "lib/runtime/session.h"
 #include "tests/fuzz/graph_mutator.h"
+#include "tests/fuzz/model_uses.h"
 #include "tests/fuzz/targets.h"
 
 namespace tensorctl {
@@ -66,8 +69,7 @@ void CheckInference(const Graph& graph, const SessionOptions& options, std::span
   }
 }
 
-void RunGraph(std::string_view input) {
-  const Model model{.graph = Decode(input), .folder = ScratchFolder()};
+void RunWithConstantsFed(const Model& model, uint64_t seed) {
   std::vector<std::string> constants;
   std::vector<Tensor> values;
   for (const Node& node : model.graph.nodes) {
@@ -76,7 +78,7 @@ void RunGraph(std::string_view input) {
     values.push_back(node.attrs.ConstantValue("value").ToTensor().Aligned());
   }
   // Constants are folded, into tensors whose bounds a sanitizer knows. Feeds reach the fused kernels and the arena.
-  std::minstd_rand random(Fingerprint64(input));
+  std::minstd_rand random(seed);
   SessionOptions options{.outputs = Ends(model.graph)};
   std::vector<Tensor> results;
   for (const size_t fed : std::set<size_t>{0, std::min<size_t>(1, values.size()), values.size()}) {
@@ -85,6 +87,25 @@ void RunGraph(std::string_view input) {
     if (!HasLoop(model.graph)) Accepts([&] { results = Session(model, options).Run(std::span(values).first(fed)); });
   }
   CheckInference(model.graph, options, values, results, random);
+}
+
+// A graph of constants alone would only be folded.
+void EnsureInput(Graph& graph) {
+  const auto constant = std::ranges::find(graph.nodes, "Const", &Node::op);
+  if (std::ranges::any_of(graph.nodes, IsPlaceholder) || constant == graph.nodes.end()) return;
+  const Constant& value = constant->attrs.ConstantValue("value");
+  *constant = {constant->name, "Placeholder", {}, {{"dtype", value.dtype}, {"shape", value.shape}}};
+}
+
+void RunGraph(std::string_view input) {
+  Model model{.graph = Decode(input), .folder = ScratchFolder()};
+  if (std::ranges::none_of(model.graph.nodes, IsPlaceholder)) {
+    RunWithConstantsFed(model, Fingerprint64(input));
+  } else if (!HasLoop(model.graph)) {
+    Accepts([&] { Compute(model); });
+  }
+  EnsureInput(model.graph);
+  Study(model);
 }
 
 // Each recorded case, with constants for inputs. tests/ops/recording.py describes the files.
@@ -112,6 +133,13 @@ std::vector<std::string> RecordedGraphs() {
   return seeds;
 }
 
+std::vector<std::string> GraphSeeds() {
+  std::vector<std::string> seeds = RecordedGraphs();
+  for (const char* model : {"shapes/model.pb", "tfjs", "formats/v2", "formats/served", "tutorial/sharing.json"})
+    seeds.push_back(EncodeGraph(LoadModel(fmt::format("testdata/{}", model)).graph));
+  return seeds;
+}
+
 std::string Mutate(std::string_view input, uint32_t seed) {
   Graph graph;
   Accepts([&] { graph = Decode(input); });
@@ -123,6 +151,6 @@ std::string Mutate(std::string_view input, uint32_t seed) {
 
 }  // namespace
 
-FuzzTarget GraphTarget() { return {"graph", RunGraph, RecordedGraphs, Mutate}; }
+FuzzTarget GraphTarget() { return {"graph", RunGraph, GraphSeeds, Mutate}; }
 
 }  // namespace tensorctl

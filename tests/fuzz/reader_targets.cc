@@ -4,15 +4,15 @@
 #include "lib/base/output_file.h"
 #include "lib/batch/items.h"
 #include "lib/codecs/example.h"
+#include "lib/codecs/json_text.h"
 #include "lib/codecs/wav.h"
 #include "lib/codecs/wire.h"
-#include "lib/convert/convert.h"
 #include "lib/formats/checkpoint/open_checkpoint.h"
 #include "lib/formats/checkpoint/table.h"
 #include "lib/formats/load_model.h"
 #include "lib/formats/proto/transcode.h"
 #include "lib/formats/write_graph.h"
-#include "lib/inspect/views.h"
+#include "tests/fuzz/model_uses.h"
 #include "tests/fuzz/targets.h"
 
 namespace tensorctl {
@@ -27,27 +27,6 @@ std::string Put(std::string_view name, std::string_view content) {
   std::string path = fmt::format("{}/{}", ScratchFolder(), name);
   WriteFile(path, content);
   return path;
-}
-
-// What validate, inspect and convert do with a model.
-void Study(const Model& model) {
-  Accepts([&] { EncodeGraphDef(model); });
-  const Names names(model);
-  Examination examination = Examine(names, names.Outputs({}), {});
-  CheckThoroughly(names, "", examination);
-  Inspection inspection;
-  AddOverview(names, examination, {}, inspection);
-  AddScopes(examination, 2, inspection);
-  EncodeGraphDef(Convert(names, {.optimizes = true, .repairs = true, .warn = [](const auto&) {}}));
-}
-
-void Compute(const Model& model) {
-  const Names names(model);
-  const std::vector<Endpoint> outputs = names.Outputs({});
-  std::vector<Feed> feeds;
-  AddNeededInputs(names, outputs, feeds);
-  Session session(model, {.inputs = TensorsOf(InputsOf(feeds)), .outputs = TensorsOf(outputs)});
-  session.Run(FeedValues(feeds, session.inputs(), 0));
 }
 
 void ImportGraph(std::string_view input) { Study(LoadModel(Put("graph", input))); }

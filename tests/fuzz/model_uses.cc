@@ -1,0 +1,32 @@
+#include "tests/fuzz/model_uses.h"
+
+#include "lib/convert/convert.h"
+#include "lib/formats/write_graph.h"
+#include "lib/inspect/drawing.h"
+#include "lib/inspect/views.h"
+#include "tests/fuzz/targets.h"
+
+namespace tensorctl {
+
+void Study(const Model& model) {
+  Accepts([&] { EncodeGraphDef(model); });
+  const Names names(model);
+  Examination examination = Examine(names, names.Outputs({}), {});
+  CheckThoroughly(names, "", examination);
+  Inspection inspection;
+  AddOverview(names, examination, {}, inspection);
+  AddScopes(examination, 2, inspection);
+  DrawAsDot(examination, 0);
+  EncodeGraphDef(Convert(names, {.optimizes = true, .repairs = true, .warn = [](const auto&) {}}));
+}
+
+void Compute(const Model& model) {
+  const Names names(model);
+  const std::vector<Endpoint> outputs = names.Outputs({});
+  std::vector<Feed> feeds;
+  AddNeededInputs(names, outputs, feeds);
+  Session session(model, {.inputs = TensorsOf(InputsOf(feeds)), .outputs = TensorsOf(outputs)});
+  session.Run(FeedValues(feeds, session.inputs(), 0));
+}
+
+}  // namespace tensorctl

@@ -1,0 +1,14 @@
+// What the commands do with a model once it is read. Each throws an Error to refuse it.
+#pragma once
+
+#include "lib/graph/model.h"
+
+namespace tensorctl {
+
+// As validate, inspect and convert do.
+void Study(const Model& model);
+
+// As bench does, on made-up feeds.
+void Compute(const Model& model);
+
+}  // namespace tensorctl
