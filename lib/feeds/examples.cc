@@ -75,6 +75,7 @@ DType ExampleInput::DTypeOf(const std::string& feature) const {
     FailUnsupported("{} computes its features' names, so it needs serialized Examples", computes_names_);
   Require(!features_.empty(), "found JSON features, but the graph parses no tf.Example from this input");
   std::vector<std::string> names;
+  names.reserve(features_.size());
   for (const auto& [name, dtype] : features_) names.push_back(name);
   Fail("the graph parses no feature {}; it parses {}", feature, JoinNames(names, 40));
 }
