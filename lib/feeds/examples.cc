@@ -99,9 +99,9 @@ void ExampleInput::RequireNoMisspelling(std::span<const TensorSource> columns) c
 }
 
 Tensor ExampleInput::FromColumns(std::span<const TensorSource> columns) const {
+  RequireNoMisspelling(columns);
   if (std::ranges::none_of(columns, [&](const TensorSource& column) { return features_.contains(column.name); }))
     return {};
-  RequireNoMisspelling(columns);
   std::vector<NamedTensor> values;
   for (const TensorSource& column : columns) {
     const auto feature = features_.find(column.name);

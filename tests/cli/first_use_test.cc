@@ -74,8 +74,10 @@ TEST_F(FirstUse, RowsOfFeaturesAreExamples) {
   for (const char* source : {"rows.csv", "rows.jsonl", "rows.csv --batch-size 2"})
     EXPECT_EQ(Ok(fmt::format("run served --signature lookup --each {}", source)), results);
 
-  Put("misspelt.csv", "word,Weight\nblue,3\n");
-  EXPECT_THAT(Refused("run served --signature lookup --each misspelt.csv", 1), HasSubstr("did you mean weight?"));
+  for (const char* misspelt : {"word,wieght\nblue,3\n", "WEIGHT,WORD\n3,blue\n"}) {
+    Put("misspelt.csv", misspelt);
+    EXPECT_THAT(Refused("run served --signature lookup --each misspelt.csv", 1), HasSubstr("did you mean weight?"));
+  }
   Put("other.csv", "colour\nblue\n");
   EXPECT_THAT(Refused("run served --signature lookup --each other.csv", 1), HasSubstr("no value for examples"));
 }
