@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <random>
+#include <tuple>
 
 #include "lib/base/cast.h"
 #include "lib/base/elements.h"
@@ -58,10 +59,10 @@ TensorSource OpenMedia(const std::string& path, const PixelOptions& pixels) {
 }
 
 // The tensors that one SOURCE holds. `input` is null for a bare one.
-std::vector<TensorSource> OpenSource(const Names& names, const Endpoint* input, const std::string& source,
+std::vector<TensorSource> OpenSource(const Names& names, const Endpoint* input, const std::string& source, Form form,
                                      const PixelOptions& pixels) {
-  if (const Form form = FormOf(source); form != Form::kTensors)
-    return {form == Form::kBytes ? OpenBytes(source.substr(1)) : OpenMedia(source, pixels)};
+  if (form == Form::kBytes) return {OpenBytes(source.substr(1))};
+  if (form == Form::kMedia) return {OpenMedia(source, pixels)};
   if (source != "-" && IsJsonLiteral(source))
     return {At(source.substr(0, 40), [&] { return OpenJsonLiteral(source); })};
   const bool holds_items =
@@ -166,30 +167,32 @@ std::vector<Feed> OpenFeeds(const Names& names, std::span<const Endpoint> output
                             std::span<const std::string> shapes, const PixelOptions& pixels) {
   const auto resolve = [&](std::string_view name) { return At(names.model().path, [&] { return names.Input(name); }); };
   std::vector<Feed> feeds;
-  const auto add = [&](const Endpoint& input, const std::string& source, const TensorSource& entry) {
+  const auto add = [&](const Endpoint& input, Form form, const TensorSource& entry) {
     Feed& feed = FeedFor(input, feeds);
     if (feed.read) Fail(ErrorKind::kUsage, "{} is fed twice", input.name);
     feed.read = [&model = names.model(), outputs = std::vector(outputs.begin(), outputs.end()), input, entry,
-                 form = FormOf(source)](const TensorInfo& declared) {
+                 form](const TensorInfo& declared) {
       return At("feed " + input.name, [&] { return ReadFeed(model, outputs, input, entry, form, declared); });
     };
   };
-  std::vector<std::pair<std::string, TensorSource>> nameless;
+  std::vector<std::tuple<std::string_view, Form, TensorSource>> nameless;
   for (const std::string& argument : sources) {
     const size_t equals = argument.find('=');
     if (equals == std::string::npos || PathExists(argument) || argument.find_first_of("[{\"@") == 0) {
-      for (TensorSource& entry : OpenSource(names, nullptr, argument, pixels)) {
-        if (!entry.name.empty()) add(resolve(entry.name), argument, entry);
-        if (entry.name.empty()) nameless.emplace_back(argument, std::move(entry));
+      const Form form = FormOf(argument);
+      for (TensorSource& entry : OpenSource(names, nullptr, argument, form, pixels)) {
+        if (!entry.name.empty()) add(resolve(entry.name), form, entry);
+        if (entry.name.empty()) nameless.emplace_back(argument, form, std::move(entry));
       }
       continue;
     }
     const std::string source = argument.substr(equals + 1);
     if (equals == 0 || source.empty()) Fail(ErrorKind::kUsage, "--feed {} is not [NAME=]SOURCE", argument);
     const Endpoint input = resolve(argument.substr(0, equals));
-    add(input, source, PickEntry(OpenSource(names, &input, source, pixels), source, input));
+    const Form form = FormOf(source);
+    add(input, form, PickEntry(OpenSource(names, &input, source, form, pixels), source, input));
   }
-  for (const auto& [argument, entry] : nameless) add(OnlyInput(names, outputs, feeds, argument), argument, entry);
+  for (const auto& [argument, form, entry] : nameless) add(OnlyInput(names, outputs, feeds, argument), form, entry);
 
   for (std::string_view argument : shapes) {
     const size_t equals = argument.rfind('=');

@@ -36,8 +36,7 @@ enum OpTrait : uint32_t {
   kReadsUnaligned = 1 << 6,
   kRandom = 1 << 7,
   // Its outputs are its inputs or parts of them, so neither can live in the arena. Ops that have bodies, or that take
-  // or
-  // give a handle, keep tensors without saying so.
+  // or give a handle, keep tensors without saying so.
   kKeepsTensors = 1 << 8,
 };
 
