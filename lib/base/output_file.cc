@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <cerrno>
 #include <csignal>
 #include <cstring>
 #include <filesystem>
@@ -50,11 +49,6 @@ class Change {
 std::mutex paths_mutex;
 auto& temporary_paths = *new std::set<const char*>();  // Never destroyed: a signal may come during exit.
 
-[[noreturn]] void FailToWrite(const std::string& path, int error = errno) {
-  const bool is_bad_path = error == ENOENT || error == ENOTDIR || error == EISDIR || error == ENAMETOOLONG;
-  Fail(is_bad_path ? ErrorKind::kBadInput : ErrorKind::kResource, "cannot write {}: {}", path, std::strerror(error));
-}
-
 std::string TemporaryNameBeside(const std::string& path) {
   static std::atomic<int> count;
   return std::filesystem::path(path).replace_filename(fmt::format(".tensorctl-{}-{}.tmp", getpid(), count++));
@@ -69,6 +63,11 @@ std::string FollowLink(const std::string& path) {
 }
 
 }  // namespace
+
+void FailToWrite(const std::string& path, int error) {
+  const bool is_bad_path = error == ENOENT || error == ENOTDIR || error == EISDIR || error == ENAMETOOLONG;
+  Fail(is_bad_path ? ErrorKind::kBadInput : ErrorKind::kResource, "cannot write {}: {}", path, std::strerror(error));
+}
 
 TemporaryPath::TemporaryPath(std::string path) : path_(std::move(path)) {
   const Change change;
@@ -108,6 +107,13 @@ OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
     const std::string& name = temporary_.emplace_back(TemporaryNameBeside(path_)).path();
     descriptor_ = open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? status.st_mode & 0777 : 0666);
   }
+  if (descriptor_ < 0) FailToWrite(path_);
+}
+
+OutputFile::OutputFile(std::string path, std::string temporary) : path_(std::move(path)) {
+  const Change change;
+  const std::string& name = temporary_.emplace_back(std::move(temporary)).path();
+  descriptor_ = open(name.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666);
   if (descriptor_ < 0) FailToWrite(path_);
 }
 

@@ -2,6 +2,7 @@
 // their destination and renamed. Without Commit(), nothing is left behind.
 #pragma once
 
+#include <cerrno>
 #include <deque>
 #include <string>
 #include <string_view>
@@ -28,6 +29,8 @@ class OutputFile {
  public:
   // "-" is standard output. It, a pipe and a device are written in place.
   explicit OutputFile(std::string path);
+  // For a job that may be killed and resumed: it writes over what it left under that temporary name.
+  OutputFile(std::string path, std::string temporary);
   OutputFile(const OutputFile&) = delete;
   ~OutputFile();
 
@@ -42,6 +45,9 @@ class OutputFile {
 };
 
 void WriteFile(const std::string& path, std::string_view bytes);
+
+// A path that cannot be is bad input. A full disk or a read-only folder is a lack of resources.
+[[noreturn]] void FailToWrite(const std::string& path, int error = errno);
 
 class OutputFolder {
  public:

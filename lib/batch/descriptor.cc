@@ -10,30 +10,28 @@
 #include <system_error>
 
 #include "lib/base/error.h"
+#include "lib/base/output_file.h"
 
 namespace tensorctl {
-namespace {
-
-[[noreturn]] void FailOn(const std::string& path) {
-  const int error = errno;
-  const bool is_bad_path = error == ENOENT || error == ENOTDIR || error == EISDIR || error == ENAMETOOLONG ||
-                           error == EACCES || error == ELOOP;
-  Fail(is_bad_path ? ErrorKind::kBadInput : ErrorKind::kResource, "{}: {}", path,
-       std::generic_category().message(error));
-}
-
-}  // namespace
 
 Descriptor::Descriptor(std::string path, int flags)
     : path_(std::move(path)),
-      number_(path_ == "-" ? dup(flags == O_RDONLY ? STDIN_FILENO : STDOUT_FILENO)
+      writes_(flags != O_RDONLY),
+      number_(path_ == "-" ? dup(writes_ ? STDOUT_FILENO : STDIN_FILENO)
                            : open(path_.c_str(), flags | O_CLOEXEC, 0666)) {
   if (number_ < 0) FailWithErrno();
 }
 
 Descriptor::~Descriptor() { close(number_); }
 
-void Descriptor::FailWithErrno() const { FailOn(path_); }
+void Descriptor::FailWithErrno() const {
+  const int error = errno;
+  if (writes_) FailToWrite(path_ == "-" ? "standard output" : path_, error);
+  const bool is_bad_path = error == ENOENT || error == ENOTDIR || error == EISDIR || error == ENAMETOOLONG ||
+                           error == EACCES || error == ELOOP;
+  Fail(is_bad_path ? ErrorKind::kBadInput : ErrorKind::kResource, "{}: {}", path_,
+       std::generic_category().message(error));
+}
 
 int64_t Descriptor::size() const {
   struct stat status {};
@@ -87,7 +85,7 @@ Bytes ReadSmallFile(const std::string& path) {
 }
 
 void RenameFile(const std::string& from, const std::string& to) {
-  if (std::rename(from.c_str(), to.c_str()) != 0) FailOn(to);
+  if (std::rename(from.c_str(), to.c_str()) != 0) FailToWrite(to);
 }
 
 }  // namespace tensorctl

@@ -32,6 +32,7 @@ class Descriptor {
   [[noreturn]] void FailWithErrno() const;
 
   std::string path_;
+  bool writes_;
   int number_;
 };
 

@@ -1,15 +1,13 @@
 #include "lib/batch/results.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
 #include "lib/base/cast.h"
+#include "lib/base/input_file.h"
 #include "lib/base/output_file.h"
 #include "lib/base/text.h"
-#include "lib/batch/descriptor.h"
 #include "lib/codecs/csv.h"
 #include "lib/codecs/hash.h"
 #include "lib/codecs/json_text.h"
@@ -97,9 +95,9 @@ void WriteResultFile(const std::string& folder, std::string_view item_name, cons
   const std::string bytes = results.size() == 1 ? EncodeNpy(results[0].tensor) : EncodeNpz(results);
   const std::string parent = ParentFolder(path);
   if (parent.size() >= folder.size() && !IsFolder(parent)) MakeFolders(parent);
-  const std::string temporary = fmt::format("{}/.tensorctl-{:016x}.partial", parent, Fingerprint64(item_name));
-  Descriptor(temporary, O_WRONLY | O_CREAT | O_TRUNC).Write(bytes);
-  RenameFile(temporary, path);
+  OutputFile file(path, fmt::format("{}/.tensorctl-{:016x}.partial", parent, Fingerprint64(item_name)));
+  file.Write(bytes);
+  file.Commit();
 }
 
 }  // namespace tensorctl

@@ -81,13 +81,26 @@ TEST_F(Stopping, AFullDiskIsStatus5) {
     EXPECT_EQ(outcome.status, 5) << outcome.err;
   }
   EXPECT_THAT(ListFolder(Path("out")), IsEmpty());
+  Put("rows.jsonl", "[9999]\n");
+  EXPECT_EQ(Call("run fill.pb --each rows.jsonl -o out/", "ulimit -f 1;").status, 5);
+  EXPECT_THAT(ListFolder(Path("out")), ElementsAre(".tensorctl.progress"));
   EXPECT_THAT(Refused("convert fill.pb /dev/full --to pb", 5), HasSubstr("No space left"));
 }
 
 TEST_F(Stopping, AReadOnlyFolderIsStatus5) {
-  if (geteuid() == 0) GTEST_SKIP() << "root may write anywhere";
-  chmod(Path("out").c_str(), 0555);
-  EXPECT_THAT(Refused("run fill.pb --feed 'shape=[1]' -o out/y.npy", 5), HasSubstr("Permission denied"));
+  const char* bound = geteuid() == 0 ? "setpriv --bounding-set=-dac_override --inh-caps=-dac_override" : "";
+  if (Call("--version", bound).status != 0) GTEST_SKIP() << "root may write anywhere, and setpriv cannot change that";
+  Put("rows.jsonl", "[1]\n");
+  Put("in/deep/a.json", "[1]");
+  MakeFolders(Path("mirror/deep"));
+  for (const char* folder : {"out", "mirror/deep"}) chmod(Path(folder).c_str(), 0555);
+  for (const char* command :
+       {"run fill.pb --feed 'shape=[1]' -o out/y.npy", "run fill.pb --each rows.jsonl -o out/y.csv",
+        "run fill.pb --each rows.jsonl -o out/", "run fill.pb --each in -o mirror/", "convert served out/saved/"}) {
+    const Outcome outcome = Call(command, bound);
+    EXPECT_EQ(outcome.status, 5) << command;
+    EXPECT_THAT(outcome.err, HasSubstr("Permission denied"));
+  }
 }
 
 TEST_F(Stopping, AClosedPipeEndsItQuietly) {
