@@ -22,6 +22,22 @@ std::byte* AllocateBytes(size_t bytes) {
   return posix_memalign(&memory, kAlignment, bytes) == 0 ? static_cast<std::byte*>(memory) : nullptr;
 }
 
+// A loop can put a list in a list a million times over. Those that lie deep wait their turn, to spare the stack.
+void DestroyHandles(std::span<Handle> handles) {
+  constexpr int kDeepest = 64;
+  thread_local int depth = 0;
+  thread_local std::vector<Handle>* waiting = nullptr;
+  std::vector<Handle> own;
+  if (depth++ == 0) waiting = &own;
+  if (depth > kDeepest) std::ranges::move(handles, std::back_inserter(*waiting));
+  std::ranges::destroy(handles);
+  while (!own.empty()) {
+    const Handle last = std::move(own.back());
+    own.pop_back();
+  }
+  if (--depth == 0) waiting = nullptr;
+}
+
 }  // namespace
 
 Tensor::Body::Body(DType dtype, Shape known_shape)
@@ -35,7 +51,7 @@ Tensor::Body::Body(DType dtype, Shape known_shape)
 Tensor::Body::~Body() {
   if (!owns_elements) return;
   if (dtype == DType::kString) std::destroy_n(reinterpret_cast<std::string*>(data), size);
-  if (kHandles.contains(dtype)) std::destroy_n(reinterpret_cast<Handle*>(data), size);
+  if (kHandles.contains(dtype)) DestroyHandles({reinterpret_cast<Handle*>(data), static_cast<size_t>(size)});
   if (data != small) std::free(data);
 }
 

@@ -114,6 +114,24 @@ TEST_F(Limits, NestedLoopsAreInferredInFewRounds) {
   EXPECT_EQ(Ok("run model.pb --timeout 60"), R"({"y:0": 7.0})");
 }
 
+TEST_F(Limits, ListsInListsDoNotUseUpTheStack) {
+  const auto enter = [&](const std::string& value, bool is_constant) {
+    return Op("Enter", {value}, {{"frame_name", Text("loop")}, {"is_constant", is_constant}});
+  };
+  const std::string empty = Op("EmptyTensorList", {Int(-1), Int(-1)}, {{"element_dtype", DType::kVariant}});
+  const std::string step = Op("Merge", {enter(Int(0), false), "next_step"});
+  const std::string list = Op("Merge", {enter(empty, false), "next_list"});
+  const std::string goes_on = Op("LoopCond", {Op("Less", {step, enter(Input("n", DType::kInt32), true)})});
+  const std::string routed = Op("Switch", {list, goes_on});
+  Op("NextIteration", {Op("AddV2", {Op("Switch", {step, goes_on}) + ":1", Int(1)})}, {}, "next_step");
+  Op("NextIteration", {Op("TensorListPushBack", {enter(empty, true), routed + ":1"})}, {}, "next_list");
+  const std::string nested = Op("Exit", {routed});
+  const Feeds feeds = {{"n", Tensor::Scalar(300'000)}};
+  EXPECT_EQ(Fetch(feeds, {Op("TensorListLength", {nested})})[0].ToInt(), 1);
+  for (const std::string& copy : {Op("ZerosLike", {nested}), Op("AddN", {nested, nested})})
+    EXPECT_THAT(Refusal(feeds, {Op("TensorListLength", {copy})}), HasSubstr("nested more than 64 deep"));
+}
+
 TEST_F(Limits, NestingInFilesIsBounded) {
   Put("deep.json", R"({"tensorctl_graph": 1, "nodes": )" + std::string(100'000, '['));
   EXPECT_THAT(Stopped("run deep.json"), HasSubstr("nested more than 512 deep"));

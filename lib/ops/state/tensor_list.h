@@ -14,8 +14,12 @@ struct TensorList : Object {
   std::vector<Tensor> elements;  // Null for one that was never set, which reads as zeros.
 };
 
-// What ZerosLike and AddN make of scalar variants that hold lists.
-Tensor ZerosLikeList(const Tensor& list);
-Tensor AddLists(const Tensor& a, const Tensor& b);
+const TensorList& ListOf(const Tensor& handle);
+const TensorList& ListOf(const Tensor& handle, DType dtype);
+Tensor HandleOf(TensorList list);
+
+// What ZerosLike and AddN make of scalar variants that hold lists. `depth` counts the lists around them.
+Tensor ZerosLikeList(const Tensor& list, int depth = 0);
+Tensor AddLists(const Tensor& a, const Tensor& b, int depth = 0);
 
 }  // namespace tensorctl
