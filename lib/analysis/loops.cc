@@ -4,7 +4,7 @@
 //              ^         |(true)
 //        NextIteration <- body
 //
-// Other values come in through an Enter alone. The condition is what lies between the Merges and the
+// Other values come in through an Enter alone, or are fed. The condition is what lies between the Merges and the
 // LoopCond, and the body what lies between the Switches and the NextIterations.
 #include <algorithm>
 #include <map>
@@ -31,7 +31,7 @@ class LoopRaiser {
 
  private:
   struct Carried {
-    int enter;
+    int enter;      // Or an input of the flow.
     int next = -1;  // The NextIteration; none for a value that stays the same.
   };
 
@@ -112,7 +112,7 @@ class LoopRaiser {
     }
     if (part.is_body && port.output != 0 && ConditionOfSwitch(port.node) == loop.condition)
       port = {InputOf(port.node, 0), 0};
-    if (IsLoopMerge(port.node) || Is(port.node, "Enter")) {
+    if (IsLoopMerge(port.node) || Is(port.node, "Enter") || Is(port.node, kInputOp)) {
       if (port.output > 0) FailUnsupported("the value_index of a loop's Merge is not supported");
       const int position = PositionOf(loop, port.node);
       return {part.flow.inputs[position], 0};
@@ -149,7 +149,7 @@ class LoopRaiser {
     std::vector<int> controls;
     for (const Carried& carried : loop.carried) {
       const FlowNode& enter = flow_.nodes[carried.enter];
-      inputs.push_back(enter.inputs[0]);
+      inputs.push_back(enter.Is(kInputOp) ? Port{carried.enter, 0} : enter.inputs[0]);
       controls.insert(controls.end(), enter.control_inputs.begin(), enter.control_inputs.end());
     }
     const std::string& name = flow_.nodes[loop.condition].name;

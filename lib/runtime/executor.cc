@@ -57,6 +57,7 @@ class Executor::Frame {
       Require(is_dead_[plan_.SlotOf(port)] == 0, "{} has no value: it is in a branch that was not taken",
               plan_.flow.nodes[port.node].name);
       results[i] = slots_[plan_.SlotOf(port)];
+      if (!results[i]) FailUnsupported("{} has an output that is not computed here", plan_.flow.nodes[port.node].name);
     }
     for (int slot : plan_.last_releases) slots_[slot] = Tensor();
   }
