@@ -67,6 +67,8 @@ std::vector<StateUse*> Trace(const Flow& flow, std::span<StateUse* const> argume
 
 }  // namespace
 
+bool IsVariable(const FlowNode& holder) { return holder.op_name.starts_with("Var"); }
+
 Uses FindStateUses(const Flow& flow) {
   Uses uses;
   Trace(flow, {}, -1, uses);

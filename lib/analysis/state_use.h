@@ -15,7 +15,12 @@ struct StateUse {
   std::vector<int> writers;
   bool escapes = false;        // Its handle goes where we cannot follow, so anything may change it.
   bool changes_shape = false;  // An assignment may give it another shape.
+
+  bool may_change() const { return escapes || !writers.empty(); }
 };
+
+// Otherwise it is a table.
+bool IsVariable(const FlowNode& holder);
 
 // By ResourceName. The flow must outlive the result.
 std::map<std::string, StateUse> FindStateUses(const Flow& flow);

@@ -13,24 +13,17 @@
 namespace tensorctl {
 namespace {
 
-bool DrawsRandomNumbers(const Flow& flow) {
-  return std::ranges::any_of(flow.nodes, [](const FlowNode& node) {
-    return (node.op != nullptr && node.op->has(kRandom)) ||
-           std::ranges::any_of(node.bodies, [](const auto& body) { return DrawsRandomNumbers(*body); });
-  });
-}
-
-// Whether one run may leave a trace on the next. Nodes named by --init count if they read a feed.
-bool ChangesState(const Names& names, const SessionOptions& options) {
+// Whether Session::RunApart would leave a trace: in a table, or through a node named by --init that reads a feed.
+bool NeedsSessionPerItem(const Names& names, const SessionOptions& options) {
   const std::vector<bool> initialize = names.nodes().Ancestors(options.init);
   if (std::ranges::any_of(options.inputs,
                           [&](const std::string& input) { return initialize[names.nodes().IndexOf(input)]; }))
     return true;
   Findings ignored;  // The session has reported them.
   const Flow flow = BuildModelFlow(names.model(), {options.inputs, options.outputs}, ignored);
-  return DrawsRandomNumbers(flow) || std::ranges::any_of(FindStateUses(flow), [](const auto& named) {
-           return named.second.escapes || !named.second.writers.empty();
-         });
+  return std::ranges::any_of(FindStateUses(flow), [](const auto& named) {
+    return named.second.may_change() && !IsVariable(*named.second.holder);
+  });
 }
 
 std::string IdOf(const TensorSource& value) {
@@ -58,7 +51,7 @@ ItemRunner::ItemRunner(const Names& names, std::vector<Feed> feeds, std::vector<
       outputs_(std::move(outputs)),
       options_(std::move(options)),
       session_(names.model(), options_),
-      changes_state_(ChangesState(names, options_)),
+      needs_session_per_item_(NeedsSessionPerItem(names, options_)),
       shared_(feeds_.size()) {
   options_.warn = nullptr;
   for (size_t i = 0; i < feeds_.size(); ++i) {
@@ -148,7 +141,7 @@ ItemRunner::Request ItemRunner::Read(const Item& item, std::string& id) const {
 }
 
 std::vector<Tensor> ItemRunner::RunOnce(std::span<const Tensor> feeds) {
-  return changes_state_ ? Session(names_.model(), options_).Run(feeds) : session_.Run(feeds);
+  return needs_session_per_item_ ? Session(names_.model(), options_).Run(feeds) : session_.RunApart(feeds);
 }
 
 // A batch size that the model fixes is reached by repeating the last row.

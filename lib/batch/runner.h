@@ -53,7 +53,7 @@ class ItemRunner {
   const std::vector<Endpoint> outputs_;
   SessionOptions options_;
   Session session_;
-  bool changes_state_;
+  bool needs_session_per_item_;
   std::vector<Tensor> shared_;  // By feed; null for those that items give.
   std::vector<size_t> per_item_;
   std::map<size_t, ExampleInput> string_inputs_;  // By feed, of those that items give.

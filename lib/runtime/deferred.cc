@@ -17,9 +17,7 @@ class Deferred : public Offload {
     for (int i = 0; i < r.num_inputs(); ++i) arguments[i] = r.Take(i);
     std::vector<Tensor> results(r.num_outputs());
     plans_.Find(arguments, [&] { return PlanFor(arguments); })->Run(arguments, results, r.resources(), profile);
-    for (int i = 0; i < r.num_outputs(); ++i) {
-      if (results[i]) r.set_output(i, std::move(results[i]));
-    }
+    for (int i = 0; i < r.num_outputs(); ++i) r.set_output(i, std::move(results[i]));
   }
 
  private:

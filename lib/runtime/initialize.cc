@@ -14,7 +14,6 @@ constexpr int kDeepestInitializer = 256;
 
 bool IsRestore(const FlowNode& node) { return node.Is("Restore") || node.Is("RestoreSlice") || node.Is("RestoreV2"); }
 bool IsPlaceholder(const FlowNode& node) { return node.Is("Placeholder") || node.Is("PlaceholderV2"); }
-bool IsVariable(const FlowNode& holder) { return holder.op_name.starts_with("Var"); }
 
 // A node with what its inputs come from. Control inputs are left out, but for those that tie a node
 // to its branch: they only order one assignment after another, which the caller sees to.
@@ -277,7 +276,7 @@ void FixVariables(Flow& flow, const Resources& resources) {
     if (!IsVariable(*use.holder)) continue;
     const auto variable = std::dynamic_pointer_cast<Variable>(resources.Find(name));
     const Tensor value = variable && variable->is_initialized() ? variable->Read() : Tensor();
-    if (value && use.writers.empty() && !use.escapes && !kHandles.contains(value.dtype())) {
+    if (value && !use.may_change() && !kHandles.contains(value.dtype())) {
       marks[name] = {std::string(kFixedValueAttr),
                      Constant::Of(kInts.contains(value.dtype()) ? value.Aligned() : value)};
       continue;

@@ -75,6 +75,17 @@ struct Session::State {
     });
   }
 
+  std::vector<Tensor> Run(std::span<const Tensor> feeds, Resources& state, std::vector<StepProfile>* profile) {
+    const SubnormalMode mode(true);
+    std::vector<Tensor> arguments(feeds.size());
+    std::ranges::transform(feeds, arguments.begin(), [](const Tensor& feed) { return feed.Aligned().Owned(); });
+    std::vector<Tensor> results(options.outputs.size());
+    ExecutorFor(arguments)->Run(arguments, results, state, profile);
+    WarnIfGpuIsUnused();
+    for (Tensor& result : results) result = result.Aligned();
+    return results;
+  }
+
   void WarnIfGpuIsUnused() {
     if (!gpu || gpu->is_used || !options.warn) return;
     std::call_once(unused_warning, [&] {
@@ -120,17 +131,12 @@ Session::~Session() = default;
 const std::vector<TensorInfo>& Session::inputs() const { return state_->declared; }
 
 std::vector<Tensor> Session::Run(std::span<const Tensor> feeds, std::vector<StepProfile>* profile) {
-  const SubnormalMode mode(true);
-  std::vector<Tensor> arguments(feeds.size());
-  std::ranges::transform(feeds, arguments.begin(), [](const Tensor& feed) { return feed.Aligned().Owned(); });
-  std::vector<Tensor> results(state_->options.outputs.size());
-  state_->ExecutorFor(arguments)->Run(arguments, results, state_->resources, profile);
-  state_->WarnIfGpuIsUnused();
-  for (size_t i = 0; i < results.size(); ++i) {
-    if (!results[i]) FailUnsupported("{} is an output that is not computed here", state_->options.outputs[i]);
-    results[i] = results[i].Aligned();
-  }
-  return results;
+  return state_->Run(feeds, state_->resources, profile);
+}
+
+std::vector<Tensor> Session::RunApart(std::span<const Tensor> feeds) {
+  Resources own(&state_->resources);
+  return state_->Run(feeds, own, nullptr);
 }
 
 }  // namespace tensorctl

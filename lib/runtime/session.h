@@ -48,6 +48,8 @@ class Session {
   // The feeds have the inputs' dtypes. Threads may run at the same time. Variables keep their values
   // from one run to the next. With `profile`, steps run one at a time and each is added to it.
   std::vector<Tensor> Run(std::span<const Tensor> feeds, std::vector<StepProfile>* profile = nullptr);
+  // The same, but what it does to variables and random streams ends with it. Tables do keep their changes.
+  std::vector<Tensor> RunApart(std::span<const Tensor> feeds);
 
  private:
   struct State;

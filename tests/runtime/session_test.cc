@@ -134,6 +134,14 @@ TEST_F(Sessions, RunsNestedLoopFrames) {
   EXPECT_EQ(Scalar(three_, exit), 104);
 }
 
+TEST_F(Sessions, ATensorInsideALoopCanBeFed) {
+  const std::string stride = Const(1);
+  const std::string end = Loop(Const(0), Const(10), [&](const std::string& value) {
+    return Op("AddV2", {value, stride});
+  });
+  EXPECT_EQ(Scalar({{stride, Tensor::Scalar(4.0F)}}, end), 12);
+}
+
 TEST_F(Sessions, CallsAndChoosesFunctions) {
   const FunctionName sum = Doubled("AddV2");
   const FunctionName product = Doubled("Mul");
@@ -165,6 +173,20 @@ TEST_F(Sessions, FindsInitializersAndKeepsState) {
   const Tensor first = session.Run({})[0];
   EXPECT_EQ(session.Run({})[0].scalar<float>(), 7);
   EXPECT_EQ(first.scalar<float>(), 5);
+}
+
+TEST_F(Sessions, ARunApartLeavesNoTrace) {
+  const std::string total = Variable("total");
+  Op("Assign", {total, Const(10)});
+  const std::string noise = Op("RandomUniform", {Const(Tensor::Vector<int32_t>({4}))}, {{"dtype", DType::kFloat32}});
+  Session session(model, {.outputs = {Op("AssignAdd", {total, Const(1)}), noise}});
+  for (const float expected : {11.0F, 12.0F}) {
+    const std::vector<Tensor> apart = session.RunApart({});
+    EXPECT_EQ(apart[0].scalar<float>(), expected);
+    EXPECT_EQ(Values(session.RunApart({})[1]), Values(apart[1]));
+    EXPECT_EQ(Values(session.Run({})[1]), Values(apart[1]));
+    EXPECT_NE(Values(session.RunApart({})[1]), Values(apart[1]));
+  }
 }
 
 TEST_F(Sessions, ASavedVariableIsNeverGivenAFreshValue) {

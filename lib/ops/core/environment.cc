@@ -12,9 +12,9 @@ Handle Resources::Find(std::string_view name) const {
 
 Handle Resources::FindOrMakeObject(std::string_view name, FunctionRef<Handle()> make) {
   const std::lock_guard lock(mutex_);
-  auto found = objects_.find(name);
-  if (found == objects_.end()) found = objects_.emplace(name, make()).first;
-  return found->second;
+  if (const auto found = objects_.find(name); found != objects_.end()) return found->second;
+  const auto original = std::dynamic_pointer_cast<Forkable>(origin_ != nullptr ? origin_->Find(name) : nullptr);
+  return objects_.emplace(name, original ? original->Fork() : make()).first->second;
 }
 
 std::string ResourceName(const OpNode& node) {

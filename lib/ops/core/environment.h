@@ -12,13 +12,24 @@
 
 namespace tensorctl {
 
+// State of which a run can have a copy of its own.
+class Forkable : public Object {
+ public:
+  virtual Handle Fork() const = 0;
+};
+
 // Objects by name. Threads may share it; each object sees to its own locking.
 class Resources {
  public:
+  Resources() = default;
+  // Has the objects of `origin`, but forks those that are Forkable when they are first asked for.
+  explicit Resources(Resources* origin) : origin_(origin) {}
+
   // The object of that name, made by `make` if there is none yet. One of another type is bad input.
   template <class T, class Make>
   std::shared_ptr<T> FindOrMake(std::string_view name, const Make& make) {
-    auto object = std::dynamic_pointer_cast<T>(FindOrMakeObject(name, [&]() -> Handle { return make(); }));
+    Resources& holder = origin_ == nullptr || std::is_base_of_v<Forkable, T> ? *this : *origin_;
+    auto object = std::dynamic_pointer_cast<T>(holder.FindOrMakeObject(name, [&]() -> Handle { return make(); }));
     Require(object != nullptr, "{} names two resources of different kinds", name);
     return object;
   }
@@ -28,6 +39,7 @@ class Resources {
  private:
   Handle FindOrMakeObject(std::string_view name, FunctionRef<Handle()> make);
 
+  Resources* origin_ = nullptr;
   mutable std::mutex mutex_;
   std::map<std::string, Handle, std::less<>> objects_;
 };

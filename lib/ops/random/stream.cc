@@ -9,7 +9,13 @@ namespace {
 
 constexpr int32_t kAnyAlgorithm = 3;
 
-struct StreamPosition : Object {
+struct StreamPosition : Forkable {
+  Handle Fork() const override {
+    auto fork = std::make_shared<StreamPosition>();
+    fork->blocks = blocks.load();
+    return fork;
+  }
+
   std::atomic<uint64_t> blocks = 0;
 };
 

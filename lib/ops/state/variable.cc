@@ -4,6 +4,13 @@ namespace tensorctl {
 
 void Variable::RequireValue() const { Require(static_cast<bool>(value_), "variable {} has no value", name_); }
 
+Handle Variable::Fork() const {
+  auto fork = std::make_shared<Variable>(name_);
+  const std::lock_guard lock(mutex_);
+  fork->value_ = value_;
+  return fork;
+}
+
 bool Variable::is_initialized() const {
   const std::lock_guard lock(mutex_);
   return static_cast<bool>(value_);

@@ -5,16 +5,18 @@
 #include <string>
 
 #include "lib/base/function_ref.h"
-#include "lib/base/tensor.h"
+#include "lib/ops/core/environment.h"
 
 namespace tensorctl {
 
 // Set on a variable's node once it is known that no run changes it: the value, as a tensor.
 inline constexpr std::string_view kFixedValueAttr = "@value";
 
-class Variable : public Object {
+class Variable : public Forkable {
  public:
   explicit Variable(std::string name) : name_(std::move(name)) {}
+
+  Handle Fork() const override;
 
   bool is_initialized() const;
 
