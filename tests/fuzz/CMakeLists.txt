@@ -1,4 +1,5 @@
-add_library(tensorctl_fuzz_targets STATIC graph_mutator.cc graph_target.cc model_uses.cc reader_targets.cc small_buffers.cc targets.cc)
+add_library(tensorctl_fuzz_targets STATIC agreement.cc graph_mutator.cc graph_target.cc model_uses.cc reader_targets.cc small_runs.cc
+            targets.cc)
 target_link_libraries(tensorctl_fuzz_targets PUBLIC tensorctl_batch tensorctl_convert tensorctl_formats tensorctl_inspect tensorctl_runtime)
 
 # Compiled in every build, so that it is linted and cannot rot, but linked only where there is libFuzzer.

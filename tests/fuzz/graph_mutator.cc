@@ -44,14 +44,16 @@ constexpr const char* kWords[] = {"",     " ",    ",",        "\"",        "a", 
 
 class Mutator {
  public:
-  Mutator(std::vector<Node>& nodes, uint32_t seed) : nodes_(nodes), random_(seed) {}
+  Mutator(std::vector<Node>& nodes, bool is_function, uint32_t seed)
+      : nodes_(nodes), is_function_(is_function), random_(seed) {}
 
   void Mutate() {
     constexpr void (Mutator::*kChanges[])() = {
         &Mutator::ChangeElement, &Mutator::ChangeElement, &Mutator::ChangeElement, &Mutator::ChangeElement,
         &Mutator::ChangeShape,   &Mutator::ChangeShape,   &Mutator::ChangeExtent,  &Mutator::ChangeExtent,
         &Mutator::ChangeAttr,    &Mutator::ChangeAttr,    &Mutator::ChangeAttr,    &Mutator::ChangeDType,
-        &Mutator::ChangeOp,      &Mutator::ChangeEdge,    &Mutator::AddOp};
+        &Mutator::ChangeOp,      &Mutator::ChangeEdge,    &Mutator::AddOp,         &Mutator::InsertOp,
+        &Mutator::InsertOp,      &Mutator::SwapInputs,    &Mutator::AddReader,     &Mutator::AddControlEdge};
     if (nodes_.empty()) AddOp();
     for (int64_t left = OneIn(2) ? 1 : 2 + Below(2); left > 0; --left) Accepts([&] { (this->*Pick(kChanges))(); });
   }
@@ -76,7 +78,28 @@ class Mutator {
 
   int64_t AnyInt() { return OneIn(3) ? Pick(kLargeInts) : Below(12) - 3; }
   double AnyFloat() { return OneIn(2) ? Pick(kOddFloats) : static_cast<double>(Below(17) - 8) / 2; }
-  std::string AnyEdge() { return fmt::format("{}:{}", Pick(nodes_).name, OneIn(4) ? Below(3) : 0); }
+
+  // A function's nodes refer to an output by its name.
+  std::string EdgeFrom(const Node& node, int64_t output = 0) {
+    const OpDef* op = is_function_ ? FindOp(node.op) : nullptr;
+    if (op == nullptr) return fmt::format("{}:{}", node.name, output);
+    return fmt::format("{}:{}:{}", node.name, Pick(SignatureOf(*op).outputs).name, output);
+  }
+
+  std::string AnyEdge() {
+    const Node& node = Pick(nodes_);
+    return OneIn(2) && !node.inputs.empty() ? Pick(node.inputs) : EdgeFrom(node, OneIn(4) ? Below(3) : 0);
+  }
+
+  std::string Add(const char* op, std::vector<std::string> inputs) {
+    return EdgeFrom(nodes_.emplace_back(Node{fmt::format("n{}", nodes_.size()), op, std::move(inputs)}));
+  }
+
+  std::string AddConstant(const Tensor& value) {
+    std::string edge = Add("Const", {});
+    SetValue(nodes_.back(), value);
+    return edge;
+  }
 
   DType AnyDType(DTypeSet allowed) {
     if (allowed.bits == 0) allowed = kPlainTypes | kStrings;
@@ -248,10 +271,42 @@ class Mutator {
 
   void ChangeEdge() { Pick(PickNode(false).inputs) = AnyEdge(); }
 
+  // These four mostly leave the graph valid, but no longer quite the pattern that a rewrite looks for.
+  void InsertOp() {
+    constexpr const char* kUnary[] = {"Identity", "Neg",  "Relu",   "Relu6",  "LeakyRelu",
+                                      "Sigmoid",  "Tanh", "Square", "Softmax"};
+    constexpr const char* kBinary[] = {"AddV2", "Sub", "Mul", "RealDiv", "Maximum", "Minimum", "BiasAdd"};
+    const size_t reader = &PickNode(false) - nodes_.data();
+    const size_t input = &Pick(nodes_[reader].inputs) - nodes_[reader].inputs.data();
+    std::vector<std::string> operands = {nodes_[reader].inputs[input]};
+    if (OneIn(2)) {
+      Tensor numbers(DType::kFloat32, OneIn(2) ? Shape()
+                                      : OneIn(2)
+                                          ? AnyShape(1)
+                                          : Shape{Pick(PickNode(true).attrs.ConstantValue("value").shape.dims())});
+      for (float& number : numbers.mutable_values<float>()) number = static_cast<float>(Below(13) - 6) / 2;
+      operands.insert(operands.begin() + Below(2), OneIn(3) ? AnyEdge() : AddConstant(numbers));
+    }
+    const std::string edge = Add(operands.size() == 1 ? Pick(kUnary) : Pick(kBinary), operands);
+    nodes_[reader].inputs[input] = edge;
+  }
+
+  void SwapInputs() {
+    Node& node = PickNode(false);
+    std::swap(Pick(node.inputs), Pick(node.inputs));
+  }
+
+  void AddReader() { Add("Identity", {AnyEdge()}); }
+
+  void AddControlEdge() {
+    const std::string edge = "^" + Pick(nodes_).name;
+    Pick(nodes_).inputs.push_back(edge);
+  }
+
   // Its inputs are new constants of the right dtypes, and now and then a tensor that is there.
   void AddOp() {
     const OpDef& op = AnyOp();
-    Node node{.name = fmt::format("n{}", nodes_.size())};
+    Node node;
     SetOp(node, op);
     const std::vector<ArgSpec>& inputs = SignatureOf(op).inputs;
     const Shape common = AnyShape(1);
@@ -264,13 +319,14 @@ class Mutator {
       }
       Tensor value(DType::kInt64, OneIn(2) ? common : AnyShape(1));
       for (int64_t& element : value.mutable_values<int64_t>()) element = Below(4);
-      node.inputs.push_back(fmt::format("n{}", nodes_.size() + 1));
-      SetValue(nodes_.emplace_back(Node{node.inputs.back(), "Const"}), CastAny(value, dtype));
+      node.inputs.push_back(AddConstant(CastAny(value, dtype)));
     }
+    node.name = fmt::format("n{}", nodes_.size());
     nodes_.push_back(std::move(node));
   }
 
   std::vector<Node>& nodes_;
+  bool is_function_;
   std::mt19937 random_;
 };
 
@@ -279,7 +335,7 @@ class Mutator {
 void MutateGraph(Graph& graph, uint32_t seed) {
   const bool changes_function = !graph.functions.empty() && seed % 2 == 0;
   std::vector<Node>& nodes = changes_function ? graph.functions[seed / 2 % graph.functions.size()].nodes : graph.nodes;
-  Accepts([&] { Mutator(nodes, seed).Mutate(); });
+  Accepts([&] { Mutator(nodes, changes_function, seed).Mutate(); });
 }
 
 }  // namespace tensorctl

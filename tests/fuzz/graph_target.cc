@@ -1,5 +1,5 @@
-// The structure-aware target. Its input is a binary GraphDef, which is run as it stands and with its constants fed,
-// and then validated, inspected and converted.
+// The structure-aware target. Its input is a binary GraphDef, which is run in several ways that must agree,
+// and validated, inspected and converted.
 #include <algorithm>
 #include <random>
 #include <set>
@@ -8,9 +8,11 @@
 #include "lib/analysis/propagate.h"
 #include "lib/base/input_file.h"
 #include "lib/codecs/hash.h"
+#include "lib/convert/convert.h"
 #include "lib/formats/load_model.h"
 #include "lib/formats/proto/graph_proto.h"
 #include "lib/runtime/session.h"
+#include "tests/fuzz/agreement.h"
 #include "tests/fuzz/graph_mutator.h"
 #include "tests/fuzz/model_uses.h"
 #include "tests/fuzz/targets.h"
@@ -21,14 +23,6 @@ namespace {
 Graph Decode(std::string_view input) {
   const Bytes file = Bytes::Of(std::string(input));
   return DecodeGraph(file.view, file);
-}
-
-// A changed loop seldom ends.
-bool HasLoop(const Graph& graph) {
-  const auto loops = [](const Node& node) { return node.op.ends_with("While") || node.op == "LoopCond"; };
-  return std::ranges::any_of(graph.nodes, loops) || std::ranges::any_of(graph.functions, [&](const Function& function) {
-           return std::ranges::any_of(function.nodes, loops);
-         });
 }
 
 // The first output of each node that no other uses.
@@ -69,39 +63,57 @@ void CheckInference(const Graph& graph, const SessionOptions& options, std::span
   }
 }
 
-void RunWithConstantsFed(const Model& model, uint64_t seed) {
-  std::vector<std::string> constants;
-  std::vector<Tensor> values;
-  for (const Node& node : model.graph.nodes) {
-    if (node.op != "Const") continue;
-    constants.push_back(node.name + ":0");
-    values.push_back(node.attrs.ConstantValue("value").ToTensor().Aligned());
-  }
-  // Constants are folded, into tensors whose bounds a sanitizer knows. Feeds reach the fused kernels and the arena.
-  std::minstd_rand random(seed);
-  SessionOptions options{.outputs = Ends(model.graph)};
-  std::vector<Tensor> results;
-  for (const size_t fed : std::set<size_t>{0, std::min<size_t>(1, values.size()), values.size()}) {
-    options.inputs.assign(constants.begin(), constants.begin() + fed);
-    results.clear();
-    if (!HasLoop(model.graph)) Accepts([&] { results = Session(model, options).Run(std::span(values).first(fed)); });
-  }
-  CheckInference(model.graph, options, values, results, random);
-}
+// A constant that waits for a branch may have no value, which a feed would give it.
+bool CanBeFed(const Node& node) { return node.op == "Const" && node.inputs.empty(); }
 
 // A graph of constants alone would only be folded.
 void EnsureInput(Graph& graph) {
-  const auto constant = std::ranges::find(graph.nodes, "Const", &Node::op);
+  const auto constant = std::ranges::find_if(graph.nodes, CanBeFed);
   if (std::ranges::any_of(graph.nodes, IsPlaceholder) || constant == graph.nodes.end()) return;
   const Constant& value = constant->attrs.ConstantValue("value");
   *constant = {constant->name, "Placeholder", {}, {{"dtype", value.dtype}, {"shape", value.shape}}};
+}
+
+Model Optimized(Model model, const SessionOptions& options) {
+  EnsureInput(model.graph);
+  const Names names(model);
+  Conversion conversion{.outputs = names.Outputs(options.outputs), .optimizes = true, .warn = [](const auto&) {}};
+  for (const std::string& input : options.inputs) conversion.inputs.push_back({names.Input(input)});
+  return Convert(names, conversion);
+}
+
+void RunWithConstantsFed(const Model& model, uint64_t seed) {
+  SessionOptions all{.outputs = Ends(model.graph)};
+  std::vector<Tensor> values;
+  for (const Node& node : model.graph.nodes) {
+    if (!CanBeFed(node)) continue;
+    all.inputs.push_back(node.name + ":0");
+    values.push_back(node.attrs.ConstantValue("value").ToTensor().Aligned());
+  }
+  const auto feeding = [&](size_t count, const char* device = "cpu") {
+    SessionOptions options{.inputs = all.inputs, .outputs = all.outputs, .device = device};
+    options.inputs.resize(std::min(count, values.size()));
+    return options;
+  };
+  const auto run = [&](const Model& which, const SessionOptions& options) {
+    return Session(which, options).Run(std::span(values).first(options.inputs.size()));
+  };
+  const Agreement agreement(model, all.outputs);
+  // Constants are folded, into tensors whose bounds a sanitizer knows. Feeds reach the fused kernels and the arena.
+  agreement.Check("with no feed", [&] { return run(model, feeding(0)); });
+  agreement.Check("with one feed", [&] { return run(model, feeding(1)); });
+  if (values.size() > 1) agreement.Check("with all feeds", [&] { return run(model, all); });
+  agreement.Check("on the emulated GPU", [&] { return run(model, feeding(1, "emulated")); });
+  agreement.Check("once optimized", [&] { return run(Optimized(model, feeding(1)), feeding(1)); });
+  std::minstd_rand random(seed);
+  CheckInference(model.graph, all, values, agreement.results(), random);
 }
 
 void RunGraph(std::string_view input) {
   Model model{.graph = Decode(input), .folder = ScratchFolder()};
   if (std::ranges::none_of(model.graph.nodes, IsPlaceholder)) {
     RunWithConstantsFed(model, Fingerprint64(input));
-  } else if (!HasLoop(model.graph)) {
+  } else {
     Accepts([&] { Compute(model); });
   }
   EnsureInput(model.graph);
@@ -116,7 +128,9 @@ std::vector<std::string> RecordedGraphs() {
     Graph graph{.producer_version = file.producer_version};
     for (const Node& node : file.nodes) {
       if (node.attrs.Find("_version") != nullptr) {
-        seeds.push_back(EncodeGraph(graph));
+        Model model{.graph = graph};
+        if (!graph.functions.empty()) Prune(model, Ends(graph));
+        seeds.push_back(EncodeGraph(model.graph));
         graph.nodes.clear();
         graph.functions.clear();
       } else if (const size_t role = node.name.find("/feed_"); role != std::string::npos) {

@@ -8,7 +8,7 @@
 #include "lib/base/input_file.h"
 #include "lib/base/output_file.h"
 #include "lib/base/parallel.h"
-#include "tests/fuzz/small_buffers.h"
+#include "tests/fuzz/small_runs.h"
 #include "tests/fuzz/targets.h"
 
 namespace {
@@ -45,7 +45,7 @@ int LLVMFuzzerInitialize(const int* argc, char*** argv) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  const tensorctl::SmallBuffers limit;
+  const tensorctl::SmallRuns limit;
   tensorctl::Accepts([&] { target.run({reinterpret_cast<const char*>(data), size}); });
   return 0;
 }

@@ -3,7 +3,7 @@
 
 #include <random>
 
-#include "tests/fuzz/small_buffers.h"
+#include "tests/fuzz/small_runs.h"
 #include "tests/fuzz/targets.h"
 
 namespace tensorctl {
@@ -24,7 +24,7 @@ std::string ChangeBytes(std::string input, std::mt19937& random) {
 class FuzzTargets : public testing::TestWithParam<FuzzTarget> {
  protected:
   static bool Try(const std::string& input) {
-    const SmallBuffers limit;
+    const SmallRuns limit;
     return Accepts([&] { GetParam().run(input); });
   }
 

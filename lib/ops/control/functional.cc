@@ -1,4 +1,6 @@
 // If, Case and While, whose branches and bodies are functions.
+#include "lib/ops/control/functional.h"
+
 #include "lib/ops/core/bodies.h"
 #include "lib/ops/op.h"
 
@@ -7,6 +9,8 @@ namespace {
 
 enum Chooser { kByTruth, kByIndex };
 enum LoopPart { kCondition, kBody };
+
+int64_t iteration_limit = 0;
 
 // A scalar is true unless it is zero or ""; anything else unless it is empty.
 bool IsTrue(const Tensor& tensor) {
@@ -121,11 +125,13 @@ Kernel WhileCpu(const PrepareContext& c) {
       [condition = c.bodies().Compile(kCondition, carried), body = c.bodies().Compile(kBody, carried)](RunContext& r) {
         std::vector<Tensor> values = TakeInputsFrom(r, 0);
         std::vector<Tensor> copies;
-        while (true) {
+        for (int64_t step = 1;; ++step) {
           Tensor goes_on;
           copies = values;
           condition->Call(copies, {&goes_on, 1}, r.resources());
           if (!IsTrue(goes_on)) break;
+          if (iteration_limit > 0 && step > iteration_limit)
+            Fail(ErrorKind::kResource, "a loop took more than {} steps", iteration_limit);
           body->Call(values, values, r.resources());
         }
         for (int i = 0; i < r.num_outputs(); ++i) r.set_output(i, std::move(values[i]));
@@ -182,6 +188,8 @@ constexpr OpDef kOps[] = {
 };
 
 }  // namespace
+
+void SetIterationLimit(int64_t steps) { iteration_limit = steps; }
 
 std::span<const OpDef> FunctionalOps() { return kOps; }
 

@@ -1,14 +1,16 @@
-#include "tests/fuzz/small_buffers.h"
+#include "tests/fuzz/small_runs.h"
 
 #include <atomic>
 #include <cstdlib>
 #include <new>
 
 #include "lib/base/memory_limit.h"
+#include "lib/ops/control/functional.h"
 
 namespace {
 
 constexpr size_t kLargestBuffer = 4 << 20;
+constexpr int64_t kLongestLoop = 40;
 
 std::atomic<bool> is_limited = false;
 
@@ -32,13 +34,15 @@ void operator delete[](void* memory, size_t /*size*/) noexcept { std::free(memor
 
 namespace tensorctl {
 
-SmallBuffers::SmallBuffers() {
+SmallRuns::SmallRuns() {
   SetMemoryLimit(kLargestBuffer);
+  SetIterationLimit(kLongestLoop);
   is_limited = true;
 }
 
-SmallBuffers::~SmallBuffers() {
+SmallRuns::~SmallRuns() {
   is_limited = false;
+  SetIterationLimit(0);
   SetMemoryLimit(0);
 }
 

@@ -1,0 +1,14 @@
+#pragma once
+
+namespace tensorctl {
+
+// While one lives, a buffer of more than a few MiB and a loop of more than a few dozen steps are refused, so that time
+// goes to many inputs and not to large ones.
+class SmallRuns {
+ public:
+  SmallRuns();
+  SmallRuns(const SmallRuns&) = delete;
+  ~SmallRuns();
+};
+
+}  // namespace tensorctl
