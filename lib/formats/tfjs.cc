@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <filesystem>
 #include <set>
 
 #include "lib/base/cast.h"
@@ -26,11 +27,13 @@ const Json& Member(const Json& object, const char* key) {
   return object.contains(key) ? object[key] : kNull;
 }
 
-// A weight may start in one shard and end in the next.
-Bytes JoinShards(const Json& names, const Model& model) {
+// A weight may start in one shard and end in the next. Naming one many times would let a small file claim any size.
+Bytes JoinShards(const Json& names, const Model& model, std::set<std::string>& named) {
   std::string joined;
   for (const Json& name : names) {
     const std::string path = PathInside(model.folder, name.get<std::string>(), model.file);
+    Require(named.insert(std::filesystem::path(path).lexically_normal()).second,
+            "the manifest names the shard {} twice", name.get<std::string>());
     Bytes shard = MapFile(path);
     At(path, [&] { RefuseStandIn(shard.view); });
     if (names.size() == 1) return shard;
@@ -93,8 +96,9 @@ Tensor TakeWeight(const Json& spec, std::string_view& rest, const Bytes& shards)
 
 Weights ReadWeights(const Json& manifest, const Model& model) {
   Weights weights;
+  std::set<std::string> shard_paths;
   for (const Json& group : manifest) {
-    const Bytes shards = JoinShards(group.at("paths"), model);
+    const Bytes shards = JoinShards(group.at("paths"), model, shard_paths);
     std::string_view rest = shards.view;
     for (const Json& spec : group.at("weights")) {
       const auto name = spec.at("name").get<std::string>();

@@ -206,6 +206,8 @@ TEST_F(Formats, TfjsWeightsSpanShardsAndFillTables) {
   Put("web/2.bin", "\0\0\xfe\xff\xff\xff\1\0\0\0x\2\0\0\0yz"s);
   Put("web/model.json", TfjsModel(R"("1.bin", "2.bin")"));
   EXPECT_EQ(Ok("run web"), R"({"scaled": [-1.0, 1.5], "wide": [7, -2]})");
+  Put("web/model.json", TfjsModel(R"("1.bin", "2.bin", "./1.bin")"));
+  EXPECT_THAT(Refused("run web"), HasSubstr("names the shard ./1.bin twice"));
   Put("web/model.json", TfjsModel(R"("1.bin")"));
   EXPECT_THAT(Refused("run web"), HasSubstr("weight i: its shards are truncated"));
 }
