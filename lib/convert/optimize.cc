@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "lib/base/cast.h"
 #include "lib/base/stored_tensor.h"
@@ -36,12 +37,26 @@ void BypassIdentities(Graph& graph) {
         std::ranges::any_of(node->inputs, is_needed_after))
       continue;
     for (int i = 0; i < std::ssize(node->inputs); ++i)
-      editor.Redirect(ToString(TensorName{node->name, i}), node->inputs[i]);
-    if (node->inputs.size() == 1) editor.Redirect('^' + node->name, '^' + NodeOf(node->inputs[0]));
+      editor.Redirect(ToString(TensorName{node->name, i}), editor.Current(node->inputs[i]));
+    if (node->inputs.size() == 1) editor.Redirect('^' + node->name, editor.Current('^' + NodeOf(node->inputs[0])));
   }
 }
 
 // Folds a tensor unless that makes the file much larger, as it would for a Fill or for quantized weights.
+// For each of those nodes, the bytes of the largest constant that it comes from.
+std::map<std::string, size_t> LargestSources(Graph& graph, const std::set<std::string>& constant) {
+  std::map<std::string, size_t> largest;
+  NodeEditor editor(graph);
+  for (const Node* node : editor.Ordered()) {
+    if (!constant.contains(node->name)) continue;
+    size_t& size = largest[node->name];
+    if (node->op == "Const" && node->attrs.ConstantValue("value").elements)
+      size = node->attrs.ConstantValue("value").elements.byte_size();
+    for (const std::string& input : node->inputs) size = std::max(size, largest[NodeOf(input)]);
+  }
+  return largest;
+}
+
 void FoldConstants(Graph& graph, std::span<const std::string> roots) {
   const std::set<std::string> constant = ConstantNodes(graph);
   std::set<std::string> frontier;
@@ -58,25 +73,26 @@ void FoldConstants(Graph& graph, std::span<const std::string> roots) {
   for (const Node& node : graph.nodes) {
     if (node.op == "Const") frontier.erase(node.name + ":0");
   }
-  const SessionOptions options{.outputs = {frontier.begin(), frontier.end()}};
+  std::map<std::string, size_t> largest_source = LargestSources(graph, constant);
+  const auto is_too_large = [&](const std::string& tensor, DType dtype, const Shape& shape) {
+    constexpr size_t kAlwaysFolded = 16 << 10;
+    return std::cmp_greater(shape.size(), std::max(kAlwaysFolded, 2 * largest_source[NodeOf(tensor)]) / SizeOf(dtype));
+  };
+  // What would be thrown away is not computed, where inference can tell.
+  SessionOptions options;
+  const std::vector<std::string> candidates(frontier.begin(), frontier.end());
+  const std::vector<TensorInfo> infos = InferTensors(graph, candidates);
+  for (size_t i = 0; i < candidates.size(); ++i) {
+    if (!kPlainTypes.contains(infos[i].dtype) || !is_too_large(candidates[i], infos[i].dtype, infos[i].shape))
+      options.outputs.push_back(candidates[i]);
+  }
   const std::vector<Evaluated> results = EvaluateEach({.graph = graph}, options);
 
   NodeEditor editor(graph);
-  std::map<std::string, size_t> largest_source;  // The bytes of the largest constant that a node comes from.
-  for (const Node* node : editor.Ordered()) {
-    if (!constant.contains(node->name)) continue;
-    size_t& size = largest_source[node->name];
-    if (node->op == "Const" && node->attrs.ConstantValue("value").elements)
-      size = node->attrs.ConstantValue("value").elements.byte_size();
-    for (const std::string& input : node->inputs) size = std::max(size, largest_source[NodeOf(input)]);
-  }
-  constexpr size_t kAlwaysFolded = 16 << 10;
   for (size_t i = 0; i < results.size(); ++i) {
     const Tensor& value = results[i].value;
     const std::string name = NodeOf(options.outputs[i]);
-    if (!value || kHandles.contains(value.dtype()) ||
-        value.byte_size() > std::max(kAlwaysFolded, 2 * largest_source[name]))
-      continue;
+    if (!value || kHandles.contains(value.dtype()) || is_too_large(name, value.dtype(), value.shape())) continue;
     if (has_other_outputs.contains(name)) {
       editor.Redirect(options.outputs[i], editor.AddConstant(name + "/folded", value));
     } else {

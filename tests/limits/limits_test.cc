@@ -159,6 +159,14 @@ TEST_F(Limits, HeadersCannotClaimWhatIsNotThere) {
   EXPECT_THAT(fed(archive), HasSubstr("the limit is 1032 times its size"));
 }
 
+TEST_F(Limits, OptimizingDoesNotComputeWhatItWouldNotKeep) {
+  for (const std::string& x : {Input("a"), Input("b")})
+    Op("Mul", {x, Op("Fill", {Const(Tensor::Vector<int32_t>({1000, 1000, 90})), Const(x == "a" ? 1 : 2)})});
+  PutModel("model.pb", model);
+  Ok("convert model.pb small.pb --optimize --max-memory 400M");
+  EXPECT_LT(Get("small.pb").size(), 1000);
+}
+
 TEST_F(Limits, ATablesKeysCannotOutgrowIt) {
   std::string block;
   for (const size_t size : {0, 20'000, 0}) AppendVarint(block, size);

@@ -150,10 +150,11 @@ void ReportMissingKeys(const CheckedModel& checked, const Variables& variables,
 
 void CheckAgainstCheckpoint(const CheckedModel& checked, const Variables& variables) {
   const Checkpoint* checkpoint = checked.model.checkpoint.get();
+  const bool lacks_checkpoint = checkpoint == nullptr && HasSaver(checked.model);
   std::vector<const VariableFacts*> missing;
   for (const auto& [name, variable] : variables) {
     if (!variable.is_needed) continue;
-    if (checkpoint == nullptr && HasSaver(checked.model)) {
+    if (lacks_checkpoint) {
       return checked.Report(Severity::kWarning, "missing-checkpoint", *variable.node,
                             "the graph has a saver, but no checkpoint was found; name one with --checkpoint");
     }
