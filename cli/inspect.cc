@@ -22,7 +22,7 @@ class Inspect : public Command {
     flags.Switch("--ops", ops_, "Count the nodes of each op");
     flags.Switch("--variables", variables_, "List the variables");
     flags.Text("--node", "NAME", node_, "Show one node in detail");
-    flags.Text("--output", "PATH", output_, "Draw the graph, as .dot or .svg");
+    flags.Text("-o,--output", "PATH", output_, "Draw the graph, as .dot or .svg");
     flags.Integer("--depth", depth_, 1, kDeepest,
                   "Levels of scopes to unfold (default: 2; in a drawing, what fits a page)");
     flags.Switch("--json", json_, "Print JSON");
