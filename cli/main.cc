@@ -1,5 +1,7 @@
 // Sets up the process, runs one subcommand, and turns what it throws into a message and an exit status.
+#include <fcntl.h>
 #include <malloc.h>
+#include <unistd.h>
 
 #include <climits>
 #include <csignal>
@@ -23,6 +25,14 @@ void KeepFreedMemory() {
   mallopt(M_TRIM_THRESHOLD, INT_MAX);
   mallopt(M_TOP_PAD, 1 << 20);
 #endif
+}
+
+// A closed standard stream would leave its number to the next file, and messages would end up in a result.
+// Opened the wrong way round, the stand-in still fails as a closed one does.
+void HoldClosedStreams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+  }
 }
 
 // Dies of the signal, rather than exiting with 128 + n, so that a shell's loop stops too.
@@ -99,6 +109,7 @@ ExitStatus Main(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   tensorctl::cli::KeepFreedMemory();
+  tensorctl::cli::HoldClosedStreams();
   tensorctl::cli::HandleSignals();
   std::set_terminate(tensorctl::cli::ReportException);
   return tensorctl::cli::Main(argc, argv);

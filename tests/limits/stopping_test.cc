@@ -110,6 +110,16 @@ TEST_F(Stopping, AClosedPipeEndsItQuietly) {
   EXPECT_EQ(outcome.err, "");
 }
 
+TEST_F(Stopping, MessagesStayOutOfResultsWhenStreamsAreClosed) {
+  Put("rows.jsonl", "[1]\n[-1]\n");
+  Refused("run fill.pb --each rows.jsonl -o open.csv", 1);
+  for (const char* closed : {"2>&-", ">&- 2>&-", "<&- >&- 2>&-"}) {
+    const std::string before = fmt::format(R"(closed() {{ "$@" {}; }}; closed)", closed);
+    EXPECT_EQ(Call("run fill.pb --each rows.jsonl -o closed.csv", before).status, 1);
+    EXPECT_EQ(Get("closed.csv"), Get("open.csv"));
+  }
+}
+
 // The second result's name is a pipe that nobody reads, so the program waits with the first one unfinished.
 TEST_F(Stopping, SignalsRemoveUnfinishedFiles) {
   ASSERT_EQ(mkfifo(Path("out/shape.npy").c_str(), 0600), 0);
