@@ -23,7 +23,8 @@ struct FileList {
   std::vector<std::string> names;
 };
 
-// Hidden files and folders are left out. Links to folders are not followed, since they may form a loop.
+// Hidden files and folders are left out, and so are pipes and devices, whose reading may never end. Links to folders
+// are not followed, since they may form a loop.
 FileList ListRecursively(const std::string& folder) {
   FileList files{folder.ends_with('/') ? folder : folder + '/'};
   std::error_code error;
@@ -33,7 +34,7 @@ FileList ListRecursively(const std::string& folder) {
     std::error_code broken_link;  // It stays in the list, and is reported as an item.
     if (path[path.rfind('/') + 1] == '.') {
       entry.disable_recursion_pending();
-    } else if (!entry->is_directory(broken_link)) {
+    } else if (!entry->is_directory(broken_link) && !entry->is_other(broken_link)) {
       files.names.push_back(path.substr(files.folder.size()));
     }
   }
@@ -48,7 +49,10 @@ FileList MatchGlob(const std::string& pattern) {
   FileList files;
   if (glob(pattern.c_str(), GLOB_NOSORT | GLOB_MARK, nullptr, &matches) == 0)
     files.names.assign(matches.gl_pathv, matches.gl_pathv + matches.gl_pathc);
-  std::erase_if(files.names, [](const std::string& name) { return name.ends_with('/'); });
+  std::erase_if(files.names, [](const std::string& name) {
+    std::error_code broken_link;
+    return name.ends_with('/') || fs::is_other(name, broken_link);
+  });
   std::ranges::sort(files.names);
   return files;
 }
