@@ -91,18 +91,22 @@ std::string ParentFolder(std::string_view path) {
   return std::string(path.substr(0, std::max<size_t>(slash, 1)));
 }
 
-std::string PathInside(const std::string& folder, std::string_view name, const std::string& model_file) {
+bool IsInside(const std::string& path, const std::string& folder, const std::string& model_file) {
   namespace fs = std::filesystem;
+  std::error_code error;
+  const std::string real = fs::canonical(path, error);
+  const auto is_under = [&](const fs::path& root) { return !root.empty() && real.starts_with((root / "").native()); };
+  return error || is_under(fs::canonical(folder, error)) || is_under(fs::canonical(model_file, error).parent_path());
+}
+
+std::string PathInside(const std::string& folder, std::string_view name, const std::string& model_file) {
   const bool climbs = fmt::format("/{}/", name).find("/../") != std::string::npos;
   Require(!name.starts_with('/') && !climbs && name.find('\0') == std::string_view::npos,
           "the model names the file {}, which is outside its folder", name);
   std::string path = fmt::format("{}/{}", folder, name);
   Require(IsRegularFile(path) || IsFolder(path) || !PathExists(path), "the model names {}, which is a pipe or device",
           name);
-  std::error_code error;
-  const std::string real = fs::canonical(path, error);
-  const auto is_under = [&](const fs::path& root) { return !root.empty() && real.starts_with((root / "").native()); };
-  Require(error || is_under(fs::canonical(folder, error)) || is_under(fs::canonical(model_file, error).parent_path()),
+  Require(IsInside(path, folder, model_file),
           "the model names the file {}, which is a link that leads out of its folder", name);
   return path;
 }

@@ -32,8 +32,11 @@ std::vector<std::string> ListFolder(const std::string& path);
 // "a/b" for "a/b/c"; "." for "c".
 std::string ParentFolder(std::string_view path);
 
-// The path of a file that a model names relative to its folder. One that leads out of the folder is bad input,
-// through a link too, unless `model_file` is itself a link into that place, as in a download cache.
+// False if a link leads out of the folder, unless `model_file` is itself a link into that place, as in a download
+// cache.
+bool IsInside(const std::string& path, const std::string& folder, const std::string& model_file);
+
+// The path of a file that a model names relative to its folder. One that is not inside it is bad input.
 std::string PathInside(const std::string& folder, std::string_view name, const std::string& model_file = "");
 
 }  // namespace tensorctl

@@ -59,7 +59,7 @@ std::string FindModelFile(std::string path) {
     return ModelFileInFolder(ParentFolder(path));
   const std::string prefix = FindCheckpoint(path);
   // Any file at all could be a V1 checkpoint, but only one that is has its name on a .meta.
-  if (!prefix.empty() && PathExists(prefix + ".meta") && !path.ends_with(".pb")) return prefix + ".meta";
+  if (!prefix.empty() && IsRegularFile(prefix + ".meta") && !path.ends_with(".pb")) return prefix + ".meta";
   if (prefix.ends_with("variables/variables")) {
     if (std::string main = MainFileIn(ParentFolder(prefix) + "/.."); !main.empty()) return main;
   }
@@ -137,6 +137,14 @@ std::string CheckpointBeside(const Model& model, Container container) {
   return std::ranges::any_of(model.graph.nodes, restores) && PathExists(state) ? FindCheckpoint(state) : "";
 }
 
+// A stranger's model must not get at other weights through a link.
+void RequireOwnCheckpoint(const Model& model, const std::string& prefix) {
+  for (const std::string& table : CheckpointTables(prefix)) {
+    Require(IsInside(table, model.folder, model.file),
+            "{}: a link leads out of the model's folder; if that is meant, give --checkpoint {}", table, prefix);
+  }
+}
+
 // TensorFlow's older restore ops read only V1 files, and RestoreV2 looks for a V2 index first.
 CheckpointFormat FormatRestoredBy(const Graph& graph) {
   const auto is_old = [](const Node& node) { return node.op == "Restore" || node.op == "RestoreSlice"; };
@@ -156,7 +164,9 @@ Model LoadModel(const std::string& path, const LoadOptions& options) {
     return kind.container;
   });
   const std::string checkpoint = options.checkpoint.empty() ? CheckpointBeside(model, container) : options.checkpoint;
-  if (!checkpoint.empty()) model.checkpoint = OpenCheckpoint(checkpoint, FormatRestoredBy(model.graph));
+  if (checkpoint.empty()) return model;
+  if (options.checkpoint.empty()) RequireOwnCheckpoint(model, checkpoint);
+  model.checkpoint = OpenCheckpoint(checkpoint, FormatRestoredBy(model.graph));
   return model;
 }
 

@@ -1,4 +1,6 @@
 // A small file that asks for too much is refused at once, by the name of the limit.
+#include <filesystem>
+
 #include "lib/codecs/numpy.h"
 #include "lib/codecs/wire.h"
 #include "lib/formats/checkpoint/table.h"
@@ -193,6 +195,35 @@ TEST_F(Limits, ACheckpointsDataCannotBeALinkOutOfItsFolder) {
   const Outcome outcome = Call("run v2 --feed '[[1,0,0,0]]'", "mv v2/*.data-* . && ln -s \"$PWD\"/*.data-* v2 &&");
   EXPECT_EQ(outcome.status, 3);
   EXPECT_THAT(outcome.err, HasSubstr("leads out of its folder"));
+}
+
+TEST_F(Limits, ACheckpointBehindALinkHasToBeNamed) {
+  const std::string power = "run served --feed n=3 --feed negate=true";
+  const std::string expected = Ok(power);
+  std::filesystem::rename(Path("served/7/variables"), Path("private"));
+  std::filesystem::create_symlink(Path("private"), Path("served/7/variables"));
+  EXPECT_THAT(Refused(power), HasSubstr("give --checkpoint served/7/variables/variables"));
+  EXPECT_EQ(Ok(power + " --checkpoint served/7/variables/variables"), expected);
+  for (const char* version : {"v1", "v2"}) {
+    const Outcome outcome = Call(
+        "run theirs --feed '[[1,0,0,0]]'",
+        fmt::format("rm -rf theirs; cp -rs \"$PWD/{0}\" theirs; cp --remove-destination {0}/*.meta theirs;", version));
+    EXPECT_THAT(outcome.err, HasSubstr("a link leads out of the model's folder")) << version;
+  }
+}
+
+TEST_F(Limits, AFolderOfLinksIntoACacheIsAModel) {
+  const Outcome outcome = Call("run snapshot --feed n=3 --feed negate=true", "cp -rs \"$PWD/served/7\" snapshot;");
+  EXPECT_EQ(outcome.out, Call("run served --feed n=3 --feed negate=true").out) << outcome.err;
+}
+
+TEST_F(Limits, PipesAndDevicesAreNotItems) {
+  Put("in/a.json", "[1,0,0,0]");
+  for (const char* source : {"in", "'in/*'"}) {
+    const Outcome outcome = Call(fmt::format("run v2 --each {} --timeout 60 --max-memory 400M", source),
+                                 "[ -p in/pipe.json ] || mkfifo in/pipe.json; ln -sf /dev/zero in/zeros.json;");
+    EXPECT_THAT(outcome.err, HasSubstr("1 item done, 0 failed"));
+  }
 }
 
 }  // namespace

@@ -105,6 +105,12 @@ std::string FindCheckpoint(const std::string& path) {
   return BaseName(path) == "checkpoint" && IsRegularFile(path) ? FollowStateFile(path) : FindPrefix(path);
 }
 
+std::vector<std::string> CheckpointTables(const std::string& prefix) {
+  std::vector<std::string> tables = V1Files(prefix);
+  if (IsBundle(prefix)) tables.push_back(prefix + std::string(kBundleIndexSuffix));
+  return tables;
+}
+
 std::shared_ptr<const Checkpoint> OpenCheckpoint(const std::string& path, CheckpointFormat preferred) {
   const std::string prefix = FindCheckpoint(path);
   Require(!prefix.empty(), "{}: there is no checkpoint there; one is PREFIX.index with its data files, or a V1 file",
