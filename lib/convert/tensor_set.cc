@@ -8,15 +8,17 @@
 #include "lib/convert/convert.h"
 #include "lib/formats/checkpoint/open_checkpoint.h"
 #include "lib/formats/checkpoint/table.h"
+#include "lib/formats/identify.h"
 
 namespace tensorctl {
 namespace {
 
 // Every JSON model has objects of its own kinds, under one of these keys.
 bool IsJsonOfTensors(std::string_view content) {
+  if (!IsText(content)) return false;
   const std::string_view text = Trimmed(WithoutByteOrderMark(content));
   if (text.starts_with('[')) return true;
-  if (!text.starts_with('{') || text.find('\x12') != std::string_view::npos) return false;  // A binary graph's tag.
+  if (!text.starts_with('{')) return false;
   constexpr std::string_view kModelKeys[] = {"\"op\"", "\"modelTopology\"", "\"tensorctl_graph\"", "\"class_name\"",
                                              "\"versions\""};
   return std::ranges::none_of(kModelKeys,
@@ -36,7 +38,7 @@ std::optional<std::vector<NamedTensor>> ReadIfTensors(const std::string& path) {
     return tensors;
   }
   const std::string prefix = IsTable(file.view) || !PathExists(path) ? FindCheckpoint(path) : "";
-  if (prefix.empty() || PathExists(prefix + ".meta")) return std::nullopt;
+  if (prefix.empty() || IsRegularFile(prefix + ".meta")) return std::nullopt;
   return WeightsOf({.checkpoint = OpenCheckpoint(prefix)});
 }
 

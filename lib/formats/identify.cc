@@ -129,6 +129,11 @@ void RefuseStandIn(std::string_view content) {
           "it is an HTML or XML page, such as a server sends for an error or a login; download the raw file again");
 }
 
+bool IsText(std::string_view content) {
+  const auto is_control = [](unsigned char c) { return c < 0x20 && std::isspace(c) == 0; };
+  return std::ranges::none_of(content.substr(0, kHeadSize), is_control);
+}
+
 FileKind Identify(std::string_view content) {
   Require(!Trimmed(content).empty(), "it is empty");
   RefuseStandIn(content);
@@ -142,10 +147,7 @@ FileKind Identify(std::string_view content) {
     Refuse("a checkpoint, which holds only values", "name the model's .meta or graph, and give this as --checkpoint");
   }
 
-  // A binary graph can begin with a newline and a brace, but its tags soon give it away.
-  const auto is_control = [](unsigned char c) { return c < 0x20 && std::isspace(c) == 0; };
-  if (std::ranges::any_of(content.substr(0, kHeadSize), is_control))
-    return {IdentifyBinary(content), Encoding::kBinary};
+  if (!IsText(content)) return {IdentifyBinary(content), Encoding::kBinary};
   const std::string_view text = Trimmed(WithoutByteOrderMark(content));
   if (text.starts_with('{')) return {IdentifyJson(text), Encoding::kJson};
   return {IdentifyText(text), Encoding::kText};

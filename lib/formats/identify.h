@@ -13,6 +13,9 @@ struct FileKind {
   Encoding encoding;
 };
 
+// A binary graph can begin with a newline and a brace or a bracket, but its tags soon give it away.
+bool IsText(std::string_view content);
+
 // A file that is known to be something else is refused with what it is and what to do next.
 FileKind Identify(std::string_view content);
 

@@ -4,6 +4,7 @@
 
 #include "lib/codecs/json_text.h"
 #include "lib/codecs/wire.h"
+#include "lib/convert/tensor_set.h"
 #include "lib/formats/checkpoint/open_checkpoint.h"
 #include "lib/formats/checkpoint/table.h"
 #include "lib/formats/load_model.h"
@@ -94,12 +95,15 @@ TEST_F(Formats, LargeWeightsStayInTheFile) {
             Memory::kMappedFile);
 }
 
-TEST_F(Formats, ABinaryGraphThatBeginsLikeJsonIsBinary) {
-  TestGraph graph;
-  graph.Op("NoOp", {}, {}, std::string(115, 'n'));
-  PutModel("brace.pb", graph.model);
-  ASSERT_THAT(Get("brace.pb"), testing::StartsWith("\n{\n"));
-  EXPECT_EQ(LoadModel(Path("brace.pb")).format, "binary GraphDef");
+// It begins with a newline and the length of its first node, which can be any character.
+TEST_F(Formats, ABinaryGraphThatBeginsLikeTextIsBinary) {
+  for (size_t length = 1; length < 130; ++length) {
+    TestGraph graph;
+    graph.Op("NoOp", {}, {}, std::string(length, 'n'));
+    PutModel("graph.pb", graph.model);
+    EXPECT_EQ(LoadModel(Path("graph.pb")).format, "binary GraphDef") << length;
+    EXPECT_FALSE(ReadIfTensors(Path("graph.pb"))) << length;
+  }
 }
 
 TEST_F(Formats, ACheckpointIsFoundFromAnyOfItsNames) {
