@@ -39,7 +39,7 @@ States FindStates(const Graph& graph) {
 std::string HolderIn(NodeEditor& editor, const std::string& name, const Node& holder) {
   if (const Node* same = editor.Find(holder.name); same != nullptr && StateHeldBy(*same) == name) return same->name;
   AttrMap attrs = holder.attrs;
-  attrs.Set("shared_name", name);
+  if (name == holder.name) attrs.Set("shared_name", name);  // The new node may get another name.
   return editor.Add(holder.name, holder.op, {}, std::move(attrs));
 }
 

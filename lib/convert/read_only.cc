@@ -278,8 +278,7 @@ std::string StateHeldBy(const Node& node) {
   if (op == nullptr || !op->has(kHoldsState) ||
       (!node.op.starts_with("Var") && node.op.find("HashTable") == std::string::npos))
     return "";
-  const auto* shared_name = node.attrs.FindAs<std::string>("shared_name");
-  return shared_name != nullptr && !shared_name->empty() ? *shared_name : node.name;
+  return ResourceName({node.name, op, node.attrs});
 }
 
 std::set<std::string> ReplaceReadOnlyVariables(Graph& graph, const std::map<std::string, Tensor>& values) {

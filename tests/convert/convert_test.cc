@@ -62,6 +62,23 @@ TEST_F(Converting, KeepsTablesAndUpdatedVariablesWorking) {
   EXPECT_EQ(Ok("run elsewhere.json --signature count"), R"({"count": 41})");
 }
 
+TEST_F(Converting, FreezesVariablesApartThatOnlyLookShared) {
+  constexpr const char* kAnonymous = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
+  TestGraph graph;
+  std::vector<std::string> reads;
+  for (const auto& [container, name] : {std::pair("a", "w"), {"b", "w"}, {"", kAnonymous}, {"", kAnonymous}}) {
+    const std::string handle = graph.Op(
+        "VarHandleOp", {},
+        {{"dtype", DType::kInt32}, {"shape", Shape()}, {"container", Text(container)}, {"shared_name", Text(name)}});
+    graph.Op("AssignVariableOp", {handle, graph.Int(static_cast<int32_t>(reads.size()))});
+    reads.push_back(graph.Op("ReadVariableOp", {handle}, {{"dtype", DType::kInt32}}));
+  }
+  graph.Op("Pack", reads, {}, "y");
+  PutModel("four.pb", graph.model);
+  Ok("convert four.pb frozen.pb --freeze --fetch y");
+  EXPECT_EQ(Ok("run frozen.pb"), R"({"y": [0, 1, 2, 3]})");
+}
+
 TEST_F(Converting, NeverDropsTheNeedForACheckpoint) {
   Put("alone/graph.meta", Get("v2/model.ckpt.meta"));
   Ok("convert alone/graph.meta alone/cut.pb --fetch y --optimize");
