@@ -113,8 +113,9 @@ class BranchRemover {
 
 void RemoveDeadBranches(Graph& graph) {
   constexpr int kDeepestNesting = 64;  // An inner condition is constant only once the outer branch is resolved.
+  CallBudget budget(graph);
   for (int depth = 0; depth < kDeepestNesting; ++depth) {
-    InlineCalls(graph);
+    InlineCalls(graph, budget);
     const std::map<std::string, bool> conditions = ConstantConditions(graph);
     if (conditions.empty()) return;
     BranchRemover(graph).Resolve(conditions);

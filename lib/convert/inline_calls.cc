@@ -36,8 +36,10 @@ int OutputPosition(const Node& node, std::string_view input) {
 void Inline(NodeEditor& editor, Node& call, const Function& function) {
   std::map<std::string_view, std::string> arguments;
   for (size_t i = 0; i < function.inputs.size(); ++i) arguments[function.inputs[i].name] = DataInputs(call)[i];
+  std::map<std::string_view, const Node*> originals;
   std::map<std::string_view, Node*> copies;
   for (const Node& node : function.nodes) {
+    originals[node.name] = &node;
     copies[node.name] = editor.Find(editor.Add(call.name + '/' + node.name, node.op, {}, node.attrs));
   }
   const auto translate = [&](const std::string& input) {
@@ -46,10 +48,7 @@ void Inline(NodeEditor& editor, Node& call, const Function& function) {
       return IsControl(input) ? '^' + std::string(ParseInput(arguments[name]).node) : arguments[name];
     Require(copies.contains(name), "function {} has no node {}", function.name, name);
     if (IsControl(input)) return '^' + copies[name]->name;
-    Node source = *copies[name];
-    source.name = name;
-    source.inputs = std::ranges::find(function.nodes, name, &Node::name)->inputs;
-    const int position = OutputPosition(source, input);
+    const int position = OutputPosition(*originals[name], input);
     return position == 0 ? copies[name]->name : ToString(TensorName{copies[name]->name, position});
   };
 
@@ -75,19 +74,19 @@ void Inline(NodeEditor& editor, Node& call, const Function& function) {
 
 }  // namespace
 
-void InlineCalls(Graph& graph) {
+void InlineCalls(Graph& graph, CallBudget& budget) {
   // In TensorFlow 1's branches and loops, a body's constants would have to be tied to their place.
   if (std::ranges::any_of(graph.nodes, [](const Node& node) { return node.op.ends_with("Switch"); })) return;
   constexpr int kDeepestCall = 32;  // A function may call itself.
-  constexpr size_t kMostNodes = 1 << 20;
   bool inlined = true;
-  for (int depth = 0; inlined && depth < kDeepestCall && graph.nodes.size() < kMostNodes; ++depth) {
+  for (int depth = 1; inlined && depth <= kDeepestCall; ++depth) {
     inlined = false;
     NodeEditor editor(graph);
     for (Node* node : editor.Ordered()) {
       if (!node->op.ends_with("PartitionedCall")) continue;
       const auto function = std::ranges::find(graph.functions, node->attrs.Function("f").name, &Function::name);
       if (function == graph.functions.end() || !CanInline(*function, *node)) continue;
+      budget.Spend(*function, depth);
       Inline(editor, *node, *function);
       inlined = true;
     }

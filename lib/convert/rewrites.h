@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/analysis/call_budget.h"
 #include "lib/runtime/session.h"
 
 namespace tensorctl {
@@ -58,7 +59,7 @@ void RemoveDeadBranches(Graph& graph);
 
 // inline_calls.cc
 
-void InlineCalls(Graph& graph);
+void InlineCalls(Graph& graph, CallBudget& budget);
 
 // optimize.cc
 

@@ -81,6 +81,20 @@ TEST_F(Limits, CallsThatMultiplyAreNotExpanded) {
   EXPECT_THAT(Stopped("validate model.pb", 1), HasSubstr("past the limit of 2000000 nodes"));
 }
 
+TEST_F(Limits, CallsThatMultiplyAreNotInlinedByConvert) {
+  const auto call = [](int level) {
+    return AttrMap{{"f", FunctionName{fmt::format("f{}", level)}}, {"Tout", AttrList{DType::kFloat32}}};
+  };
+  AddFunction("f30", {}, "x");
+  for (int i = 0; i < 30; ++i) {
+    AddFunction(fmt::format("f{}", i),
+                {{"a", "PartitionedCall", {"x"}, call(i + 1)}, {"b", "PartitionedCall", {"a:output:0"}, call(i + 1)}},
+                "b:output:0");
+  }
+  Op("PartitionedCall", {Input("x")}, call(0));
+  EXPECT_THAT(Stopped("convert model.pb flat.pb --optimize"), HasSubstr("past the limit of 2000000 nodes"));
+}
+
 TEST_F(Limits, RecursionThatBranchesIsNotExpanded) {
   AddFunction("twice", {{"a", "twice", {"x"}}, {"b", "twice", {"a:y:0"}}}, "b:y:0");
   Op("twice", {Const(1)});
