@@ -103,11 +103,17 @@ TEST_F(Stopping, AReadOnlyFolderIsStatus5) {
   }
 }
 
+// Here and below, env undoes what the tests may have inherited: nohup and some CI runners ignore signals.
 TEST_F(Stopping, AClosedPipeEndsItQuietly) {
-  const Outcome outcome =
-      Call("run fill.pb --feed 'shape=[1000000]'", R"(mkfifo pipe; { true <pipe & }; piped() { "$@" >pipe; }; piped)");
+  ASSERT_EQ(mkfifo(Path("pipe").c_str(), 0600), 0);
+  const std::string command = "run fill.pb --feed 'shape=[1000000]'";
+  const std::string piped = R"({ true <pipe & }; piped() { "$@" >pipe; }; piped env )";
+  const Outcome outcome = Call(command, piped + "--default-signal");
   EXPECT_EQ(outcome.status, 128 + SIGPIPE);
   EXPECT_EQ(outcome.err, "");
+  const Outcome ignored = Call(command, piped + "--ignore-signal=PIPE");
+  EXPECT_EQ(ignored.status, 5);
+  EXPECT_THAT(ignored.err, HasSubstr("Broken pipe"));
 }
 
 TEST_F(Stopping, MessagesStayOutOfResultsWhenStreamsAreClosed) {
@@ -125,7 +131,8 @@ TEST_F(Stopping, SignalsRemoveUnfinishedFiles) {
   ASSERT_EQ(mkfifo(Path("out/shape.npy").c_str(), 0600), 0);
   for (const int signal : {SIGTERM, SIGHUP, SIGUSR1}) {
     const std::string before = fmt::format(
-        R"(stopped() {{ "$@" & until [ -e out/.tensorctl* ]; do sleep 0.01; done; kill -{} $!; wait $!; }}; stopped)",
+        R"(stopped() {{ "$@" & until [ -e out/.tensorctl* ]; do sleep 0.01; done; kill -{} $!; wait $!; }}; )"
+        "stopped env --default-signal",
         signal);
     EXPECT_EQ(Call("run fill.pb --feed 'shape=[2]' --fetch y --fetch shape -o out/", before).status, 128 + signal);
     EXPECT_THAT(ListFolder(Path("out")), ElementsAre("shape.npy"));
