@@ -7,19 +7,23 @@
 namespace tensorctl {
 namespace {
 
-// The input that decides a Switch or an If; empty for any other node.
-std::string ConditionOf(const Node& node) {
+using Tensors = std::set<std::string>;  // Each as "node:k".
+
+// The input that decides a Switch or an If; empty for any other node, and for a Switch whose outputs have to stay.
+std::string ConditionOf(const Node& node, const Tensors& roots) {
   const std::vector<std::string> inputs = DataInputs(node);
-  if (node.op.ends_with("Switch") && inputs.size() == 2) return ToString(TensorName::Parse(inputs[1]));
+  if (node.op.ends_with("Switch") && inputs.size() == 2 && !roots.contains(node.name + ":0") &&
+      !roots.contains(node.name + ":1"))
+    return ToString(TensorName::Parse(inputs[1]));
   if ((node.op == "If" || node.op == "StatelessIf") && !inputs.empty()) return ToString(TensorName::Parse(inputs[0]));
   return "";
 }
 
-std::map<std::string, bool> ConstantConditions(Graph& graph) {
+std::map<std::string, bool> ConstantConditions(Graph& graph, const Tensors& roots) {
   const std::set<std::string> constant = ConstantNodes(graph);
   std::set<std::string> conditions;
   for (const Node& node : graph.nodes) {
-    std::string condition = ConditionOf(node);
+    std::string condition = ConditionOf(node, roots);
     if (constant.contains(std::string(ParseInput(condition).node))) conditions.insert(std::move(condition));
   }
   const SessionOptions options{.outputs = {conditions.begin(), conditions.end()}};
@@ -34,7 +38,7 @@ std::map<std::string, bool> ConstantConditions(Graph& graph) {
 
 class BranchRemover {
  public:
-  explicit BranchRemover(Graph& graph) : editor_(graph) {}
+  BranchRemover(Graph& graph, const Tensors& roots) : editor_(graph), roots_(roots), used_(roots) {}
 
   void Resolve(const std::map<std::string, bool>& conditions) {
     const std::vector<Node*> order = editor_.Ordered();
@@ -46,7 +50,7 @@ class BranchRemover {
         ResolveMerge(*node);
       } else if (std::ranges::any_of(node->inputs, [&](const std::string& input) { return IsDead(input); })) {
         Kill(*node);
-      } else if (const auto condition = conditions.find(ConditionOf(*node)); condition != conditions.end()) {
+      } else if (const auto condition = conditions.find(ConditionOf(*node, roots_)); condition != conditions.end()) {
         if (node->op.ends_with("Switch")) ResolveSwitch(*node, condition->second);
         if (node->op.ends_with("If")) ResolveIf(*node, condition->second);
       }
@@ -67,7 +71,7 @@ class BranchRemover {
   void ResolveSwitch(Node& node, bool condition) {
     dead_.insert(ToString(TensorName{node.name, condition ? 0 : 1}));
     if (condition) editor_.Redirect(node.name + ":1", node.name);
-    editor_.Replace(node, node.op == "Switch" ? "Identity" : "RefIdentity", {node.inputs[0]}, {{"T", TypeOf(node)}});
+    HandOn(node, node.inputs[0]);
   }
 
   void ResolveIf(Node& node, bool condition) {
@@ -90,35 +94,37 @@ class BranchRemover {
     };
     if (std::ranges::all_of(live, loops_back)) return Kill(node);
 
-    const std::string index = node.name + ":1";
-    if (live.size() > 1) {
-      if (used_.contains(index))
-        FailUnsupported("{}: removing some inputs of a Merge whose index is used is not supported", node.name);
-      return node.attrs.Set("N", std::ssize(live));
-    }
-    if (used_.contains(index)) {
-      const auto position = static_cast<int32_t>(std::ranges::find(inputs, live[0]) - inputs.begin());
-      editor_.Redirect(index,
-                       editor_.AddConstant(node.name + "/value_index", Tensor::Scalar(position), {'^' + node.name}));
-    }
-    editor_.Replace(node, "Identity", live, {{"T", TypeOf(node)}});
+    if (!used_.contains(node.name + ":1"))
+      return live.size() > 1 ? node.attrs.Set("N", std::ssize(live)) : HandOn(node, live[0]);
+    if (live.size() > 1 || node.op == "RefMerge")
+      FailUnsupported("{}: removing some inputs of a {} whose index is used is not supported", node.name, node.op);
+    const auto position = static_cast<int32_t>(std::ranges::find(inputs, live[0]) - inputs.begin());
+    const std::string index = editor_.AddConstantBeside(live[0], node.name + "/value_index", Tensor::Scalar(position));
+    editor_.Replace(node, "IdentityN", {live[0], index}, {{"T", AttrList{TypeOf(node), DType::kInt32}}});
+  }
+
+  void HandOn(Node& node, const std::string& input) {
+    editor_.Replace(node, GivesReference(node) ? "RefIdentity" : "Identity", {input}, {{"T", TypeOf(node)}});
   }
 
   NodeEditor editor_;
+  const Tensors& roots_;
+  Tensors used_;
   std::set<std::string> dead_;  // Nodes, and outputs of Switches.
-  std::set<std::string> used_;
 };
 
 }  // namespace
 
-void RemoveDeadBranches(Graph& graph) {
+void RemoveDeadBranches(Graph& graph, std::span<const std::string> roots) {
   constexpr int kDeepestNesting = 64;  // An inner condition is constant only once the outer branch is resolved.
+  Tensors tensors;
+  for (const std::string& root : roots) tensors.insert(ToString(TensorName::Parse(root)));
   CallBudget budget(graph);
   for (int depth = 0; depth < kDeepestNesting; ++depth) {
     InlineCalls(graph, budget);
-    const std::map<std::string, bool> conditions = ConstantConditions(graph);
+    const std::map<std::string, bool> conditions = ConstantConditions(graph, tensors);
     if (conditions.empty()) return;
-    BranchRemover(graph).Resolve(conditions);
+    BranchRemover(graph, tensors).Resolve(conditions);
   }
 }
 

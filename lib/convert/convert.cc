@@ -165,7 +165,7 @@ class Converter {
         std::erase_if(signature.inputs, [&](const Signature::Entry& entry) { return entry.tensor == placeholder; });
       }
     }
-    if (!conversion_.constants.empty()) RemoveDeadBranches(model_.graph);
+    if (!conversion_.constants.empty()) RemoveDeadBranches(model_.graph, AllRoots());
   }
 
   const Conversion& conversion_;

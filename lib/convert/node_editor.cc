@@ -42,6 +42,12 @@ DType TypeOf(const Node& node, std::string_view attr) {
   return dtype != nullptr ? WithoutRef(*dtype) : DType::kFloat32;
 }
 
+bool GivesReference(const Node& node) {
+  const OpDef* op = FindOp(node.op);
+  return op != nullptr &&
+         (node.op.starts_with("Ref") || std::ranges::any_of(SignatureOf(*op).outputs, &ArgSpec::is_ref));
+}
+
 void ForEachCallee(const Node& node, FunctionRef<void(const std::string&)> visit) {
   for (const auto& [name, attr] : node.attrs) VisitCallees(attr, visit);
 }

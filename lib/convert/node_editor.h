@@ -23,6 +23,9 @@ std::vector<std::string> ControlInputs(const Node& node);
 // The type attribute of that name, or float32, which is what stripped graphs leave out.
 DType TypeOf(const Node& node, std::string_view attr = "T");
 
+// Whether TensorFlow gives its first output a reference type: that of a variable, an assignment, RefEnter and the like.
+bool GivesReference(const Node& node);
+
 // Calls `visit` with the name of each function that the node's attributes refer to.
 void ForEachCallee(const Node& node, FunctionRef<void(const std::string&)> visit);
 

@@ -25,9 +25,8 @@ void BypassIdentities(Graph& graph) {
   // Reading a reference variable fixes a moment, and a Switch's output needs a node to be waited for.
   const auto is_needed_after = [&](const std::string& input) {
     const Node* source = editor.Find(input);
-    const OpDef* op = source != nullptr ? FindOp(source->op) : nullptr;
-    return op == nullptr || source->op.ends_with("Switch") ||
-           std::ranges::any_of(SignatureOf(*op).outputs, &ArgSpec::is_ref);
+    return source == nullptr || FindOp(source->op) == nullptr || source->op.ends_with("Switch") ||
+           GivesReference(*source);
   };
   for (Node* node : editor.Ordered()) {
     // Waiting for a constant is waiting for nothing.
@@ -281,7 +280,7 @@ void Optimize(Model& model, std::span<const std::string> roots) {
     FoldConstants(model.graph, roots);
     Prune(model, roots);
   };
-  RemoveDeadBranches(model.graph);
+  RemoveDeadBranches(model.graph, roots);
   tidy();
   BatchNormFolder(model.graph, roots).Fold();
   tidy();

@@ -120,8 +120,7 @@ void RepairReferences(Graph& graph) {
   NodeEditor editor(graph);
   const auto gives_value = [&](const std::string& input) {
     const Node* source = editor.Find(input);
-    const OpDef* op = source != nullptr ? FindOp(source->op) : nullptr;
-    return op != nullptr && std::ranges::none_of(SignatureOf(*op).outputs, &ArgSpec::is_ref);
+    return source != nullptr && FindOp(source->op) != nullptr && !GivesReference(*source);
   };
   for (Node* node : editor.Ordered()) {
     const std::vector<std::string> inputs = DataInputs(*node);

@@ -55,7 +55,7 @@ std::string StateHeldBy(const Node& node);
 // branches.cc
 
 // Inlines top-level calls, and resolves each Switch and If whose condition is constant.
-void RemoveDeadBranches(Graph& graph);
+void RemoveDeadBranches(Graph& graph, std::span<const std::string> roots);
 
 // inline_calls.cc
 

@@ -79,6 +79,25 @@ TEST_F(Converting, FreezesVariablesApartThatOnlyLookShared) {
   EXPECT_EQ(Ok("run frozen.pb"), R"({"y": [0, 1, 2, 3]})");
 }
 
+TEST_F(Converting, KeepsUpdatesThatReachAVariableThroughABranch) {
+  const AttrMap ints = {{"T", DType::kInt32}};
+  TestGraph g;
+  const std::string counter = g.Op("VariableV2", {}, {{"dtype", DType::kInt32}, {"shape", Shape()}});
+  g.Op("Assign", {counter, g.Int(7)}, ints, "init");
+  g.Op("RefSwitch", {g.Op("RefIdentity", {counter}, ints), g.Input("counts", DType::kBool, {})}, ints, "s");
+  const std::string merged = g.Op("RefMerge", {"s", g.Op("AssignAdd", {"s:1", g.Int(2)}, ints)}, ints);
+  const std::string update = g.Op("AssignSub", {merged, g.Input("x", DType::kInt32, {})}, ints);
+  g.Op("Neg", {counter, '^' + update}, ints, "y");
+  PutModel("counter.pb", g.model);
+  for (const char* flags : {"--freeze", "--repair", "--optimize"}) {
+    Ok(fmt::format("convert counter.pb changed.pb --fetch y {}", flags));
+    EXPECT_EQ(Ok("run changed.pb --feed counts=true --feed x=4"), R"({"y": -5})") << flags;
+    Ok(fmt::format("convert counter.pb changed.pb --fetch y --set counts=true {}", flags));
+    EXPECT_EQ(Ok("run changed.pb --feed x=4"), R"({"y": -5})") << flags;
+    EXPECT_THAT(Ops("changed.pb"), Not(Contains("Identity"))) << "TensorFlow cannot assign through one";
+  }
+}
+
 TEST_F(Converting, NeverDropsTheNeedForACheckpoint) {
   Put("alone/graph.meta", Get("v2/model.ckpt.meta"));
   Ok("convert alone/graph.meta alone/cut.pb --fetch y --optimize");
@@ -101,6 +120,10 @@ TEST_F(Converting, SetRemovesTheBranchNotTaken) {
   EXPECT_THAT(Ops("on.pb"), AllOf(Not(Contains("Switch")), Not(Contains("Merge")), Not(Contains("Neg"))));
   EXPECT_EQ(Ok("run on.pb --feed '[2,3]'"), R"({"m": [4.0, 9.0], "taken": 1})");
   EXPECT_THAT(Refused("convert cond.pb none.pb --set training=true --fetch off"), HasSubstr("never taken"));
+  Ok("convert cond.pb index.pb --set training=true --fetch m:1 --optimize");
+  EXPECT_EQ(Ok("run index.pb --feed '[2,3]'"), R"({"m:1": 1})");
+  Ok("convert cond.pb side.pb --set training=true --fetch s:1");
+  EXPECT_EQ(Ok("run side.pb --feed '[2,3]'"), R"({"s:1": [2.0, 3.0]})");
 }
 
 TEST_F(Converting, CutsAGraphIntoStages) {
