@@ -18,8 +18,8 @@ namespace {
 enum class Target { kBinary, kText, kJson, kSavedModel, kNpz, kNpy };
 
 struct TargetName {
-  std::string_view name;    // For --to.
-  std::string_view ending;  // Of OUT.
+  std::string_view name;       // For --to.
+  std::string_view extension;  // Of OUT.
   Target target;
 };
 constexpr TargetName kTargets[] = {
@@ -42,7 +42,8 @@ class ConvertModel : public Command {
   void Declare(Flags& flags) override {
     flags.Argument("MODEL", path_, "A model in any format, or a file of tensors");
     flags.Argument("OUT", out_, "A .pb, .pbtxt, .json or .npz file, or a folder ending in / for a SavedModel");
-    flags.Text("--to", "pb|pbtxt|json|saved-model|npz|npy", format_, "The format to write (default: by OUT's ending)");
+    flags.Text("--to", "pb|pbtxt|json|saved-model|npz|npy", format_,
+               "The format to write (default: by OUT's extension)");
     flags.Repeated("--input", "NAME", inputs_, "Make this tensor an input, and drop what computed it");
     tensors_.Declare(flags);
     tensors_.DeclareShapes(flags);
@@ -98,7 +99,7 @@ class ConvertModel : public Command {
  private:
   Target FindTarget() const {
     for (const TargetName& known : kTargets) {
-      if (format_.empty() ? out_.ends_with(known.ending) : format_ == known.name) return known.target;
+      if (format_.empty() ? out_.ends_with(known.extension) : format_ == known.name) return known.target;
     }
     if (!format_.empty())
       Fail(ErrorKind::kUsage, "--to takes pb, pbtxt, json, saved-model, npz or npy, not {}", format_);

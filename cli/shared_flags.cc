@@ -15,9 +15,9 @@ namespace tensorctl::cli {
 namespace {
 
 std::string ScopeToKeepOnCpu(const Model& model, std::string_view place) {
-  constexpr std::string_view kEnding = "=cpu";
-  if (!place.ends_with(kEnding)) Fail(ErrorKind::kUsage, "--place takes SCOPE=cpu, not {}", place);
-  const std::string_view scope = place.substr(0, place.size() - kEnding.size());
+  constexpr std::string_view kSuffix = "=cpu";
+  if (!place.ends_with(kSuffix)) Fail(ErrorKind::kUsage, "--place takes SCOPE=cpu, not {}", place);
+  const std::string_view scope = place.substr(0, place.size() - kSuffix.size());
   // The nodes of a function are named after the node that calls it.
   const auto matches = [&](const Node& node) {
     return IsInScope(node.name, scope) || (!model.graph.functions.empty() && IsInScope(scope, node.name));
@@ -67,7 +67,7 @@ void SessionFlags::Declare(Flags& flags) {
 void SessionFlags::DeclareTuning(Flags& flags) {
   flags.Switch("--no-optimize", no_optimize, "Run each node as the graph states it, with no folding or fusing");
   flags.Text("--simd", "avx512|avx2|neon|plain", simd, "Hold the CPU kernels to this (default: the machine's best)");
-  flags.Text("--precision", "fp32|tf32|fp16", precision, "What a GPU's products may round operands to (default: fp32)");
+  flags.Text("--precision", "fp32|tf32|fp16", precision, "What a GPU's matmuls may round operands to (default: fp32)");
   flags.Repeated("--place", "SCOPE=cpu", places, "Keep a node, or all within a scope, off the GPU");
 }
 

@@ -1,5 +1,5 @@
-// Sees the product of two tensors whose axes are matched by labels, as in Einstein's notation, as a
-// batch of matrix products.
+// Sees the contraction of two tensors whose axes are matched by labels, as in Einstein's notation, as a
+// batch of matmuls.
 #pragma once
 
 #include <optional>

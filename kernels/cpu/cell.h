@@ -1,9 +1,9 @@
-// One step of a recurrent cell: a product whose columns are cut into equal gates, then elementwise programs over those.
+// One step of a recurrent cell: a GEMM whose columns are cut into equal gates, then elementwise programs over those.
 // A task takes the same columns of every gate through all of it, so threads meet once and exchange only the results.
 #pragma once
 
 #include "kernels/cpu/float_program.h"
-#include "kernels/cpu/product.h"
+#include "kernels/cpu/gemm.h"
 
 namespace tensorctl::cpu {
 
@@ -21,8 +21,8 @@ class CellPlan {
 
   CellPlan(int64_t rows, int64_t depth, int64_t gates, int64_t width, std::vector<Program> programs);
 
-  // `product` has the epilogue and residual, but no data.
-  void Run(const float* left, const Weights& right, Destination product, std::span<const float* const> operands,
+  // `gemm` has the epilogue and residual, but no data.
+  void Run(const float* left, const Weights& right, Destination gemm, std::span<const float* const> operands,
            std::span<float* const> results) const;
 
  private:
@@ -30,7 +30,7 @@ class CellPlan {
   int64_t gates_;
   int64_t width_;
   int64_t tasks_;
-  ProductPlan product_;
+  GemmPlan gemm_;
   std::vector<Program> programs_;
 };
 

@@ -19,8 +19,8 @@ Contraction::Contraction(DType dtype, const LabelledShape& a, const LabelledShap
   out_ = Arrange(kOut, result, batch, rows, columns, extents);
   if (dtype != DType::kFloat32) return;
   const Segment whole{0, depth_};
-  product_.emplace(RowLayout::Strided(rows_, left_.row_stride), std::span(&whole, 1), columns_,
-                   batch_.size() < 2 * ThreadCount() ? ThreadCount() : 1);
+  gemm_.emplace(RowLayout::Strided(rows_, left_.row_stride), std::span(&whole, 1), columns_,
+                batch_.size() < 2 * ThreadCount() ? ThreadCount() : 1);
 }
 
 Contraction::Matrices Contraction::Arrange(Role role, const std::vector<int64_t>& strides,
@@ -55,15 +55,15 @@ void Contraction::Multiply(int64_t index, const Tensor& left, const Tensor& righ
   const std::byte* a = left.bytes() + offset(left_);
   const std::byte* b = right.bytes() + offset(right_);
   std::byte* c = out.mutable_bytes() + offset(out_);
-  if (!product_) return MatMul(dtype_, {rows_, columns_, depth_}, a, b, c);
-  product_->Run(reinterpret_cast<const float*>(a),
-                MatrixView{b, depth_, columns_, right_.row_stride, right_.column_stride},
-                {reinterpret_cast<float*>(c), out_.row_stride});
+  if (!gemm_) return MatMul(dtype_, {rows_, columns_, depth_}, a, b, c);
+  gemm_->Run(reinterpret_cast<const float*>(a),
+             MatrixView{b, depth_, columns_, right_.row_stride, right_.column_stride},
+             {reinterpret_cast<float*>(c), out_.row_stride});
 }
 
 void Contraction::Run(const Tensor& a, const Tensor& b, Tensor& out) const {
   const auto arranged = [&](const Matrices& matrices, const Tensor& tensor) {
-    if (!matrices.copy) return product_ && &matrices == &right_ ? tensor : tensor.Aligned();
+    if (!matrices.copy) return gemm_ && &matrices == &right_ ? tensor : tensor.Aligned();
     Tensor dense(dtype_, matrices.dense_shape);
     matrices.copy->Run(tensor.Aligned(), dense);
     return dense;
@@ -71,7 +71,7 @@ void Contraction::Run(const Tensor& a, const Tensor& b, Tensor& out) const {
   const Tensor left = arranged(left_, swaps_ ? b : a);
   const Tensor right = arranged(right_, swaps_ ? a : b);
   Tensor result = out_.copy ? Tensor(dtype_, out_.dense_shape) : out;
-  const double cycles = 100 + static_cast<double>(rows_) * static_cast<double>(columns_ * depth_) / (product_ ? 16 : 1);
+  const double cycles = 100 + static_cast<double>(rows_) * static_cast<double>(columns_ * depth_) / (gemm_ ? 16 : 1);
   ParallelFor(batch_.size(), cycles, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) Multiply(i, left, right, result);
   });

@@ -1,5 +1,5 @@
-// The product of two tensors whose axes are matched by labels, as in Einstein's notation, in any numeric
-// dtype but the halves. It is a batch of matrix products. A float32 operand is used where it lies
+// The contraction of two tensors whose axes are matched by labels, as in Einstein's notation, in any numeric
+// dtype but the halves. It is a batch of matmuls. A float32 operand is used where it lies
 // whenever its strides allow, so attention's transposes move no data.
 #pragma once
 
@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "kernels/common/labels.h"
-#include "kernels/cpu/product.h"
+#include "kernels/cpu/gemm.h"
 #include "kernels/cpu/strided_copy.h"
 
 namespace tensorctl::cpu {
@@ -46,7 +46,7 @@ class Contraction {
   Matrices left_;
   Matrices right_;
   Matrices out_;
-  std::optional<ProductPlan> product_;  // For float32.
+  std::optional<GemmPlan> gemm_;  // For float32.
 };
 
 }  // namespace tensorctl::cpu

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "kernels/cpu/product.h"
+#include "kernels/cpu/gemm.h"
 #include "kernels/cpu/scratch.h"
 #include "kernels/cpu/simd/pixels.h"
 #include "lib/base/dispatch.h"
@@ -41,11 +41,11 @@ bool Tiles(const WindowAxis& axis) {
   return axis.taps == axis.stride && axis.dilation == 1 && axis.pad_before == 0 && axis.reach() == axis.input;
 }
 
-// No two terms land on one result, so each tap's product goes straight to its pixels.
+// No two terms land on one result, so each tap's GEMM goes straight to its pixels.
 Convolution PrepareUpsampling(const ConvShape& shape, const Filter& filter) {
   const WindowAxis& width = shape.width();
   const Segment whole{0, shape.filters};
-  const ProductPlan product(RowLayout::Strided(width.output, shape.filters), {&whole, 1}, shape.channels, 1);
+  const GemmPlan gemm(RowLayout::Strided(width.output, shape.filters), {&whole, 1}, shape.channels, 1);
   const MatrixView all{filter.tensor.bytes(), shape.filters, shape.taps() * shape.channels, 1, shape.filters};
   std::vector<std::shared_ptr<const Weights>> weights(shape.taps());
   for (int64_t tap = 0; tap < shape.taps(); ++tap) {
@@ -59,7 +59,7 @@ Convolution PrepareUpsampling(const ConvShape& shape, const Filter& filter) {
         shape.ForEachTap(line * width.output, [&](int64_t tap, int64_t pixel) {
           Destination spaced = out.At(pixel, 0);
           spaced.row_stride *= width.stride;
-          product.Run(input + line * width.output * shape.filters, *weights[tap], spaced);
+          gemm.Run(input + line * width.output * shape.filters, *weights[tap], spaced);
         });
       }
     });
@@ -82,19 +82,18 @@ Convolution PrepareConvolution(const ConvShape& shape, const Filter& filter) {
   return PrepareWidenedConvolution(shape, filter, BestWidening(shape));
 }
 
-// One product gives what each pixel adds through each tap. Each result then sums the terms that land on it.
+// One GEMM gives what each pixel adds through each tap. Each result then sums the terms that land on it.
 Convolution PrepareTransposedConvolution(const ConvShape& shape, const Filter& filter) {
   if (std::ranges::all_of(shape.axes, Tiles) && shape.width().output >= kTileRows)
     return PrepareUpsampling(shape, filter);
   const int64_t columns = shape.taps() * shape.channels;
   const Segment whole{0, shape.filters};
-  const ProductPlan product(RowLayout::Strided(shape.output_pixels(), shape.filters), {&whole, 1}, columns,
-                            ThreadCount());
+  const GemmPlan gemm(RowLayout::Strided(shape.output_pixels(), shape.filters), {&whole, 1}, columns, ThreadCount());
   const auto weights = WeightsIn(filter, {filter.tensor.bytes(), shape.filters, columns, 1, shape.filters});
   const std::array readers = {ReadersOf(shape.depth()), ReadersOf(shape.height()), ReadersOf(shape.width())};
   return [=](const float* input, const Destination& out) {
     const Scratch terms(MultiplyDims(shape.output_pixels(), columns));
-    product.Run(input, *weights, {terms.data(), columns});
+    gemm.Run(input, *weights, {terms.data(), columns});
     const int64_t width = shape.width().input;
     ParallelFor(shape.input_pixels() / width, static_cast<double>(width * (20 + shape.channels)),
                 [&](int64_t begin, int64_t end) {

@@ -55,7 +55,7 @@ std::vector<Segment> SegmentsOfTaps(const ConvShape& shape, const std::array<int
   return segments;
 }
 
-ProductPlan PlanProduct(const ConvShape& shape) {
+GemmPlan PlanGemm(const ConvShape& shape) {
   const bool pads = NeedsPadding(shape);
   std::array<int64_t, 4> strides{0, 0, 0, shape.channels};
   RowLayout rows{{shape.batch}};
@@ -72,7 +72,7 @@ ProductPlan PlanProduct(const ConvShape& shape) {
 }  // namespace
 
 DirectConvolution::DirectConvolution(const ConvShape& shape, const Filter& filter)
-    : shape_(shape), plan_(PlanProduct(shape)), weights_(shape.groups) {
+    : shape_(shape), plan_(PlanGemm(shape)), weights_(shape.groups) {
   const int64_t filters = shape.filters / shape.groups;
   const MatrixView whole{filter.tensor.bytes(), shape.taps() * shape.channels / shape.groups, shape.filters,
                          shape.filters, 1};

@@ -1,4 +1,4 @@
-// What a product or convolution does to its results before they leave the cache:
+// What a matmul or convolution does to its results before they leave the cache:
 //
 //   out = activation(clamp(sum * scale[column] + bias[column] + residual, low, high))
 #pragma once
@@ -29,7 +29,7 @@ struct Epilogue {
 struct Destination {
   float* data = nullptr;
   int64_t row_stride = 0;
-  const Epilogue* epilogue = nullptr;  // May be null for a product.
+  const Epilogue* epilogue = nullptr;  // May be null for a matmul.
   const float* residual = nullptr;     // Null, or laid out as `data` is.
   int64_t first_column = 0;
 

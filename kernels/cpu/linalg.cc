@@ -156,6 +156,6 @@ Tensor MatrixLogarithm(const Tensor& matrix) { return ThroughSchurForm(matrix, T
 Tensor Adjoint(const Tensor& matrix) {
   return Dispatch<kWidest>(matrix.dtype(), [&]<class T>() { return ToTensor<T>(ToMatrix<T>(matrix).adjoint()); });
 }
-Tensor Product(const Tensor& a, const Tensor& b) { return ToTensor(ToMatrix(a) * ToMatrix(b)); }
+Tensor MatMul(const Tensor& a, const Tensor& b) { return ToTensor(ToMatrix(a) * ToMatrix(b)); }
 
 }  // namespace tensorctl::cpu

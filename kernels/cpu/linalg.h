@@ -37,6 +37,6 @@ Tensor MatrixSquareRoot(const Tensor& matrix);
 Tensor MatrixLogarithm(const Tensor& matrix);
 
 Tensor Adjoint(const Tensor& matrix);
-Tensor Product(const Tensor& a, const Tensor& b);
+Tensor MatMul(const Tensor& a, const Tensor& b);
 
 }  // namespace tensorctl::cpu

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/cpu/product.h"
+#include "kernels/cpu/gemm.h"
 #include "lib/base/dispatch.h"
 #include "lib/base/parallel.h"
 
@@ -29,7 +29,7 @@ T Times(T a, T b) {
 }
 
 template <class T>
-void Multiply(const ProductShape& shape, const T* a, const T* b, T* out) {
+void Multiply(const MatMulShape& shape, const T* a, const T* b, T* out) {
   const std::vector<T> right = shape.transpose_b ? Transposed(b, shape.n, shape.k) : std::vector<T>();
   if (shape.transpose_b) b = right.data();
   // A block of b stays in the cache for all of a task's rows.
@@ -48,20 +48,20 @@ void Multiply(const ProductShape& shape, const T* a, const T* b, T* out) {
   });
 }
 
-void Multiply(const ProductShape& shape, const float* a, const float* b, float* out) {
+void Multiply(const MatMulShape& shape, const float* a, const float* b, float* out) {
   const Segment whole{0, shape.k};
   const MatrixView right{reinterpret_cast<const std::byte*>(b), shape.k, shape.n, shape.transpose_b ? 1 : shape.n,
                          shape.transpose_b ? shape.k : 1};
-  ProductPlan(RowLayout::Strided(shape.m, shape.k), {&whole, 1}, shape.n, ThreadCount()).Run(a, right, {out, shape.n});
+  GemmPlan(RowLayout::Strided(shape.m, shape.k), {&whole, 1}, shape.n, ThreadCount()).Run(a, right, {out, shape.n});
 }
 
 }  // namespace
 
-void MatMul(DType dtype, const ProductShape& shape, const void* a, const void* b, void* out) {
+void MatMul(DType dtype, const MatMulShape& shape, const void* a, const void* b, void* out) {
   Dispatch<kNumbers>(dtype, [&]<class T>() {
     const T* left = static_cast<const T*>(a);
-    const std::vector<T> turned = shape.transpose_a ? Transposed(left, shape.k, shape.m) : std::vector<T>();
-    Multiply(shape, shape.transpose_a ? turned.data() : left, static_cast<const T*>(b), static_cast<T*>(out));
+    const std::vector<T> transposed = shape.transpose_a ? Transposed(left, shape.k, shape.m) : std::vector<T>();
+    Multiply(shape, shape.transpose_a ? transposed.data() : left, static_cast<const T*>(b), static_cast<T*>(out));
   });
 }
 

@@ -1,4 +1,4 @@
-// Matrix products in every numeric dtype but the halves, on all threads.
+// Matmuls in every numeric dtype but the halves, on all threads.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +8,7 @@
 namespace tensorctl::cpu {
 
 // out[m,n] = a[m,k] * b[k,n], each row-major and dense. A transposed operand is stored as [k,m] or [n,k].
-struct ProductShape {
+struct MatMulShape {
   int64_t m = 0;
   int64_t n = 0;
   int64_t k = 0;
@@ -16,6 +16,6 @@ struct ProductShape {
   bool transpose_b = false;
 };
 
-void MatMul(DType dtype, const ProductShape& shape, const void* a, const void* b, void* out);
+void MatMul(DType dtype, const MatMulShape& shape, const void* a, const void* b, void* out);
 
 }  // namespace tensorctl::cpu

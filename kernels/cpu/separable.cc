@@ -16,7 +16,7 @@ namespace tensorctl::cpu {
 namespace {
 
 constexpr int64_t kChunkFloats = 48 * 1024;      // Leaves most of a 512 KiB L2 cache to the weights, input and output.
-constexpr int64_t kLeastPixels = 4 * kTileRows;  // For a product to repay reading its weights.
+constexpr int64_t kLeastPixels = 4 * kTileRows;  // For a GEMM to repay reading its weights.
 constexpr int64_t kBlockChannels = 4 * kMostLanes;
 
 class SeparableBlock {
@@ -33,20 +33,20 @@ class SeparableBlock {
   void operator()(const float* input, const float* residual, float* out, float* means) const {
     const int64_t channels = shape_.channels;
     const bool projects_after = project_ && !projects_in_bands_;
-    const Scratch padded(expand_ ? expand_->product.padded_floats() : 0);
+    const Scratch padded(expand_ ? expand_->gemm.padded_floats() : 0);
     const Scratch unprojected(projects_after ? MultiplyDims(shape_.output_pixels(), channels) : 0);
     const Scratch row_sums(means != nullptr ? shape_.batch * shape_.height().output * channels : 0);
     // A block of channels is one task's alone, so on a first run that task can pack its weights.
-    const PanelsOfRun expand_panels(expand_ ? &expand_->product.weights() : nullptr,
+    const PanelsOfRun expand_panels(expand_ ? &expand_->gemm.weights() : nullptr,
                                     bands_ * shape_.batch > 1 || blocks_ == 1);
-    const PanelsOfRun project_panels(projects_in_bands_ ? &project_->product.weights() : nullptr, true);
+    const PanelsOfRun project_panels(projects_in_bands_ ? &project_->gemm.weights() : nullptr, true);
     const Destination last = project_ ? Destination{out, project_->filters, &project_->epilogue, residual}
                                       : Destination{out, channels, &epilogue_, residual};
-    const Job job{expand_ ? expand_->product.Padded(input, padded.data()) : input, expand_panels, project_panels,
+    const Job job{expand_ ? expand_->gemm.Padded(input, padded.data()) : input, expand_panels, project_panels,
                   projects_after ? Destination{unprojected.data(), channels, &epilogue_} : last,
                   means != nullptr ? row_sums.data() : nullptr};
     ParallelTasks(shape_.batch * bands_ * blocks_, [&](int64_t task) { RunTask(task, job); });
-    if (projects_after) project_->product(unprojected.data(), last);
+    if (projects_after) project_->gemm(unprojected.data(), last);
     const int64_t height = shape_.height().output;
     for (int64_t image = 0; means != nullptr && image < shape_.batch; ++image) {
       SumOfLine(row_sums.data() + image * height * channels, channels, height, channels,
@@ -55,11 +55,11 @@ class SeparableBlock {
   }
 
  private:
-  struct Product {
-    explicit Product(const ConvStage& stage)
-        : product(stage.shape, stage.filter), epilogue(stage.epilogue), filters(stage.shape.filters) {}
+  struct GemmStage {
+    explicit GemmStage(const ConvStage& stage)
+        : gemm(stage.shape, stage.filter), epilogue(stage.epilogue), filters(stage.shape.filters) {}
 
-    DirectConvolution product;
+    DirectConvolution gemm;
     Epilogue epilogue;
     int64_t filters;
   };
@@ -121,7 +121,7 @@ class SeparableBlock {
     if (kept > 0)
       std::memmove(window.data, window.data + (top - window.first) * row_floats, kept * row_floats * sizeof(float));
     window = {window.data, top, bottom};
-    expand_->product.plan().RunPart(
+    expand_->gemm.plan().RunPart(
         job.input, job.expand_panels,
         {(image * height.input + top + kept) * width, (image * height.input + bottom) * width, column, column + count},
         {window.data + kept * row_floats, BlockWidth(), &expand_->epilogue, nullptr, column});
@@ -152,16 +152,16 @@ class SeparableBlock {
         SumOfLine(to.At(i * width, 0).data, to.row_stride, width, count, 1,
                   job.row_sums + (row + i) * shape_.channels + column);
       if (!projects_in_bands_) continue;
-      project_->product.plan().RunPart(filtered.data(), job.project_panels, {0, rows * width, 0, project_->filters},
-                                       job.out.At(row * width, 0));
+      project_->gemm.plan().RunPart(filtered.data(), job.project_panels, {0, rows * width, 0, project_->filters},
+                                    job.out.At(row * width, 0));
     }
   }
 
   ConvShape shape_;
   DepthwiseRows depthwise_;
   Epilogue epilogue_;
-  std::optional<Product> expand_;
-  std::optional<Product> project_;
+  std::optional<GemmStage> expand_;
+  std::optional<GemmStage> project_;
   int64_t bands_ = 1;  // Per image.
   int64_t blocks_ = 1;
   int64_t chunk_rows_ = 1;

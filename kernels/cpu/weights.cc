@@ -75,17 +75,17 @@ const float* Weights::PanelsIfUsedBefore() const {
   return IfUsedBefore(PackedFloats(matrix_), [&](float* panels) { PackAllPanels(matrix_, panels); });
 }
 
-bool Weights::TurnAround() const {
-  const bool was_turned = is_turned_.load(std::memory_order_relaxed);
-  is_turned_.store(!was_turned, std::memory_order_relaxed);
-  return was_turned;
+bool Weights::Reverse() const {
+  const bool was_reversed = is_reversed_.load(std::memory_order_relaxed);
+  is_reversed_.store(!was_reversed, std::memory_order_relaxed);
+  return was_reversed;
 }
 
 PanelsOfRun::PanelsOfRun(const Weights* weights, bool packs_all) {
   if (weights == nullptr) return;
   matrix_ = weights->matrix();
   data_ = weights->PanelsIfUsedBefore();
-  is_turned_ = weights->TurnAround();
+  is_reversed_ = weights->Reverse();
   if (data_ != nullptr) return;
   first_used_ = weights;
   if (packs_all) PackAll();

@@ -1,4 +1,4 @@
-// The right operand of a float32 product, and its copy in the panels that simd/tiles.h describes.
+// The right operand of a float32 GEMM, and its copy in the panels that simd/tiles.h describes.
 #pragma once
 
 #include <atomic>
@@ -65,11 +65,11 @@ class Weights : public LazyCopy {
   const float* Panels() const;
   const float* PanelsIfUsedBefore() const;
   // Alternates from call to call.
-  bool TurnAround() const;
+  bool Reverse() const;
 
  private:
   MatrixView matrix_;
-  mutable std::atomic<bool> is_turned_ = false;
+  mutable std::atomic<bool> is_reversed_ = false;
 };
 
 // An operand's panels, for the span of one run.
@@ -85,14 +85,14 @@ class PanelsOfRun {
   const float* data() const { return data_; }  // Null if the tasks have to pack.
   // Whether to read the panels from the last to the first. If they do not quite fit in a cache, starting where the
   // run before ended still finds most of them there.
-  bool is_turned() const { return is_turned_; }
+  bool is_reversed() const { return is_reversed_; }
 
  private:
   void PackAll();
 
   MatrixView matrix_{};
   const float* data_ = nullptr;
-  bool is_turned_ = false;
+  bool is_reversed_ = false;
   const Weights* first_used_ = nullptr;
   std::optional<Scratch> scratch_;
 };

@@ -1,4 +1,4 @@
-// With few filters, most lanes of a product would idle. Several neighbouring output pixels are then taken as one pixel
+// With few filters, most lanes of a GEMM would idle. Several neighbouring output pixels are then taken as one pixel
 // with that many times the filters, whose window spans all of theirs and has zeros where they do not reach.
 #include <algorithm>
 #include <cstring>

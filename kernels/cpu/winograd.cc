@@ -1,5 +1,6 @@
-// A convolution in fewer multiplications. Each patch of the input is transformed, one product per plane takes the place
-// of one per tap and output, and transforming back gives a patch of output. F(4x4, 3x3) makes 36 products of 144.
+// A convolution in fewer multiplications. Each patch of the input is transformed, one GEMM per plane takes the place
+// of one per tap and output, and transforming back gives a patch of output. F(4x4, 3x3) makes 36 multiplications of
+// 144.
 //
 //   filter    [panel][plane][channels][panel's columns]
 //   patches   [plane][patches of a task][channels]
@@ -211,7 +212,7 @@ class Winograd {
 
 // Costs are in multiplications per channel and filter.
 std::optional<int> BestPatchForm(const ConvShape& shape) {
-  constexpr double kRowsPerWeightRead = 24;  // With fewer rows, a product waits for its weights to come from memory.
+  constexpr double kRowsPerWeightRead = 24;  // With fewer rows, a GEMM waits for its weights to come from memory.
   constexpr double kCostOfTransform = 16;    // Per value, of the input and of the output.
   constexpr double kLeastGain = 0.85;
   const double transforms =

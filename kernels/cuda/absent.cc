@@ -12,7 +12,7 @@ Installation Survey() { return {{{"back end", "", std::string(kProblem)}}}; }
 
 gpu::Backend& Open(int /*card*/) { FailUnsupported("{}", kProblem); }
 
-void Vet(const gpu::Product& /*product*/) { FailUnsupported("{}", kProblem); }
+void Vet(const gpu::Gemm& /*gemm*/) { FailUnsupported("{}", kProblem); }
 void Vet(const gpu::Convolution& /*convolution*/) { FailUnsupported("{}", kProblem); }
 
 }  // namespace tensorctl::cuda

@@ -71,8 +71,8 @@ class CudaBackend : public gpu::Backend {
     return Own(memory, cudaFreeHost);
   }
 
-  std::shared_ptr<const gpu::Routine> Prepare(const gpu::Product& product, gpu::Precision precision) override {
-    return PrepareOnStream(product, precision);
+  std::shared_ptr<const gpu::Routine> Prepare(const gpu::Gemm& gemm, gpu::Precision precision) override {
+    return PrepareOnStream(gemm, precision);
   }
   std::shared_ptr<const gpu::Routine> Prepare(const gpu::Convolution& convolution, gpu::Precision precision) override {
     return PrepareOnStream(convolution, precision);

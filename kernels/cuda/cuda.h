@@ -34,7 +34,7 @@ Installation Survey();
 gpu::Backend& Open(int card);
 
 // Have the libraries check a description, which they can do without a card. They throw if it is wrong.
-void Vet(const gpu::Product& product);
+void Vet(const gpu::Gemm& gemm);
 void Vet(const gpu::Convolution& convolution);
 
 }  // namespace tensorctl::cuda

@@ -29,7 +29,7 @@ class CudaStream : public gpu::Stream {
 };
 
 // Null if the library cannot do it.
-std::shared_ptr<const gpu::Routine> PrepareRoutine(const CudaStream& stream, const gpu::Product& product,
+std::shared_ptr<const gpu::Routine> PrepareRoutine(const CudaStream& stream, const gpu::Gemm& gemm,
                                                    gpu::Precision precision);
 std::shared_ptr<const gpu::Routine> PrepareRoutine(const CudaStream& stream, const gpu::Convolution& convolution,
                                                    gpu::Precision precision);

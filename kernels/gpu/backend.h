@@ -12,7 +12,7 @@
 
 namespace tensorctl::gpu {
 
-// What products and convolutions may round their operands to. Tensors and sums are always float32.
+// What matmuls and convolutions may round their operands to. Tensors and sums are always float32.
 enum class Precision { kFloat32, kTensorFloat32, kFloat16 };
 
 // A batch of matrices as BLAS has them: element (row, column) is at row + column * leading.
@@ -32,7 +32,7 @@ struct Fusion {
 };
 
 // out = first * second. A bias has a value per row of `out`.
-struct Product {
+struct Gemm {
   int64_t batch = 1;
   Matrices first;
   Matrices second;
@@ -105,7 +105,7 @@ class Backend {
   virtual Allocation AllocatePinned(size_t bytes) = 0;
 
   // Null if the library cannot do it.
-  virtual std::shared_ptr<const Routine> Prepare(const Product& product, Precision precision) = 0;
+  virtual std::shared_ptr<const Routine> Prepare(const Gemm& gemm, Precision precision) = 0;
   virtual std::shared_ptr<const Routine> Prepare(const Convolution& convolution, Precision precision) = 0;
 
   // Lends a stream to `work`, and then waits for it.

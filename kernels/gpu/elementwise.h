@@ -94,7 +94,7 @@ struct Program {
 };
 
 // out = activation(clamp(sum + bias[column] + residual, low, high)). Any pointer but `out` may be null.
-struct Ending {
+struct Epilogue {
   float low;
   float high;
   FloatFunction activation;
@@ -117,16 +117,16 @@ struct Ending {
   }
 };
 
-// Applies an ending in place, to the sums that a library left.
+// Applies an epilogue in place, to the sums that a library left.
 template <int kWidth>
 struct Finish {
   int count;
   Divisor columns;
-  Ending ending;
+  Epilogue epilogue;
 
   TENSORCTL_PORTABLE void operator()(int i) const {
     int row = i * kWidth;
-    ending.Write(Floats<kWidth>::Load(ending.out + i * kWidth), i * kWidth, columns.Split(row));
+    epilogue.Write(Floats<kWidth>::Load(epilogue.out + i * kWidth), i * kWidth, columns.Split(row));
   }
 };
 

@@ -34,12 +34,12 @@ void Write(const Fusion& fusion, const Operands& operands, int64_t place, int64_
 
 }  // namespace
 
-void RequireValid(const Product& product) {
+void RequireValid(const Gemm& gemm) {
   const auto is_valid = [](const Matrices& m) { return m.rows > 0 && m.columns > 0 && m.leading >= m.rows; };
-  const auto& [batch, first, second, out, fusion] = product;
+  const auto& [batch, first, second, out, fusion] = gemm;
   if (batch < 1 || !is_valid(first) || !is_valid(second) || !is_valid(out) || out.is_transposed ||
       RowsOf(first) != out.rows || ColumnsOf(second) != out.columns || ColumnsOf(first) != RowsOf(second)) {
-    Fail(ErrorKind::kInternal, "a product's matrices do not fit");
+    Fail(ErrorKind::kInternal, "a GEMM's matrices do not fit");
   }
 }
 
@@ -52,8 +52,8 @@ void RequireValid(const Convolution& convolution) {
     Fail(ErrorKind::kInternal, "a convolution's padding is not symmetric");
 }
 
-void Emulate(const Product& product, const Operands& operands) {
-  const auto& [count, first, second, out, fusion] = product;
+void Emulate(const Gemm& gemm, const Operands& operands) {
+  const auto& [count, first, second, out, fusion] = gemm;
   for (int64_t batch = 0; batch < count; ++batch) {
     for (int64_t column = 0; column < out.columns; ++column) {
       for (int64_t row = 0; row < out.rows; ++row) {

@@ -5,10 +5,10 @@
 
 namespace tensorctl::gpu {
 
-void RequireValid(const Product& product);
+void RequireValid(const Gemm& gemm);
 void RequireValid(const Convolution& convolution);
 
-void Emulate(const Product& product, const Operands& operands);
+void Emulate(const Gemm& gemm, const Operands& operands);
 void Emulate(const Convolution& convolution, const Operands& operands);
 
 }  // namespace tensorctl::gpu

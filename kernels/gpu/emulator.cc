@@ -201,9 +201,9 @@ class EmulatedBackend : public Backend {
     return {pinned, pinned->data()};
   }
 
-  std::shared_ptr<const Routine> Prepare(const Product& product, Precision /*precision*/) override {
-    RequireValid(product);
-    return std::make_shared<EmulatedRoutine<Product>>(product, product.out.rows);
+  std::shared_ptr<const Routine> Prepare(const Gemm& gemm, Precision /*precision*/) override {
+    RequireValid(gemm);
+    return std::make_shared<EmulatedRoutine<Gemm>>(gemm, gemm.out.rows);
   }
   std::shared_ptr<const Routine> Prepare(const Convolution& convolution, Precision /*precision*/) override {
     RequireValid(convolution);

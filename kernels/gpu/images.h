@@ -64,7 +64,7 @@ struct Depthwise {
   Divisor multiplier;
   const float* in;
   const float* filter;
-  Ending ending;
+  Epilogue epilogue;
 
   TENSORCTL_PORTABLE void operator()(int i) const {
     int pixel = i * kWidth;
@@ -76,7 +76,7 @@ struct Depthwise {
       const auto weight = Floats<kWidth>::Load(filter + tap * filters.value() + column);
       for (int j = 0; j < kWidth; ++j) sum.lane[j] += x.lane[j] * weight.lane[j];
     });
-    ending.Write(sum, i * kWidth, column);
+    epilogue.Write(sum, i * kWidth, column);
   }
 };
 
@@ -89,7 +89,7 @@ struct SumPatches {
   int taps;
   Divisor channels;
   const float* patches;
-  Ending ending;
+  Epilogue epilogue;
 
   TENSORCTL_PORTABLE void operator()(int i) const {
     int pixel = i * kWidth;
@@ -99,7 +99,7 @@ struct SumPatches {
       const auto share = Floats<kWidth>::Load(patches + (reader * taps + tap) * channels.value() + channel);
       for (int j = 0; j < kWidth; ++j) sum.lane[j] += share.lane[j];
     });
-    ending.Write(sum, i * kWidth, channel);
+    epilogue.Write(sum, i * kWidth, channel);
   }
 };
 

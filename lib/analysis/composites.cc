@@ -9,9 +9,9 @@
 namespace tensorctl {
 namespace {
 
-class Speller {
+class Decomposer {
  public:
-  Speller(const AttrMap& attrs, size_t input_count) : attrs_(attrs), input_count_(input_count) {}
+  Decomposer(const AttrMap& attrs, size_t input_count) : attrs_(attrs), input_count_(input_count) {}
 
   std::vector<Piece> WithFusedOps(const char* first) {
     constexpr std::string_view kUnary[] = {"Relu", "Relu6", "Elu", "Tanh", "Sigmoid"};
@@ -103,14 +103,14 @@ bool IsComposite(std::string_view op) {
 }
 
 std::vector<Piece> PiecesOf(std::string_view op, const AttrMap& attrs, size_t input_count) {
-  Speller speller(attrs, input_count);
-  if (op == "_FusedConv2D") return speller.WithFusedOps("Conv2D");
-  if (op == "FusedDepthwiseConv2dNative") return speller.WithFusedOps("DepthwiseConv2dNative");
-  if (op == "_FusedMatMul") return speller.WithFusedOps("MatMul");
-  return op == "FusedPadConv2D" ? speller.PaddedConvolution() : speller.BatchNorm();
+  Decomposer decomposer(attrs, input_count);
+  if (op == "_FusedConv2D") return decomposer.WithFusedOps("Conv2D");
+  if (op == "FusedDepthwiseConv2dNative") return decomposer.WithFusedOps("DepthwiseConv2dNative");
+  if (op == "_FusedMatMul") return decomposer.WithFusedOps("MatMul");
+  return op == "FusedPadConv2D" ? decomposer.PaddedConvolution() : decomposer.BatchNorm();
 }
 
-void SpellOutComposites(Flow& flow, Findings& findings) {
+void DecomposeComposites(Flow& flow, Findings& findings) {
   for (int i = 0, count = static_cast<int>(flow.nodes.size()); i < count; ++i) {
     if (flow.nodes[i].is_broken || !IsComposite(flow.nodes[i].op_name)) continue;
     try {

@@ -154,7 +154,7 @@ class Expander {
     for (int i = 0; i < std::ssize(scope.function->outputs); ++i) flow_.outputs.push_back(ResolveReturn(scope, i));
     flow_.targets = Effects(scope);
     Flow body = Finish();
-    Straighten(body, library_.findings);
+    Legalize(body, library_.findings);
     return body;
   }
 

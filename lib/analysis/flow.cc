@@ -98,8 +98,8 @@ void BindFlowTypes(Flow& flow, Findings& findings) {
   }
 }
 
-void Straighten(Flow& flow, Findings& findings) {
-  SpellOutComposites(flow, findings);
+void Legalize(Flow& flow, Findings& findings) {
+  DecomposeComposites(flow, findings);
   LowerReferences(flow);
   RaiseLoops(flow, findings);
   OrderNodes(flow, findings);
@@ -107,7 +107,7 @@ void Straighten(Flow& flow, Findings& findings) {
 
 Flow BuildFlow(const Graph& graph, const FlowRequest& request, Findings& findings) {
   Flow flow = ExpandGraph(graph, request, findings);
-  Straighten(flow, findings);
+  Legalize(flow, findings);
   BindFlowTypes(flow, findings);
   return flow;
 }

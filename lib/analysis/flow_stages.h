@@ -9,7 +9,7 @@ namespace tensorctl {
 Flow ExpandGraph(const Graph& graph, const FlowRequest& request, Findings& findings);
 
 // Replaces the ops that stand for several others, such as _FusedConv2D, with those.
-void SpellOutComposites(Flow& flow, Findings& findings);
+void DecomposeComposites(Flow& flow, Findings& findings);
 
 // Makes reference variables resources, with a read in front of every op that wants the value.
 void LowerReferences(Flow& flow);
@@ -17,7 +17,7 @@ void LowerReferences(Flow& flow);
 // Replaces TensorFlow 1's Enter, Merge, Switch, NextIteration and Exit with While nodes.
 void RaiseLoops(Flow& flow, Findings& findings);
 
-// SpellOutComposites, LowerReferences, RaiseLoops and OrderNodes.
-void Straighten(Flow& flow, Findings& findings);
+// DecomposeComposites, LowerReferences, RaiseLoops and OrderNodes.
+void Legalize(Flow& flow, Findings& findings);
 
 }  // namespace tensorctl

@@ -11,8 +11,8 @@
 #include <memory>
 
 #include "lib/base/cpu_quota.h"
-#include "lib/base/crew.h"
 #include "lib/base/subnormals.h"
+#include "lib/base/thread_pool.h"
 
 namespace tensorctl {
 namespace {
@@ -46,7 +46,7 @@ void ParallelTasks(int64_t count, FunctionRef<void(int64_t)> task) {
     for (int64_t i = next++; i < count; i = next++) task(i);
   };
   if (count <= 1 || ThreadCount() == 1) return work();
-  if (RunOnCrew(count, task)) return;
+  if (RunOnThreadPool(count, task)) return;
   // Isolation keeps a thread that waits here from starting an outer task, which would reuse its scratch memory.
   tbb::this_task_arena::isolate([&] {
     tbb::task_group helpers;

@@ -63,9 +63,9 @@ std::string LowerCase(std::string text) {
   return text;
 }
 
-bool HasEnding(std::string_view path, std::initializer_list<std::string_view> endings) {
+bool HasExtension(std::string_view path, std::initializer_list<std::string_view> extensions) {
   const std::string lower = LowerCase(std::string(path));
-  return std::ranges::any_of(endings, [&](std::string_view ending) { return lower.ends_with(ending); });
+  return std::ranges::any_of(extensions, [&](std::string_view extension) { return lower.ends_with(extension); });
 }
 
 std::string_view WithoutByteOrderMark(std::string_view text) {

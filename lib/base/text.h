@@ -21,7 +21,7 @@ std::string PrintableLine(std::string_view bytes);
 std::string LowerCase(std::string text);  // Of ASCII letters only.
 
 // Whether the path ends in one of these, which are in lower case, whatever its own case is.
-bool HasEnding(std::string_view path, std::initializer_list<std::string_view> endings);
+bool HasExtension(std::string_view path, std::initializer_list<std::string_view> extensions);
 
 std::string_view WithoutByteOrderMark(std::string_view text);
 std::string_view Trimmed(std::string_view text);

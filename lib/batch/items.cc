@@ -89,7 +89,7 @@ bool HoldsRows(const std::string& source, const FileList& files) {
 // A file that is neither tensors nor media, such as text, is of use only as bytes.
 std::vector<TensorSource> OpenFile(const std::string& path, const std::shared_ptr<const PixelOptions>& pixels) {
   const Bytes file = ReadSmallFile(path);
-  if (IsNpy(file.view) || HasTensorEnding(path)) return OpenTensorBytes(file);
+  if (IsNpy(file.view) || HasTensorExtension(path)) return OpenTensorBytes(file);
   return {{"", [file, pixels](DType dtype) {
              Require(dtype == DType::kString || IsMedia(file.view),
                      "it is not .npy, .npz, .json, an image or a WAV file");
@@ -110,7 +110,7 @@ class Files : public ItemSource {
     if (next_ == files_.names.size()) return std::nullopt;
     const std::string& name = files_.names[next_++];
     if (name.empty()) return Missing("", "one of the sources has no file of that stem");
-    const bool is_media = !HasTensorEnding(name);
+    const bool is_media = !HasTensorExtension(name);
     return Item{.name = name,
                 .lacks_batch_axis = is_media,
                 .may_be_image = is_media,

@@ -8,8 +8,8 @@
 #include <chrono>
 #include <exception>
 
-#include "lib/base/crew.h"
 #include "lib/base/parallel.h"
+#include "lib/base/thread_pool.h"
 #include "lib/codecs/hash.h"
 
 namespace tensorctl {

@@ -10,7 +10,7 @@ namespace tensorctl {
 
 enum class ResultForm { kJsonLines, kCsv, kFolder };
 
-// From --output, where "-" is JSON Lines. Any other ending is a usage error.
+// From --output, where "-" is JSON Lines. Any other extension is a usage error.
 ResultForm ResultFormOf(const std::string& path);
 
 // A classifier's answer in place of its scores.

@@ -209,7 +209,7 @@ class ArrayRows : public ItemSource {
   int64_t next_ = 0;
 };
 
-bool IsCsv(std::string_view path) { return HasEnding(path, {".csv", ".tsv"}); }
+bool IsCsv(std::string_view path) { return HasExtension(path, {".csv", ".tsv"}); }
 bool IsTfRecord(std::string_view path) {
   return path.substr(path.rfind('/') + 1).find(".tfrec") != std::string_view::npos;
 }
@@ -256,7 +256,7 @@ class Rows : public ItemSource {
 }  // namespace
 
 bool IsRowFile(std::string_view path) {
-  return HasEnding(path, {".jsonl", ".ndjson"}) || IsCsv(path) || IsTfRecord(path);
+  return HasExtension(path, {".jsonl", ".ndjson"}) || IsCsv(path) || IsTfRecord(path);
 }
 
 std::unique_ptr<ItemSource> OpenRows(std::vector<std::string> paths) {

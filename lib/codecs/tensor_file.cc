@@ -98,7 +98,7 @@ TensorSource OpenJsonLiteral(std::string_view text) {
   return SourceOf("", std::make_shared<const Json>(ParseJson(text)));
 }
 
-bool HasTensorEnding(std::string_view path) { return HasEnding(path, {".npy", ".npz", ".json"}); }
+bool HasTensorExtension(std::string_view path) { return HasExtension(path, {".npy", ".npz", ".json"}); }
 
 bool IsNumPyPath(const std::string& path) {
   if (!IsFolder(path)) return path.ends_with(".npy") || path.ends_with(".npz");

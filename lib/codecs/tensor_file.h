@@ -24,7 +24,7 @@ std::vector<TensorSource> OpenTensorBytes(const Bytes& content);
 TensorSource OpenJsonLiteral(std::string_view text);
 
 // .npy, .npz or .json, in either case.
-bool HasTensorEnding(std::string_view path);
+bool HasTensorExtension(std::string_view path);
 // Whether it is a NumPy file, or a folder that has some and nothing else.
 bool IsNumPyPath(const std::string& path);
 

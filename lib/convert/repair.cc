@@ -11,11 +11,11 @@ namespace tensorctl {
 namespace {
 
 // Builds the nodes that take one node's place, each of its dtype and waiting for what it waited for.
-class Respeller {
+class Legalizer {
  public:
-  Respeller(NodeEditor& editor, Node& node) : editor_(editor), node_(node), in_(DataInputs(node)) {}
+  Legalizer(NodeEditor& editor, Node& node) : editor_(editor), node_(node), in_(DataInputs(node)) {}
 
-  void Respell() {
+  void Legalize() {
     if (IsComposite(node_.op)) return Finish(Pieces());
     if (node_.op == "Prelu") return Finish(Prelu(Input(0), Input(1)));
     if (node_.op == "TopK") {
@@ -139,9 +139,9 @@ void RepairReferences(Graph& graph) {
 void Repair(Graph& graph) {
   RepairReferences(graph);
   EditEverywhere(graph, [](NodeEditor& editor) {
-    for (Node* node : editor.Ordered()) At(std::string(node->name), [&] { Respeller(editor, *node).Respell(); });
+    for (Node* node : editor.Ordered()) At(std::string(node->name), [&] { Legalizer(editor, *node).Legalize(); });
     for (Node* node : editor.Ordered())
-      At(std::string(node->name), [&] { Respeller(editor, *node).PutChannelsLast(); });
+      At(std::string(node->name), [&] { Legalizer(editor, *node).PutChannelsLast(); });
     for (Node* node : editor.Ordered()) {
       node->device.clear();
       DropUnknownAttrs(*node);

@@ -66,11 +66,11 @@ std::vector<TensorSource> OpenSource(const Names& names, const Endpoint* input, 
   if (source != "-" && IsJsonLiteral(source))
     return {At(source.substr(0, 40), [&] { return OpenJsonLiteral(source); })};
   const bool holds_items =
-      HasEnding(source, {".csv", ".tsv", ".tfrecord"}) || (IsFolder(source) && !HasNpyFile(source));
+      HasExtension(source, {".csv", ".tsv", ".tfrecord"}) || (IsFolder(source) && !HasNpyFile(source));
   Require(!holds_items || !PathExists(source),
           "{0}: a feed is .npy, .npz, JSON, or a folder of .npy files; run --each {0} takes its items one by one",
           source);
-  if (input != nullptr && source != "-" && !PathExists(source) && !HasTensorEnding(source))
+  if (input != nullptr && source != "-" && !PathExists(source) && !HasTensorExtension(source))
     FailNoSuchSource(names, *input, source);
   return OpenTensors(source, input != nullptr);
 }

@@ -84,7 +84,7 @@ struct GpuOp {
 // Each in the file of its name.
 std::span<const GpuOp> GpuArrayOps();
 std::span<const GpuOp> GpuMathOps();
-std::span<const GpuOp> GpuProductOps();
+std::span<const GpuOp> GpuMatMulOps();
 std::span<const GpuOp> GpuImageOps();
 
 }  // namespace tensorctl

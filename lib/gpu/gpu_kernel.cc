@@ -9,7 +9,7 @@ namespace tensorctl {
 namespace {
 
 const GpuOp* FindGpuOp(std::string_view name) {
-  for (const std::span<const GpuOp> table : {GpuArrayOps(), GpuMathOps(), GpuProductOps(), GpuImageOps()}) {
+  for (const std::span<const GpuOp> table : {GpuArrayOps(), GpuMathOps(), GpuMatMulOps(), GpuImageOps()}) {
     if (const auto row = std::ranges::find(table, name, &GpuOp::name); row != table.end()) return &*row;
   }
   return nullptr;

@@ -1,4 +1,4 @@
-// Convolutions, pools and resizing. The kernels want channels last, so other images are turned before and after.
+// Convolutions, pools and resizing. The kernels want channels last, so other images are transposed before and after.
 #include <algorithm>
 
 #include "lib/gpu/layer.h"
@@ -14,12 +14,12 @@ void WithChannelsLast(Builder& b, const ImageFormat& format, int image,
   if (!format.channels_first) return build(in, out);
   const Shape& before = b.shape(image);
   const Shape& after = b.output(0).shape;
-  const Buffer turned_in = b.ScratchFloats(before.size());
-  const Buffer turned_out = b.ScratchFloats(after.size());
+  const Buffer transposed_in = b.ScratchFloats(before.size());
+  const Buffer transposed_out = b.ScratchFloats(after.size());
   b.Copy(cpu::PlanTranspose({before[0], before[1], before.size(2, format.rank)}, {0, 2, 1}), sizeof(float), in,
-         turned_in);
-  build(turned_in, turned_out);
-  b.Copy(cpu::PlanTranspose({after[0], after.size(2, format.rank), after[1]}, {0, 2, 1}), sizeof(float), turned_out,
+         transposed_in);
+  build(transposed_in, transposed_out);
+  b.Copy(cpu::PlanTranspose({after[0], after.size(2, format.rank), after[1]}, {0, 2, 1}), sizeof(float), transposed_out,
          out);
 }
 
@@ -41,10 +41,10 @@ void BuildDepthwise(Builder& b, const ConvShape& shape, const Layer& layer, Buff
   WithWidthFor(multiplier == 1 ? shape.filters : 1, [&]<int kWidth>() {
     b.Launch(gpu::Depthwise<kWidth>{Narrow(shape.output_pixels() * shape.filters / kWidth), SlidingOf(shape),
                                     Narrow(shape.channels), gpu::Divisor(shape.filters), gpu::Divisor(multiplier)},
-             [in, filter, ending = layer.ending()](auto& k, const Addresses& at) {
+             [in, filter, epilogue = layer.epilogue()](auto& k, const Addresses& at) {
                k.in = at(in);
                k.filter = at(filter);
-               k.ending = ending.At(at);
+               k.epilogue = epilogue.At(at);
              });
   });
 }
@@ -86,13 +86,13 @@ void BuildConvolution(Builder& b) {
       return axis.taps == 1 && axis.stride == 1 && axis.output == axis.input;
     };
     if (shape.groups == 1 && std::ranges::all_of(shape.axes, is_pointwise))
-      return layer.CallLibrary(DenseProduct(shape.input_pixels(), depth, shape.filters), filter, in);
+      return layer.CallLibrary(DenseGemm(shape.input_pixels(), depth, shape.filters), filter, in);
     const Buffer padded = PadSymmetrically(b, shape, in);
     layer.CallLibrary(gpu::Convolution{shape}, filter, padded);
   });
 }
 
-// A product gives each pixel's patch, and the patches are summed where they overlap.
+// A GEMM gives each pixel's patch, and the patches are summed where they overlap.
 void BuildTransposedConvolution(Builder& b) {
   WithChannelsLast(b, ConvolutionFormat(b), 2, [&](Buffer in, Buffer out) {
     const ConvShape shape = ConvolutionShape(b);
@@ -101,14 +101,14 @@ void BuildTransposedConvolution(Builder& b) {
     const Shape filter{shape.taps(), shape.channels, shape.filters};
     const int64_t patch = shape.taps() * shape.channels;
     const Buffer patches = b.ScratchFloats(shape.output_pixels() * patch);
-    Multiply(b, DenseProduct(shape.output_pixels(), shape.filters, patch), layer.Weights(filter, StridesOf(filter), 1),
-             in, patches);
+    Multiply(b, DenseGemm(shape.output_pixels(), shape.filters, patch), layer.Weights(filter, StridesOf(filter), 1), in,
+             patches);
     WithWidthFor(shape.channels, [&]<int kWidth>() {
       b.Launch(gpu::SumPatches<kWidth>{Narrow(shape.input_pixels() * shape.channels / kWidth), SlidingOf(shape),
                                        Narrow(shape.taps()), gpu::Divisor(shape.channels)},
-               [patches, ending = layer.ending()](auto& k, const Addresses& at) {
+               [patches, epilogue = layer.epilogue()](auto& k, const Addresses& at) {
                  k.patches = at(patches);
-                 k.ending = ending.At(at);
+                 k.epilogue = epilogue.At(at);
                });
     });
   });

@@ -6,7 +6,7 @@
 
 namespace tensorctl {
 
-gpu::Ending EndingPlan::At(const Addresses& at) const {
+gpu::Epilogue EpiloguePlan::At(const Addresses& at) const {
   return {low, high, activation, at(bias), at(slope), at(residual), at(out)};
 }
 
@@ -15,16 +15,16 @@ Layer::Layer(Builder& builder, int64_t columns, Buffer out) : builder_(builder),
   const auto used = [&](const std::vector<float>& values) { return std::span(values).first(columns); };
   if (std::ranges::count(used(epilogue.scale), 1.0F) < columns)
     scale_.assign(epilogue.scale.begin(), epilogue.scale.begin() + columns);
-  ending_ = {.low = epilogue.low, .high = epilogue.high, .activation = epilogue.activation, .out = out};
+  epilogue_ = {.low = epilogue.low, .high = epilogue.high, .activation = epilogue.activation, .out = out};
   const bool has_relu = epilogue.low == 0;
   // cuDNN has no ReLU without a bias.
   if (has_relu || std::ranges::count(used(epilogue.bias), 0.0F) < columns)
-    ending_.bias = builder.Table(used(epilogue.bias));
-  if (!epilogue.slope.empty()) ending_.slope = builder.Table(used(epilogue.slope));
-  if (const int residual = ResidualInput(builder); residual >= 0) ending_.residual = builder.FloatInput(residual);
+    epilogue_.bias = builder.Table(used(epilogue.bias));
+  if (!epilogue.slope.empty()) epilogue_.slope = builder.Table(used(epilogue.slope));
+  if (const int residual = ResidualInput(builder); residual >= 0) epilogue_.residual = builder.FloatInput(residual);
   if (epilogue.activation == FloatFunction::kIdentity && epilogue.high == INFINITY &&
       (has_relu || epilogue.low == -INFINITY))
-    fusion_ = {!!ending_.bias, !!ending_.residual, has_relu};
+    fusion_ = {!!epilogue_.bias, !!epilogue_.residual, has_relu};
 }
 
 Buffer Layer::Weights(const Shape& block, const std::vector<int64_t>& strides, int column_axis) const {
@@ -55,24 +55,24 @@ void Layer::Call(const std::shared_ptr<const gpu::Routine>& routine, Buffer firs
   const bool is_bare = fusion_ && !fusion_->has_bias && !fusion_->has_residual && !fusion_->has_relu;
   WithWidthFor(columns_, [&]<int kWidth>() {
     builder_.Add([routine, first, second, is_bare, workspace = builder_.Scratch(routine->workspace_bytes()),
-                  ending = ending_, may_fuse = fusion_.has_value(), columns = gpu::Divisor(columns_),
+                  epilogue = epilogue_, may_fuse = fusion_.has_value(), columns = gpu::Divisor(columns_),
                   count = Narrow(builder_.output(0).shape.size() / kWidth)](gpu::Stream& stream, const Addresses& at) {
       const bool has_fused = routine->Enqueue(
-          stream, {at(first), at(second), at(ending.bias), at(ending.residual), at(ending.out), at(workspace)});
-      if (!is_bare && !(may_fuse && has_fused)) stream.Enqueue(gpu::Finish<kWidth>{count, columns, ending.At(at)});
+          stream, {at(first), at(second), at(epilogue.bias), at(epilogue.residual), at(epilogue.out), at(workspace)});
+      if (!is_bare && !(may_fuse && has_fused)) stream.Enqueue(gpu::Finish<kWidth>{count, columns, epilogue.At(at)});
     });
   });
 }
 
-void Multiply(Builder& b, const gpu::Product& product, Buffer first, Buffer second, Buffer out) {
-  const auto routine = b.gpu().backend().Prepare(product, b.gpu().precision());
+void Multiply(Builder& b, const gpu::Gemm& gemm, Buffer first, Buffer second, Buffer out) {
+  const auto routine = b.gpu().backend().Prepare(gemm, b.gpu().precision());
   DeclineUnless(routine != nullptr);
   b.Add([=, workspace = b.Scratch(routine->workspace_bytes())](gpu::Stream& stream, const Addresses& at) {
     routine->Enqueue(stream, {at(first), at(second), nullptr, nullptr, at(out), at(workspace)});
   });
 }
 
-gpu::Product DenseProduct(int64_t rows, int64_t depth, int64_t columns) {
+gpu::Gemm DenseGemm(int64_t rows, int64_t depth, int64_t columns) {
   return {.first = {depth, columns, depth, 0, true}, .second = {depth, rows, depth}, .out = {columns, rows, columns}};
 }
 

@@ -1,4 +1,4 @@
-// What products and convolutions share: weights in the order that a kernel wants, and the epilogue.
+// What GEMMs and convolutions share: weights in the order that a kernel wants, and the epilogue.
 #pragma once
 
 #include "kernels/cpu/epilogue.h"
@@ -7,8 +7,8 @@
 namespace tensorctl {
 
 // The epilogue after its scaling, which goes into the weights.
-struct EndingPlan {
-  gpu::Ending At(const Addresses& at) const;
+struct EpiloguePlan {
+  gpu::Epilogue At(const Addresses& at) const;
 
   float low;
   float high;
@@ -24,7 +24,7 @@ class Layer {
   // The results go to `out`, which has the size of output 0, in rows of `columns`.
   Layer(Builder& builder, int64_t columns, Buffer out);
 
-  const EndingPlan& ending() const { return ending_; }
+  const EpiloguePlan& epilogue() const { return epilogue_; }
 
   // A dense copy of a block of input 1, scaled along the axis of the columns. A constant's is made once.
   Buffer Weights(const Shape& block, const std::vector<int64_t>& strides, int column_axis) const;
@@ -42,14 +42,14 @@ class Layer {
   Builder& builder_;
   int64_t columns_;
   std::vector<float> scale_;  // Empty if it is all ones.
-  EndingPlan ending_;
-  std::optional<gpu::Fusion> fusion_;  // If that can express all of the ending.
+  EpiloguePlan epilogue_;
+  std::optional<gpu::Fusion> fusion_;  // If that can express all of the epilogue.
 };
 
 // Calls a library with nothing after it.
-void Multiply(Builder& b, const gpu::Product& product, Buffer first, Buffer second, Buffer out);
+void Multiply(Builder& b, const gpu::Gemm& gemm, Buffer first, Buffer second, Buffer out);
 
 // Weights [columns, depth] times rows [rows, depth], which gives [rows, columns].
-gpu::Product DenseProduct(int64_t rows, int64_t depth, int64_t columns);
+gpu::Gemm DenseGemm(int64_t rows, int64_t depth, int64_t columns);
 
 }  // namespace tensorctl

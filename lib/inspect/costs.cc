@@ -21,15 +21,15 @@ Flow WithBatchOfOne(const Examination& examination, const Environment& environme
   return flow;
 }
 
-bool HasProducts(const FlowNode& node) {
+bool HasMatMuls(const FlowNode& node) {
   if (node.op != nullptr && node.op->flops != nullptr) return true;
   return std::ranges::any_of(node.bodies,
-                             [](const auto& body) { return std::ranges::any_of(body->nodes, HasProducts); });
+                             [](const auto& body) { return std::ranges::any_of(body->nodes, HasMatMuls); });
 }
 
 Cost CostOf(const Flow& flow, const FlowNode& node, const Environment& environment) {
   Cost cost{.nodes = 1, .parameters = ParametersOf(node)};
-  if (node.is_dead || !HasProducts(node)) return cost;
+  if (node.is_dead || !HasMatMuls(node)) return cost;
   NodeState state = StateOf(flow, node, environment);
   const auto is_known = [](const TensorInfo& info) { return info.shape.is_known(); };
   // How often a loop or a branch runs is not known.

@@ -11,7 +11,7 @@ namespace tensorctl {
 struct Cost {
   int64_t nodes = 0;
   int64_t parameters = 0;    // Elements of variables, and of constants that are neither scalars nor indices.
-  double flops = 0;          // Of products and convolutions.
+  double flops = 0;          // Of matmuls and convolutions.
   bool lacks_flops = false;  // One of them has a shape that is not known.
 
   Cost& operator+=(const Cost& other);

@@ -17,7 +17,7 @@ std::map<std::string, DType> Features(const Examination& examination, size_t inp
   return may_parse ? ExampleInput(examination.flow, input).features() : std::map<std::string, DType>();
 }
 
-const char* EndingForStrings(const Flow& flow, size_t input) {
+const char* ExtensionForStrings(const Flow& flow, size_t input) {
   for (const FlowNode& node : flow.nodes) {
     if (node.inputs.empty() || input >= flow.inputs.size() || node.inputs[0].node != flow.inputs[input]) continue;
     if (node.Is("DecodeWav")) return "wav";
@@ -76,7 +76,7 @@ std::string ExampleFeed(const Examination& examination, size_t input) {
   std::ranges::replace_if(
       file, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
   return fmt::format("{}={}.{}", name, file,
-                     info.dtype == DType::kString ? EndingForStrings(examination.flow, input) : "npy");
+                     info.dtype == DType::kString ? ExtensionForStrings(examination.flow, input) : "npy");
 }
 
 std::vector<std::string> FeatureNames(const Examination& examination) {

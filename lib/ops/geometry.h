@@ -18,12 +18,12 @@ ConvShape ConvolutionShape(const PrepareContext& c);
 ImageFormat PoolFormat(const NodeContext& c);
 Window PoolWindow(const PrepareContext& c);
 
-struct LabelledProduct {
+struct LabelledMatMul {
   std::vector<LabelledShape> inputs;
   LabelledShape output;
   std::vector<int64_t> extents;  // By label.
 };
-LabelledProduct LabelProduct(const PrepareContext& c);
+LabelledMatMul LabelMatMul(const PrepareContext& c);
 
 // params is [batch..., outer..., axis, inner...] and indices [batch..., picks...].
 struct GatherAxes {

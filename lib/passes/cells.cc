@@ -8,10 +8,10 @@
 namespace tensorctl {
 namespace {
 
-// With more rows a product splits well by itself, and threads meet seldom enough.
+// With more rows a matmul splits well by itself, and threads meet seldom enough.
 constexpr int64_t kMostRows = 16;
 
-bool IsProductOfMatrices(const Flow& flow, const FlowNode& node) {
+bool IsMatMulOfMatrices(const Flow& flow, const FlowNode& node) {
   if (!IsSound(node) || !node.Is("@Dense") || node.attrs.Bool("transposed") || node.attrs.Int("axes") != 1)
     return false;
   const Shape& input = flow.info(node.inputs[0]).shape;
@@ -22,8 +22,8 @@ bool IsProductOfMatrices(const Flow& flow, const FlowNode& node) {
 
 class CellFuser {
  public:
-  CellFuser(Flow& flow, const Readers& readers, int product, int split)
-      : flow_(flow), readers_(readers), product_(product), split_(split), gate_(flow.info({split, 0}).shape) {}
+  CellFuser(Flow& flow, const Readers& readers, int matmul, int split)
+      : flow_(flow), readers_(readers), matmul_(matmul), split_(split), gate_(flow.info({split, 0}).shape) {}
 
   void Run() {
     members_ = readers_.of(split_);
@@ -34,7 +34,7 @@ class CellFuser {
     const auto gates = std::ssize(flow_.nodes[split_].outputs);
     if (gates + std::ssize(operands_) + std::ssize(members_) > cpu::CellPlan::kMostValues) return;
 
-    FlowNode cell = flow_.nodes[product_];
+    FlowNode cell = flow_.nodes[matmul_];
     AttrList programs;
     for (const int member : members_) {
       std::vector<int64_t> inputs;
@@ -65,7 +65,7 @@ class CellFuser {
  private:
   // Whether the node can be computed before the split. The search is short, and says no if it is cut off.
   bool Precedes(int node, int& steps) const {
-    if (node < product_) return true;
+    if (node < matmul_) return true;
     if (node == split_ || --steps < 0 || !flow_.nodes[node].control_inputs.empty()) return false;
     return std::ranges::all_of(flow_.nodes[node].inputs, [&](Port port) { return Precedes(port.node, steps); });
   }
@@ -86,7 +86,7 @@ class CellFuser {
 
   Flow& flow_;
   const Readers& readers_;
-  int product_;
+  int matmul_;
   int split_;
   Shape gate_;
   std::vector<int> members_;  // The nodes that read a gate, in order.
@@ -95,12 +95,12 @@ class CellFuser {
 
 }  // namespace
 
-// From the last node back, so that what lies before a product is still in its order.
+// From the last node back, so that what lies before a matmul is still in its order.
 void FuseCells(Flow& flow) {
   const Readers readers(flow);
   for (int i = static_cast<int>(flow.nodes.size()) - 1; i >= 0; --i) {
     const int split = readers.Only(i);
-    if (split == Readers::kOutside || !IsProductOfMatrices(flow, flow.nodes[i])) continue;
+    if (split == Readers::kOutside || !IsMatMulOfMatrices(flow, flow.nodes[i])) continue;
     const FlowNode& node = flow.nodes[split];
     const bool cuts_columns = IsSound(node) && node.Is("Split") && ConstantAt(flow, node.inputs[0]) != nullptr &&
                               node.outputs[0].shape.is_known() &&

@@ -176,7 +176,7 @@ void SkipUnreadPixels(Flow& flow) {
 }
 
 void FuseSeparables(Flow& flow) {
-  // Smaller images leave a product too few rows; in a batch they are better served all at once.
+  // Smaller images leave a GEMM too few rows; in a batch they are better served all at once.
   constexpr int64_t kLeastSide = 4;
   const Readers readers(flow);
   for (int i = 0; i < std::ssize(flow.nodes); ++i) {

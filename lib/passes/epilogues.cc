@@ -10,7 +10,7 @@ namespace {
 
 using enum FloatFunction;
 
-// A product or convolution as the fused op that can stand for it.
+// A matmul or convolution as the fused op that can stand for it.
 struct Head {
   std::string_view op;
   AttrMap attrs;
@@ -211,7 +211,7 @@ class Chain {
 
 }  // namespace
 
-// From the last node back, so that of two products that are added the later one takes the other as its residual.
+// From the last node back, so that of two matmuls that are added the later one takes the other as its residual.
 void FuseEpilogues(Flow& flow) {
   Readers readers(flow);
   for (int i = static_cast<int>(flow.nodes.size()) - 1; i >= 0; --i) {

@@ -5,7 +5,7 @@
 namespace tensorctl {
 
 void Fuse(Flow& flow) {
-  for (const auto pass : {LiftLoopProducts, LowerToFloatFunctions, RecognizeActivations, AbsorbIntoWindows,
+  for (const auto pass : {LiftLoopMatMuls, LowerToFloatFunctions, RecognizeActivations, AbsorbIntoWindows,
                           FuseEpilogues, JoinElementwise}) {
     pass(flow);
     OrderNodes(flow);

@@ -5,8 +5,8 @@
 
 namespace tensorctl {
 
-// Moves the product of each step's input with constant weights out of a loop.
-void LiftLoopProducts(Flow& flow);
+// Moves the matmul of each step's input with constant weights out of a loop.
+void LiftLoopMatMuls(Flow& flow);
 
 // Turns float32 elementwise ops, bias additions and inference batch norms into "@Elementwise" nodes of one function
 // each.
@@ -18,7 +18,7 @@ void RecognizeActivations(Flow& flow);
 // Moves zero padding, and the SpaceToBatch pair that spells dilation, into a convolution's attributes.
 void AbsorbIntoWindows(Flow& flow);
 
-// Gives convolutions and products with constant weights the scaling, bias, residual and activation after them.
+// Gives convolutions and matmuls with constant weights the scaling, bias, residual and activation after them.
 void FuseEpilogues(Flow& flow);
 
 // Joins what is left of the "@Elementwise" nodes into programs.
@@ -35,7 +35,7 @@ void FuseSeparables(Flow& flow);
 // Gives a pointwise convolution the scaling of each image's channels before it, as in squeeze-and-excitation.
 void FuseGates(Flow& flow);
 
-// Makes one node of a product, the split of its columns into gates, and the elementwise work on those.
+// Makes one node of a matmul, the split of its columns into gates, and the elementwise work on those.
 void FuseCells(Flow& flow);
 
 }  // namespace tensorctl

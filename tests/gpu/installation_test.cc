@@ -37,7 +37,7 @@ TEST_F(CudaLibraries, CudnnAgreesOnTheShapesOfResults) {
 TEST_F(CudaLibraries, CublasTakesEveryAttribute) {
   for (int bits = 0; bits < 8; ++bits) {
     const gpu::Fusion fusion{(bits & 1) != 0, (bits & 2) != 0, (bits & 4) != 0};
-    EXPECT_NO_THROW(cuda::Vet(gpu::Product{1 + bits % 3, {5, 7, 5, 35, true}, {5, 3, 5, 15}, {7, 3, 7, 21}, fusion}));
+    EXPECT_NO_THROW(cuda::Vet(gpu::Gemm{1 + bits % 3, {5, 7, 5, 35, true}, {5, 3, 5, 15}, {7, 3, 7, 21}, fusion}));
   }
 }
 

@@ -107,22 +107,22 @@ TEST_P(GpuKernels, PoolsAndResizing) {
   CompareAllOnDevice(results);
 }
 
-TEST_P(GpuKernels, Products) {
+TEST_P(GpuKernels, MatMuls) {
   Names results;
   for (int i = 0; i < 48; ++i) {
     const int64_t m = random_.OneOf({1, 2, 7, 16});
     const int64_t k = random_.OneOf({1, 3, 8, 33});
     const int64_t n = Channels();
-    const bool turns_a = i % 4 == 1;
-    const bool turns_b = i % 3 == 1;
-    const Shape a = turns_a ? Shape{k, m} : Shape{m, k};
-    const Shape b = turns_b ? Shape{n, k} : Shape{k, n};
-    results.push_back(AnyEpilogue(
-        Op("MatMul", {Fed(a), i % 5 == 0 ? Fed(b) : Weights(b)}, {{"transpose_a", turns_a}, {"transpose_b", turns_b}}),
-        {m, n}));
+    const bool transposes_a = i % 4 == 1;
+    const bool transposes_b = i % 3 == 1;
+    const Shape a = transposes_a ? Shape{k, m} : Shape{m, k};
+    const Shape b = transposes_b ? Shape{n, k} : Shape{k, n};
+    results.push_back(AnyEpilogue(Op("MatMul", {Fed(a), i % 5 == 0 ? Fed(b) : Weights(b)},
+                                     {{"transpose_a", transposes_a}, {"transpose_b", transposes_b}}),
+                                  {m, n}));
     results.push_back(Op("BatchMatMulV2",
                          {Fed(Shape{random_.OneOf({1, 2}), 3} + a), Fed(Shape{2, random_.OneOf({1, 3})} + b)},
-                         {{"adj_x", turns_a}, {"adj_y", turns_b}}));
+                         {{"adj_x", transposes_a}, {"adj_y", transposes_b}}));
   }
   for (const int64_t batch : {1, 2}) {
     const std::string heads = Fed({batch, 5, 3, 4});

@@ -7,12 +7,12 @@
 #include "kernels/cpu/float_program.h"
 #include "kernels/cpu/matmul.h"
 #include "kernels/cpu/pooling.h"
+#include "kernels/cpu/quantized_convolution.h"
 #include "kernels/cpu/separable.h"
 #include "kernels/cpu/simd/functions.h"
 #include "kernels/cpu/simd/patches.h"
 #include "kernels/cpu/simd/targets.h"
 #include "kernels/cpu/strided_copy.h"
-#include "kernels/cpu/whole_numbers.h"
 #include "lib/base/cast.h"
 #include "tests/kernels/random_tensors.h"
 
@@ -88,11 +88,11 @@ class Simd : public testing::TestWithParam<std::string> {
   RandomTensors random_;
 };
 
-TEST_P(Simd, Products) {
+TEST_P(Simd, MatMuls) {
   for (int round = 0; round < 150; ++round) {
-    const ProductShape shape{random_.OneOf({0, 1, 2, 3, 5, 7, 8, 12, 13, 29, 400}),
-                             random_.OneOf({0, 1, 7, 16, 17, 33, 48, 64, 65, 150}),
-                             random_.OneOf({0, 1, 3, 16, 67, 530}), round % 2 == 1, round % 3 == 1};
+    const MatMulShape shape{random_.OneOf({0, 1, 2, 3, 5, 7, 8, 12, 13, 29, 400}),
+                            random_.OneOf({0, 1, 7, 16, 17, 33, 48, 64, 65, 150}),
+                            random_.OneOf({0, 1, 3, 16, 67, 530}), round % 2 == 1, round % 3 == 1};
     const Tensor a = random_.Floats({shape.m, shape.k});
     const Tensor b = random_.Floats({shape.k, shape.n});
     Tensor got = random_.Floats({shape.m, shape.n});
@@ -123,18 +123,18 @@ TEST_P(Simd, WidenedConvolutions) {
   }
 }
 
-TEST_P(Simd, WholeNumbersAreConvolvedExactly) {
+TEST_P(Simd, QuantizedValuesAreConvolvedExactly) {
   for (const int64_t channels : {3, 400, 2000}) {
     ConvShape shape{{1, {}, channels}, 5};
     for (int axis = 1; axis < 3; ++axis) shape.axes[axis] = {.input = 4, .output = 2, .taps = 3};
-    const auto levels = [&](Shape of, float low) {
+    const auto quantized = [&](Shape of, float low) {
       return Cast(Cast(random_.Floats(std::move(of), low, 256), DType::kInt32), DType::kFloat64);
     };
-    const Tensor input = levels({shape.input_pixels(), channels}, -40);
-    const Tensor filter = levels({shape.taps(), channels, shape.filters}, 100);
+    const Tensor input = quantized({shape.input_pixels(), channels}, -40);
+    const Tensor filter = quantized({shape.taps(), channels, shape.filters}, 100);
     Tensor want(DType::kFloat64, {shape.output_pixels(), shape.filters});
     Convolve(shape, input, filter, want);
-    const std::optional<Tensor> got = ConvolveWholeNumbers(shape, input, filter);
+    const std::optional<Tensor> got = ConvolveQuantized(shape, input, filter);
     EXPECT_TRUE(channels == 2000 ? !got : got && Identical(*got, want)) << channels;
   }
 }

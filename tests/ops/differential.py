@@ -171,7 +171,7 @@ def value_range(d: Draw) -> Case:
     return d.op(start, limit, delta if (limit > start) == (delta > 0) else -delta)
 
 
-def product(d: Draw) -> Case:
+def matmul(d: Draw) -> Case:
     dtype, flip_a, flip_b = [d.one_of([*WIDE_FLOATS, tf.int32, tf.complex64])], d.flag(), d.flag()
     m, k, n = (d.number(0, 40) for _ in range(3))
     batch, flags = (d.shape(0, 1), ("adj_x", "adj_y")) if d.name != "MatMul" else ([], ("transpose_a", "transpose_b"))
@@ -263,7 +263,7 @@ GENERATORS: dict[str, Generator] = {
     "SpaceToBatchND": space_to_batch,
     "BatchToSpaceND": batch_to_space,
     "DepthToSpace": lambda d: d.op(d.image(36), block_size=d.number(2, 3)),
-    "MatMul BatchMatMulV2": product,
+    "MatMul BatchMatMulV2": matmul,
     "Conv2D DepthwiseConv2dNative": convolution,
     "Conv2DBackpropInput": deconvolution,
     "MaxPool AvgPool": pooling,

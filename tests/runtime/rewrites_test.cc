@@ -91,11 +91,11 @@ TEST_F(Rewrites, AMaximumTakesOverPaddingOnlyIfNothingIsNegative) {
   EXPECT_EQ(StepsFor({pool("Tanh")}), (Names{"@Elementwise", "Pad", "MaxPool"}));
 }
 
-TEST_F(Rewrites, ProductsFuseThroughReshapes) {
-  const std::string product =
+TEST_F(Rewrites, MatMulsFuseThroughReshapes) {
+  const std::string matmul =
       Op("MatMul", {Op("Reshape", {x_, Const(Tensor::Vector<int32_t>({-1, 4}))}), Weights({4, 4})},
          {{"transpose_b", true}});
-  EXPECT_EQ(StepsFor({Op("Tanh", {Op("BiasAdd", {Op("Reshape", {product, Op("Shape", {x_})}), Weights({4})})})}),
+  EXPECT_EQ(StepsFor({Op("Tanh", {Op("BiasAdd", {Op("Reshape", {matmul, Op("Shape", {x_})}), Weights({4})})})}),
             (Names{"Reshape", "@Dense"}));
   const std::string einsum = Op("Einsum", {x_, Weights({8, 4, 3, 5})}, {{"equation", Text("abcd,cdef->abef")}});
   EXPECT_EQ(StepsFor({Op("AddV2", {einsum, Weights({3, 5})})}), Names{"@Dense"});
@@ -112,7 +112,7 @@ TEST_F(Rewrites, AConstantPredicateRemovesItsDeadBranch) {
   EXPECT_EQ(StepsFor({Op("Merge", {Conv(routed), Op("Neg", {routed + ":1"})})}), Names{"@Elementwise"});
 }
 
-TEST_F(Rewrites, ALoopsInputProductMovesOutOfIt) {
+TEST_F(Rewrites, ALoopsInputMatMulMovesOutOfIt) {
   feeds_["x"] = random_.Floats({5, 2, 4});
   const std::string any_shape = Int(-1);
   const auto enter = [&](const std::string& value, bool is_constant) {

@@ -123,9 +123,9 @@ TEST_F(Validate, MismatchesAreTracedAndDoNotCascade) {
   EXPECT_EQ(Codes(Op("MatMul", {"x", Zeros({2, 4})}), {"x=7x2"}), "");
   EXPECT_EQ(Codes("x", {"x=7x3"}), "bad-feed");
   const std::string weights = Zeros({3, 4});
-  const std::string product = Op("MatMul", {"x", weights});
-  EXPECT_EQ(Codes(Op("MatMul", {product, weights})), "shape-mismatch");
-  EXPECT_THAT(Message(product), HasSubstr("[?,2] from x, float32 [3,4] from " + weights));
+  const std::string matmul = Op("MatMul", {"x", weights});
+  EXPECT_EQ(Codes(Op("MatMul", {matmul, weights})), "shape-mismatch");
+  EXPECT_THAT(Message(matmul), HasSubstr("[?,2] from x, float32 [3,4] from " + weights));
 }
 
 TEST_F(Validate, Reshapes) {

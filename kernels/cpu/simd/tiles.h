@@ -1,4 +1,4 @@
-// The innermost loops of float32 products. The right operand is packed in panels: each holds
+// The innermost loops of float32 GEMMs. The right operand is packed in panels: each holds
 // PanelWidth() columns for every step of the depth, and the last is as many whole vectors as it needs.
 #pragma once
 

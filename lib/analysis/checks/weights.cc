@@ -19,7 +19,7 @@ struct VariableFacts {
   std::string key;             // In the checkpoint. Empty if the graph's saver leaves it out.
   bool is_slice = false;       // Of what the key holds.
   bool is_trained = false;     // An optimizer's op changes it.
-  const Node* user = nullptr;  // A product or convolution that applies it.
+  const Node* user = nullptr;  // A matmul or convolution that applies it.
 };
 
 using Variables = std::map<std::string, VariableFacts, std::less<>>;

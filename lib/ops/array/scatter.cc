@@ -11,11 +11,11 @@ namespace {
 using cpu::Combine;
 
 std::optional<Combine> CombineOf(const OpDef& op) {
-  constexpr std::pair<std::string_view, Combine> kEndings[] = {
+  constexpr std::pair<std::string_view, Combine> kSuffixes[] = {
       {"Add", Combine::kAdd}, {"Sub", Combine::kSubtract}, {"Mul", Combine::kMultiply}, {"Div", Combine::kDivide},
       {"Min", Combine::kMin}, {"Max", Combine::kMax},      {"ScatterNd", Combine::kAdd}};
-  for (const auto& [ending, how] : kEndings) {
-    if (op.name.ends_with(ending)) return how;
+  for (const auto& [suffix, how] : kSuffixes) {
+    if (op.name.ends_with(suffix)) return how;
   }
   return std::nullopt;
 }

@@ -1,4 +1,4 @@
-// What the fused products and convolutions share. Besides their own attributes they take those of a
+// What the fused matmuls and convolutions share. Besides their own attributes they take those of a
 // cpu::Epilogue, a `shape` that replaces the output's own, and a residual as an optional last input.
 #pragma once
 

@@ -68,13 +68,13 @@ void InferLeastSquares(InferContext& c) {
 Tensor SolveRegularized(const Tensor& matrix, const Tensor& rhs, double regularizer) {
   const Tensor adjoint = cpu::Adjoint(matrix);
   const bool is_tall = matrix.dim(0) >= matrix.dim(1);
-  Tensor gram = is_tall ? cpu::Product(adjoint, matrix) : cpu::Product(matrix, adjoint);
+  Tensor gram = is_tall ? cpu::MatMul(adjoint, matrix) : cpu::MatMul(matrix, adjoint);
   for (int64_t i = 0; i < gram.size(); i += gram.dim(0) + 1) gram.mutable_data<Complex>()[i] += regularizer;
   const Tensor factor = cpu::FactorCholesky(gram);
   Require(static_cast<bool>(factor), "the matrix lacks full rank, which needs l2_regularizer above 0 or fast=false");
-  const Tensor half = cpu::SolveTriangular(factor, is_tall ? cpu::Product(adjoint, rhs) : rhs, true);
+  const Tensor half = cpu::SolveTriangular(factor, is_tall ? cpu::MatMul(adjoint, rhs) : rhs, true);
   const Tensor solution = cpu::SolveTriangular(cpu::Adjoint(factor), half, false);
-  return is_tall ? solution : cpu::Product(adjoint, solution);
+  return is_tall ? solution : cpu::MatMul(adjoint, solution);
 }
 
 Kernel LeastSquaresCpu(const PrepareContext& c) {
@@ -179,7 +179,7 @@ Kernel TridiagonalSolveCpu(const PrepareContext& c) {
   });
 }
 
-void InferTridiagonalProduct(InferContext& c) {
+void InferTridiagonalMatMul(InferContext& c) {
   const Shape& rhs = c.ShapeOfRankBetween(3, 2);
   const Shape needed = BatchOf(rhs) + Shape{1, rhs[-2]};
   Require(Compatible(c.MergedShape(0, 3), needed), "the diagonals have shape {}, but rhs needs {}", c.MergedShape(0, 3),
@@ -187,7 +187,7 @@ void InferTridiagonalProduct(InferContext& c) {
   c.set_shape(0, rhs);
 }
 
-Kernel TridiagonalProductCpu(const PrepareContext& c) {
+Kernel TridiagonalMatMulCpu(const PrepareContext& c) {
   return PerMatrixKernel(c, [](const Matrices& in) {
     const int64_t width = in[3].dim(1);
     Tensor product = Tensor::Zeros(DType::kComplex128, in[3].shape());
@@ -218,7 +218,7 @@ constexpr OpDef kOps[] = {
      "partial_pivoting: bool = true; perturb_singular: bool = false; T: {complex, float32, float64}",
      InferTridiagonalSolve, TridiagonalSolveCpu},
     {"TridiagonalMatMul", "superdiag: T; maindiag: T; subdiag: T; rhs: T", "output: T",
-     "T: {complex, float32, float64}", InferTridiagonalProduct, TridiagonalProductCpu},
+     "T: {complex, float32, float64}", InferTridiagonalMatMul, TridiagonalMatMulCpu},
 };
 
 }  // namespace

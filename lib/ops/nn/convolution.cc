@@ -96,10 +96,10 @@ ImageKernel FloatKernel(const PrepareContext& c, const ConvShape& shape) {
 }
 
 Kernel GatedKernel(const PrepareContext& c, const ConvShape& shape) {
-  return [product = cpu::DirectConvolution(shape, ConstantFilter(c, kFilter)),
-          writer = EpilogueWriter(c, shape.filters), pixels = shape.output_pixels() / shape.batch](RunContext& r) {
-    product.plan().Run(r.input(0).Aligned().data<float>(), product.weights(), writer.To(r, r.output(0)),
-                       {r.input(2).Aligned().data<float>(), pixels});
+  return [direct = cpu::DirectConvolution(shape, ConstantFilter(c, kFilter)), writer = EpilogueWriter(c, shape.filters),
+          pixels = shape.output_pixels() / shape.batch](RunContext& r) {
+    direct.plan().Run(r.input(0).Aligned().data<float>(), direct.weights(), writer.To(r, r.output(0)),
+                      {r.input(2).Aligned().data<float>(), pixels});
   };
 }
 

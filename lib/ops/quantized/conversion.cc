@@ -1,9 +1,9 @@
 // Between floats and quantized integers, and the ops that imitate that round trip in floats. The
-// order of the float32 operations is TensorFlow's, because it decides which level a value gets.
+// order of the float32 operations is TensorFlow's, because it decides which quantized value a float gets.
 #include <limits>
 
 #include "lib/ops/op.h"
-#include "lib/ops/quantized/levels.h"
+#include "lib/ops/quantized/range.h"
 
 namespace tensorctl {
 namespace {
@@ -51,7 +51,7 @@ Mode ModeOf(const AttrMap& attrs) {
   return mode == "SCALED" ? Mode::kScaled : mode == "MIN_FIRST" ? Mode::kMinFirst : Mode::kMinCombined;
 }
 
-// The largest factor that keeps [min, max] within the levels.
+// The largest factor that keeps [min, max] within the dtype's limits.
 template <class T>
 T SymmetricScale(T lowest, T highest, T min, T max) {
   constexpr T kUnlimited = std::numeric_limits<T>::max();
@@ -65,7 +65,7 @@ float Rounded(float x) {
 
 struct Quantizer {
   Mode mode;
-  Levels levels;
+  QuantizedLimits limits;
   bool to_even;
   float min = 0;
   float max = 0;
@@ -75,26 +75,27 @@ struct Quantizer {
     Require(!(given_max < given_min), "the range [{}, {}] is backwards", given_min, given_max);
     min = std::min(0.0F, given_min);
     max = std::max({0.0F, given_max, min + std::max({1.0F, std::abs(given_min), std::abs(given_max)}) * least_width});
-    scale = max == min ? 0 : static_cast<float>(levels.steps() / (max - min));
+    scale = max == min ? 0 : static_cast<float>(limits.steps() / (max - min));
     if (mode != Mode::kScaled) return;
-    const auto lowest = static_cast<float>(levels.lowest + (narrow ? 1 : 0));
-    const auto highest = static_cast<float>(levels.highest);
+    const auto lowest = static_cast<float>(limits.lowest + (narrow ? 1 : 0));
+    const auto highest = static_cast<float>(limits.highest);
     scale = SymmetricScale(lowest, highest, min, max);
     min = lowest / scale;
     max = highest / scale;
   }
 
-  int64_t Level(float x) const {
-    const auto lowest = static_cast<float>(levels.lowest);
-    if (mode == Mode::kMinFirst) return levels.Clamped(Rounded(x * scale) - (Rounded(min * scale) - lowest));
+  int64_t Quantize(float x) const {
+    const auto lowest = static_cast<float>(limits.lowest);
+    if (mode == Mode::kMinFirst) return limits.Clamped(Rounded(x * scale) - (Rounded(min * scale) - lowest));
     x = std::max(std::min(x, max), min);
-    if (mode == Mode::kScaled) return levels.Clamped(to_even ? std::rint(x * scale) : Rounded(x * scale));
-    return levels.Clamped(lowest < 0 ? Rounded((x - min) * scale + lowest) : (x - min) * scale + 0.5F);
+    if (mode == Mode::kScaled) return limits.Clamped(to_even ? std::rint(x * scale) : Rounded(x * scale));
+    return limits.Clamped(lowest < 0 ? Rounded((x - min) * scale + lowest) : (x - min) * scale + 0.5F);
   }
 };
 
 Kernel QuantizeCpu(const PrepareContext& c) {
-  const Quantizer blank{ModeOf(c.attrs()), Levels(c.output(0).dtype), c.attrs().String("round_mode") == "HALF_TO_EVEN"};
+  const Quantizer blank{ModeOf(c.attrs()), QuantizedLimits(c.output(0).dtype),
+                        c.attrs().String("round_mode") == "HALF_TO_EVEN"};
   Require(!blank.to_even || blank.mode == Mode::kScaled, "round_mode HALF_TO_EVEN needs mode SCALED");
   return [blank, axis = AxisOf(c), narrow = c.attrs().Bool("narrow_range"),
           least_width = c.attrs().Float("ensure_minimum_range")](RunContext& r) {
@@ -110,23 +111,23 @@ Kernel QuantizeCpu(const PrepareContext& c) {
       const Quantizer quantizer = quantizers[channel];
       Dispatch<kQuantized>(out.dtype(), [&]<class T>() {
         std::transform(in + begin, in + end, out.mutable_data<T>() + begin,
-                       [&](float x) { return static_cast<T>(quantizer.Level(x)); });
+                       [&](float x) { return static_cast<T>(quantizer.Quantize(x)); });
       });
     });
   };
 }
 
-// value = (level + shift) * step + offset.
+// value = (quantized + shift) * step + offset.
 struct Dequantizer {
   float shift = 0;
   float step = 0;
   float offset = 0;
 
-  Dequantizer(Mode mode, const Levels& levels, bool narrow, float min, float max) {
-    const auto lowest = static_cast<float>(levels.lowest);
-    step = static_cast<float>((max - min) / levels.steps());
+  Dequantizer(Mode mode, const QuantizedLimits& limits, bool narrow, float min, float max) {
+    const auto lowest = static_cast<float>(limits.lowest);
+    step = static_cast<float>((max - min) / limits.steps());
     if (mode == Mode::kScaled) {
-      step = max / static_cast<float>(levels.highest);
+      step = max / static_cast<float>(limits.highest);
       if (lowest < 0) step = std::max(step, min / (lowest + (narrow ? 1.0F : 0.0F)));
     } else if (std::abs(step) < std::numeric_limits<float>::min()) {
       // Exporters write [0, FLT_MIN] for a tensor of zeros. TensorFlow flushes the step to 0 and divides by it.
@@ -147,7 +148,8 @@ Kernel DequantizeCpu(const PrepareContext& c) {
     std::vector<Dequantizer> lines;
     lines.reserve(r.input(1).size());
     for (int64_t i = 0; i < r.input(1).size(); ++i) {
-      lines.emplace_back(mode, Levels(in.dtype()), narrow, r.input(1).data<float>()[i], r.input(2).data<float>()[i]);
+      lines.emplace_back(mode, QuantizedLimits(in.dtype()), narrow, r.input(1).data<float>()[i],
+                         r.input(2).data<float>()[i]);
     }
     auto* out = r.output(0).mutable_data<float>();
     ForEachChannelRun(in.shape(), axis, [&](int64_t channel, int64_t begin, int64_t end) {
@@ -162,7 +164,7 @@ Kernel DequantizeCpu(const PrepareContext& c) {
   };
 }
 
-// A range moved so that zero is one of its levels.
+// A range moved so that zero is one of its quantized values.
 struct NudgedRange {
   float min = 0;
   float max = 0;
@@ -174,9 +176,9 @@ struct NudgedRange {
     if (given_min == 0 && given_max == 0) return;
     step = (given_max - given_min) / (highest - lowest);
     scale = (highest - lowest) / (given_max - given_min);
-    const float zero_level = std::round(std::clamp(lowest - given_min / step, lowest, highest));
-    min = (lowest - zero_level) * step;
-    max = (highest - zero_level) * step;
+    const float zero_point = std::round(std::clamp(lowest - given_min / step, lowest, highest));
+    min = (lowest - zero_point) * step;
+    max = (highest - zero_point) * step;
     zero = std::floor(-min * scale + 0.5F);
   }
 
@@ -228,7 +230,7 @@ Kernel FakeQuantCpu(const PrepareContext& c) {
   };
 }
 
-// QuantizeAndDequantize: symmetric levels, over a range that is given or is that of the data.
+// QuantizeAndDequantize: symmetric quantization, over a range that is given or is that of the data.
 struct RoundTrip {
   int axis;
   int64_t bits;

@@ -1,24 +1,24 @@
-// The layers of 8-bit graphs. Every quantized tensor comes with the two floats that its lowest and highest levels
-// stand for. The arithmetic is that of the ordinary op, on levels in float64, where it is exact.
-#include "kernels/cpu/whole_numbers.h"
+// The layers of 8-bit graphs. Every quantized tensor comes with the two floats that its lowest and highest values
+// stand for. The arithmetic is that of the ordinary op, on quantized values in float64, where it is exact.
+#include "kernels/cpu/quantized_convolution.h"
 #include "lib/base/cast.h"
 #include "lib/ops/core/delegate.h"
 #include "lib/ops/fused/separable.h"
 #include "lib/ops/op.h"
-#include "lib/ops/quantized/levels.h"
+#include "lib/ops/quantized/range.h"
 
 namespace tensorctl {
 namespace {
 
-Tensor LevelsOf(const Tensor& tensor) {
+Tensor QuantizedValues(const Tensor& tensor) {
   return Cast(tensor.Reinterpreted(StorageType(tensor.dtype()), tensor.shape()), DType::kFloat64);
 }
 
 template <class Function>
-Tensor MappedLevels(const Tensor& tensor, Function function) {
-  Tensor levels = LevelsOf(tensor);
-  for (double& level : levels.mutable_values<double>()) level = static_cast<double>(function(level));
-  return levels;
+Tensor MapQuantized(const Tensor& tensor, Function function) {
+  Tensor values = QuantizedValues(tensor);
+  for (double& quantized : values.mutable_values<double>()) quantized = static_cast<double>(function(quantized));
+  return values;
 }
 
 void SetRange(RunContext& r, float min, float max) {
@@ -26,22 +26,22 @@ void SetRange(RunContext& r, float min, float max) {
   *r.output(r.num_outputs() - 1).mutable_data<float>() = max;
 }
 
-void SetResult(RunContext& r, const Tensor& levels, float min, float max) {
+void SetResult(RunContext& r, const Tensor& values, float min, float max) {
   Tensor& out = r.output(0);
-  r.set_output(0, Cast(levels, StorageType(out.dtype())).Reinterpreted(out.dtype(), out.shape()));
+  r.set_output(0, Cast(values, StorageType(out.dtype())).Reinterpreted(out.dtype(), out.shape()));
   SetRange(r, min, max);
 }
 
 QuantizedRange RangeOf(const RunContext& r, int input, int min, int max) {
-  return {Levels(r.input(input).dtype()), r.input(min).scalar<float>(), r.input(max).scalar<float>()};
+  return {QuantizedLimits(r.input(input).dtype()), r.input(min).scalar<float>(), r.input(max).scalar<float>()};
 }
 
 // For an op with one tensor, whose bounds are the last inputs.
 QuantizedRange RangeOf(const RunContext& r) { return RangeOf(r, 0, r.num_inputs() - 2, r.num_inputs() - 1); }
 
 Tensor Requantized(const Tensor& tensor, const QuantizedRange& from, const QuantizedRange& to) {
-  if (tensor.dtype() != DType::kQInt32 || to.levels.highest != 255) {
-    return MappedLevels(tensor, [&](double level) { return to.Level(from.Value(level)); });
+  if (tensor.dtype() != DType::kQInt32 || to.limits.highest != 255) {
+    return MapQuantized(tensor, [&](double quantized) { return to.Quantize(from.Dequantize(quantized)); });
   }
   // TensorFlow's usual case goes through fixed point, with 16 bits of fraction.
   const float width = to.max - to.min;
@@ -51,8 +51,8 @@ Tensor Requantized(const Tensor& tensor, const QuantizedRange& from, const Quant
   const int64_t scale = fixed(255.0 * 0x10000 * (from.max - from.min) / width);
   const int64_t offset = fixed((from.min + from.max) / 2 * static_cast<float>(255.0 / width) * 0x10000) -
                          fixed(0x10000 * (to.min * 255.0) / width);
-  return MappedLevels(tensor, [&](double level) {
-    return std::clamp<int64_t>(((static_cast<int64_t>(level) * scale >> 32) + offset + 0x8000) >> 16, 0, 255);
+  return MapQuantized(tensor, [&](double quantized) {
+    return std::clamp<int64_t>(((static_cast<int64_t>(quantized) * scale >> 32) + offset + 0x8000) >> 16, 0, 255);
   });
 }
 
@@ -90,7 +90,7 @@ void InferLayer(InferContext& c) {
   c.set_shape(0, OrdinaryOp(c).Infer(std::move(operands)).shape);
 }
 
-void InferSameLevels(InferContext& c) {
+void InferSameRange(InferContext& c) {
   InferScalars(c);
   InferSameShape(c);
 }
@@ -100,7 +100,7 @@ void RequireWideResult(const PrepareContext& c) {
     FailUnsupported("a result of {} is not supported: only qint32 is", c.output(0).dtype);
 }
 
-// Nothing for a product that is not laid out as a convolution of one group.
+// Nothing for a matmul that is not laid out as a convolution of one group.
 std::optional<ConvShape> AsConvolution(const PrepareContext& c) {
   const Shape& input = c.shape(0);
   const Shape& filter = c.shape(1);
@@ -111,8 +111,8 @@ std::optional<ConvShape> AsConvolution(const PrepareContext& c) {
   return StageShape(c.attrs(), /*is_depthwise=*/false, input, filter);
 }
 
-// With the level of zero taken off both sides, a level of the product is worth the product of their steps.
-Kernel ProductCpu(const PrepareContext& c) {
+// With the zero point taken off both sides, a unit of the result is worth the product of their steps.
+Kernel MatMulCpu(const PrepareContext& c) {
   RequireWideResult(c);
   return [op = OrdinaryOp(c), shape = AsConvolution(c)](RunContext& r) {
     std::vector<Tensor> operands;
@@ -120,11 +120,10 @@ Kernel ProductCpu(const PrepareContext& c) {
     for (int i : {0, 1}) {
       const QuantizedRange range = RangeOf(r, i, 2 + 2 * i, 3 + 2 * i);
       operands.push_back(
-          MappedLevels(r.input(i), [zero = range.UnclampedLevel(0)](double level) { return level - zero; }));
+          MapQuantized(r.input(i), [zero = range.QuantizeUnclamped(0)](double quantized) { return quantized - zero; }));
       step *= range.step();
     }
-    const std::optional<Tensor> sums =
-        shape ? cpu::ConvolveWholeNumbers(*shape, operands[0], operands[1]) : std::nullopt;
+    const std::optional<Tensor> sums = shape ? cpu::ConvolveQuantized(*shape, operands[0], operands[1]) : std::nullopt;
     SetResult(r, sums ? *sums : op.Run(operands), step * -0x1p31F, step * 0x1p31F);
   };
 }
@@ -136,13 +135,14 @@ Kernel SumCpu(const PrepareContext& c) {
     const QuantizedRange a = RangeOf(r, 0, 2, 3);
     const QuantizedRange b = RangeOf(r, 1, 4, 5);
     const float bound = std::max({a.max, -a.min, b.max, -b.min}) * (is_bias ? 0x1p17F : 0x1p14F);
-    const QuantizedRange sum{Levels(DType::kQInt32), -bound, bound};
+    const QuantizedRange sum{QuantizedLimits(DType::kQInt32), -bound, bound};
     const auto widened = [&](const Tensor& tensor, const QuantizedRange& range) {
       if (is_bias) return Requantized(tensor, range, sum);
       // TensorFlow's QuantizedAdd rounds the step, and not each value.
-      const int64_t base = sum.Level(range.Value(0));
-      return MappedLevels(
-          tensor, [base, step = sum.Level(range.Value(1)) - base](double level) { return base + level * step; });
+      const int64_t base = sum.Quantize(range.Dequantize(0));
+      return MapQuantized(tensor, [base, step = sum.Quantize(range.Dequantize(1)) - base](double quantized) {
+        return base + quantized * step;
+      });
     };
     SetResult(r, op.Run({widened(r.input(0), a), widened(r.input(1), b)}), sum.min, sum.max);
   };
@@ -150,9 +150,9 @@ Kernel SumCpu(const PrepareContext& c) {
 
 Kernel PoolCpu(const PrepareContext& c) {
   return [op = OrdinaryOp(c)](RunContext& r) {
-    Tensor pooled = op.Run({LevelsOf(r.input(0))});
-    // An average is truncated, and one that is a whole number must not end up just below it.
-    for (double& level : pooled.mutable_values<double>()) level *= 1 + 1e-12;
+    Tensor pooled = op.Run({QuantizedValues(r.input(0))});
+    // An average is truncated, and one that is an integer must not end up just below it.
+    for (double& quantized : pooled.mutable_values<double>()) quantized *= 1 + 1e-12;
     SetResult(r, pooled, RangeOf(r).min, RangeOf(r).max);
   };
 }
@@ -168,15 +168,15 @@ Kernel ConcatCpu(const PrepareContext& c) {
   return [op = OrdinaryOp(c), values = c.InputsNamed("values")](RunContext& r) {
     const int count = values.count;
     const auto range_of = [&](int i) { return RangeOf(r, values.begin + i, count + 1 + i, 2 * count + 1 + i); };
-    QuantizedRange all{range_of(0).levels, 0, range_of(0).max};
+    QuantizedRange all{range_of(0).limits, 0, range_of(0).max};
     for (int i = 0; i < count; ++i)
-      all = {all.levels, std::min(all.min, range_of(i).min), std::max(all.max, range_of(i).max)};
-    if (all.levels.lowest < 0) all.min = -(all.max = std::max(-all.min, std::abs(all.max)));
+      all = {all.limits, std::min(all.min, range_of(i).min), std::max(all.max, range_of(i).max)};
+    if (all.limits.lowest < 0) all.min = -(all.max = std::max(-all.min, std::abs(all.max)));
     std::vector<Tensor> operands(count + 1, r.input(values.begin == 0 ? count : 0));
     for (int i = 0; i < count; ++i) {
       const Tensor& part = r.input(values.begin + i);
       const bool fits = range_of(i).min == all.min && range_of(i).max == all.max;
-      operands[values.begin + i] = fits ? LevelsOf(part) : Requantized(part, range_of(i), all);
+      operands[values.begin + i] = fits ? QuantizedValues(part) : Requantized(part, range_of(i), all);
     }
     SetResult(r, op.Run(std::move(operands)), all.min, all.max);
   };
@@ -189,21 +189,22 @@ Kernel ReluCpu(const PrepareContext& c) {
     FailUnsupported("a result of {} from {} is not supported", c.output(0).dtype, c.dtype(0));
   return [ceiling = c.op().variant](RunContext& r) {
     const QuantizedRange range = RangeOf(r);
-    const auto lowest = static_cast<double>(range.Level(0));
+    const auto lowest = static_cast<double>(range.Quantize(0));
     const double highest = ceiling == kNoCeiling
-                               ? range.levels.highest
-                               : static_cast<double>(range.Level(ceiling == kSix ? 6 : r.input(1).scalar<float>()));
-    SetResult(r, MappedLevels(r.input(0), [&](double level) { return std::min(std::max(level, lowest), highest); }),
-              range.min, range.max);
+                               ? range.limits.highest
+                               : static_cast<double>(range.Quantize(ceiling == kSix ? 6 : r.input(1).scalar<float>()));
+    SetResult(
+        r, MapQuantized(r.input(0), [&](double quantized) { return std::min(std::max(quantized, lowest), highest); }),
+        range.min, range.max);
   };
 }
 
 // From the lowest value in use, or zero, to the highest.
 std::pair<float, float> UsedRange(const RunContext& r) {
   if (r.input(0).size() == 0) return {0, 0};
-  const Tensor levels = LevelsOf(r.input(0));
-  const auto [lowest, highest] = std::ranges::minmax(levels.values<double>());
-  return {std::min(0.0F, RangeOf(r).Value(lowest)), RangeOf(r).Value(highest)};
+  const Tensor values = QuantizedValues(r.input(0));
+  const auto [lowest, highest] = std::ranges::minmax(values.values<double>());
+  return {std::min(0.0F, RangeOf(r).Dequantize(lowest)), RangeOf(r).Dequantize(highest)};
 }
 
 Kernel UsedRangeCpu(const PrepareContext& /*c*/) {
@@ -214,10 +215,10 @@ Kernel UsedRangeCpu(const PrepareContext& /*c*/) {
 }
 
 Kernel RequantizeCpu(const PrepareContext& c) {
-  return [levels = Levels(c.output(0).dtype)](RunContext& r) {
+  return [limits = QuantizedLimits(c.output(0).dtype)](RunContext& r) {
     const auto [min, max] = r.num_inputs() > 3 ? std::pair(RangeOf(r).min, RangeOf(r).max) : UsedRange(r);
     Require(min <= 0 && min <= max, "the new range is [{}, {}], but must rise from zero or below", min, max);
-    SetResult(r, Requantized(r.input(0), RangeOf(r, 0, 1, 2), {levels, min, max}), min, max);
+    SetResult(r, Requantized(r.input(0), RangeOf(r, 0, 1, 2), {limits, min, max}), min, max);
   };
 }
 
@@ -229,7 +230,7 @@ constexpr OpDef kOps[] = {
      .attrs = "Tinput: {quantized}; Tfilter: {quantized}; out_type: {quantized} = qint32; strides: list(int); padding: "
               "{'SAME', 'VALID'}; dilations: list(int) = [1, 1, 1, 1]",
      .infer = InferLayer,
-     .cpu = ProductCpu,
+     .cpu = MatMulCpu,
      .variant = kConvolution},
     {.name = "QuantizedMatMul",
      .inputs = "a: T1; b: T2; min_a: float32; max_a: float32; min_b: float32; max_b: float32",
@@ -237,14 +238,14 @@ constexpr OpDef kOps[] = {
      .attrs = "T1: {quantized}; T2: {quantized}; Toutput: {quantized} = qint32; transpose_a: bool = false; "
               "transpose_b: bool = false; Tactivation: {quantized} = quint8",
      .infer = InferLayer,
-     .cpu = ProductCpu,
+     .cpu = MatMulCpu,
      .variant = kMatMul},
     {.name = "QuantizedMul",
      .inputs = "x: T1; y: T2; min_x: float32; max_x: float32; min_y: float32; max_y: float32",
      .outputs = "z: Toutput; min_z: float32; max_z: float32",
      .attrs = "T1: {quantized}; T2: {quantized}; Toutput: {quantized} = qint32",
      .infer = InferLayer,
-     .cpu = ProductCpu,
+     .cpu = MatMulCpu,
      .variant = kMul},
     {.name = "QuantizedAdd",
      .inputs = "x: T1; y: T2; min_x: float32; max_x: float32; min_y: float32; max_y: float32",
@@ -299,21 +300,21 @@ constexpr OpDef kOps[] = {
      .inputs = "features: Tinput; min_features: float32; max_features: float32",
      .outputs = "activations: out_type; min_activations: float32; max_activations: float32",
      .attrs = "Tinput: {quantized}; out_type: {quantized} = quint8",
-     .infer = InferSameLevels,
+     .infer = InferSameRange,
      .cpu = ReluCpu,
      .variant = kNoCeiling},
     {.name = "QuantizedRelu6",
      .inputs = "features: Tinput; min_features: float32; max_features: float32",
      .outputs = "activations: out_type; min_activations: float32; max_activations: float32",
      .attrs = "Tinput: {quantized}; out_type: {quantized} = quint8",
-     .infer = InferSameLevels,
+     .infer = InferSameRange,
      .cpu = ReluCpu,
      .variant = kSix},
     {.name = "QuantizedReluX",
      .inputs = "features: Tinput; max_value: float32; min_features: float32; max_features: float32",
      .outputs = "activations: out_type; min_activations: float32; max_activations: float32",
      .attrs = "Tinput: {quantized}; out_type: {quantized} = quint8",
-     .infer = InferSameLevels,
+     .infer = InferSameRange,
      .cpu = ReluCpu,
      .variant = kGivenCeiling},
     {.name = "RequantizationRange",
@@ -327,13 +328,13 @@ constexpr OpDef kOps[] = {
                "requested_output_max: float32",
      .outputs = "output: out_type; output_min: float32; output_max: float32",
      .attrs = "Tinput: {quantized}; out_type: {quantized}",
-     .infer = InferSameLevels,
+     .infer = InferSameRange,
      .cpu = RequantizeCpu},
     {.name = "QuantizeDownAndShrinkRange",
      .inputs = "input: Tinput; input_min: float32; input_max: float32",
      .outputs = "output: out_type; output_min: float32; output_max: float32",
      .attrs = "Tinput: {quantized}; out_type: {quantized}",
-     .infer = InferSameLevels,
+     .infer = InferSameRange,
      .cpu = RequantizeCpu},
 };
 

@@ -108,7 +108,7 @@ Kernel AddToDenseCpu(const PrepareContext& /*c*/) {
   };
 }
 
-void InferProduct(InferContext& c) {
+void InferMatMul(InferContext& c) {
   MergeDims(InferSparseInput(c, 0).rank, 2, "the rank of a and that of a matrix");
   const Shape a = c.ShapeFromValue(2);
   const Shape b = c.ShapeOfRank(3, 2);
@@ -148,7 +148,7 @@ void Multiply(const Sparse& a, bool adjoint_a, const Tensor& b, bool adjoint_b, 
   });
 }
 
-Kernel ProductCpu(const PrepareContext& c) {
+Kernel MatMulCpu(const PrepareContext& c) {
   return [adjoint_a = c.attrs().Bool("adjoint_a"), adjoint_b = c.attrs().Bool("adjoint_b")](RunContext& r) {
     const Sparse a = Sparse::OfInput(r, 0);
     a.RequireInBounds();
@@ -294,8 +294,8 @@ constexpr OpDef kOps[] = {
      .inputs = "a_indices: Tindices; a_values: T; a_shape: int64; b: T",
      .outputs = "product: T",
      .attrs = "T: type; Tindices: {index} = int64; adjoint_a: bool = false; adjoint_b: bool = false",
-     .infer = InferProduct,
-     .cpu = ProductCpu,
+     .infer = InferMatMul,
+     .cpu = MatMulCpu,
      .traits = kWidensHalves},
     {.name = "SparseReduceSum",
      .inputs = "input_indices: int64; input_values: T; input_shape: int64; reduction_axes: int32",

@@ -1,4 +1,4 @@
-"""Products, convolutions, pooling and normalization."""
+"""Matmuls, convolutions, pooling and normalization."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ VOLUME = values(1, 4, 3, 5, 2)
 ONES = [1, 1, 1, 1]
 
 
-def products() -> Iterator[Case]:
+def matmuls() -> Iterator[Case]:
     for dtype in (np.float32, np.float64, np.int32, np.complex64):
         yield op("MatMul", values(3, 7, dtype=dtype), values(5, 7, dtype=dtype), transpose_b=True)
     yield op("MatMul", values(3, 0), values(0, 2))
@@ -55,5 +55,5 @@ def normalizations() -> Iterator[Case]:
 
 
 def cases() -> Iterator[Case]:
-    for group in (products, windows, normalizations):
+    for group in (matmuls, windows, normalizations):
         yield from group()

@@ -22,8 +22,8 @@ def plain(results: Any) -> list[tf.Tensor]:
 
 def round_trip(dtype: tf.DType, **attrs: Any) -> Callable[..., list[tf.Tensor]]:
     def build(x: tf.Tensor, low: tf.Tensor, high: tf.Tensor) -> list[tf.Tensor]:
-        levels, low, high = RAW.QuantizeV2(input=x, min_range=low, max_range=high, T=dtype, **attrs)
-        return plain([levels, low, high, RAW.Dequantize(input=levels, min_range=low, max_range=high, **attrs)])
+        quantized, low, high = RAW.QuantizeV2(input=x, min_range=low, max_range=high, T=dtype, **attrs)
+        return plain([quantized, low, high, RAW.Dequantize(input=quantized, min_range=low, max_range=high, **attrs)])
 
     return build
 

@@ -1,6 +1,6 @@
-// A float32 product, cut into blocks for the caches and tasks for the threads. The left operand is read
+// A float32 GEMM, cut into blocks for the caches and tasks for the threads. The left operand is read
 // where it lies: a row is some segments at fixed offsets from its start, which lets a convolution be a
-// product with no copy of its patches. The sums do not depend on the number of threads.
+// GEMM with no copy of its patches. The sums do not depend on the number of threads.
 #pragma once
 
 #include <array>
@@ -25,7 +25,7 @@ struct Gates {
   int64_t rows = 1;
 };
 
-class ProductPlan {
+class GemmPlan {
  public:
   // Columns start at a whole panel.
   struct Part {
@@ -36,7 +36,7 @@ class ProductPlan {
   };
 
   // `threads` is how many the tasks should keep busy; with 1, all runs on the caller's.
-  ProductPlan(const RowLayout& rows, std::span<const Segment> segments, int64_t columns, int threads);
+  GemmPlan(const RowLayout& rows, std::span<const Segment> segments, int64_t columns, int threads);
 
   void Run(const float* left, const Weights& right, const Destination& out, const Gates& gates = {}) const;
   void Run(const float* left, const MatrixView& right, const Destination& out) const;

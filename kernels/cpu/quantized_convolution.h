@@ -1,4 +1,4 @@
-// Exact convolutions of small whole numbers, such as the levels of 8-bit graphs, on the float32 kernels.
+// Exact convolutions of small integers, such as the quantized values of 8-bit graphs, on the float32 kernels.
 #pragma once
 
 #include <optional>
@@ -9,6 +9,6 @@
 namespace tensorctl::cpu {
 
 // All three tensors are float64, and none is empty. Nothing if the sums could be too large.
-std::optional<Tensor> ConvolveWholeNumbers(const ConvShape& shape, const Tensor& input, const Tensor& filter);
+std::optional<Tensor> ConvolveQuantized(const ConvShape& shape, const Tensor& input, const Tensor& filter);
 
 }  // namespace tensorctl::cpu

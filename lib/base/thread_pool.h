@@ -1,6 +1,6 @@
 // The fast path of ParallelTasks, for a caller that has the threads to itself.
 //
-// Waking a worker takes longer than a small op, so helpers stay for a moment after each job and watch
+// Waking a worker takes longer than a small op, so workers stay for a moment after each job and watch
 // for the next. Each starts on its own contiguous share of the tasks, the same in every job, so that it
 // mostly reads what it wrote in the op before. It then takes from the far end of the others' shares.
 #pragma once
@@ -20,8 +20,8 @@ class SharedThreads {
   ~SharedThreads();
 };
 
-// Does nothing and returns false if the threads are shared, or the crew is at another job. Idle helpers then go back to
+// Does nothing and returns false if the threads are shared, or the pool is at another job. Idle workers then go back to
 // oneTBB, where the caller's tasks can find them.
-bool RunOnCrew(int64_t count, FunctionRef<void(int64_t)> task);
+bool RunOnThreadPool(int64_t count, FunctionRef<void(int64_t)> task);
 
 }  // namespace tensorctl

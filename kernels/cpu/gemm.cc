@@ -1,4 +1,4 @@
-#include "kernels/cpu/product.h"
+#include "kernels/cpu/gemm.h"
 
 #include <algorithm>
 
@@ -53,13 +53,13 @@ void GateRows(const Gates& gates, int64_t first_row, int64_t depth, std::span<co
 
 }  // namespace
 
-ProductPlan::ProductPlan(const RowLayout& rows, std::span<const Segment> segments, int64_t columns, int threads)
+GemmPlan::GemmPlan(const RowLayout& rows, std::span<const Segment> segments, int64_t columns, int threads)
     : rows_(rows), columns_(columns), panel_width_(PanelShapeOfTarget().width) {
   CutDepth(segments);
   CutTasks(threads);
 }
 
-void ProductPlan::CutDepth(std::span<const Segment> segments) {
+void GemmPlan::CutDepth(std::span<const Segment> segments) {
   for (const Segment& segment : segments) depth_ += segment.length;
   const int64_t steps_per_block = CeilDiv(depth_, std::max<int64_t>(CeilDiv(depth_, kBlockDepth), 1));
   blocks_.emplace_back();
@@ -77,7 +77,7 @@ void ProductPlan::CutDepth(std::span<const Segment> segments) {
 }
 
 // Every task reads all the rows or all the columns of its share, so the larger operand is the one to cut.
-void ProductPlan::CutTasks(int threads) {
+void GemmPlan::CutTasks(int threads) {
   const int64_t rows = rows_.size();
   const double flops =
       2.0 * static_cast<double>(std::max(rows, kLeastCostRows)) * static_cast<double>(depth_ * columns_);
@@ -104,16 +104,15 @@ void ProductPlan::CutTasks(int threads) {
   }
 }
 
-void ProductPlan::Run(const float* left, const Weights& right, const Destination& out, const Gates& gates) const {
+void GemmPlan::Run(const float* left, const Weights& right, const Destination& out, const Gates& gates) const {
   RunTasks(left, {&right, row_tasks_ > kMostRepacks}, out, gates);
 }
 
-void ProductPlan::Run(const float* left, const MatrixView& right, const Destination& out) const {
+void GemmPlan::Run(const float* left, const MatrixView& right, const Destination& out) const {
   RunTasks(left, {right, row_tasks_ > kMostRepacks}, out, {});
 }
 
-void ProductPlan::RunTasks(const float* left, const PanelsOfRun& right, const Destination& out,
-                           const Gates& gates) const {
+void GemmPlan::RunTasks(const float* left, const PanelsOfRun& right, const Destination& out, const Gates& gates) const {
   if (!is_parallel_) return RunPart(left, right, {0, rows_.size(), 0, columns_}, out, gates);
   ParallelTasks(row_tasks_ * column_tasks_, [&](int64_t task) {
     const Part part{Boundary(rows_.size(), kTileRows, row_tasks_, task / column_tasks_),
@@ -124,8 +123,8 @@ void ProductPlan::RunTasks(const float* left, const PanelsOfRun& right, const De
   });
 }
 
-void ProductPlan::RunPart(const float* left, const PanelsOfRun& right, const Part& part, const Destination& out,
-                          const Gates& gates) const {
+void GemmPlan::RunPart(const float* left, const PanelsOfRun& right, const Part& part, const Destination& out,
+                       const Gates& gates) const {
   const int64_t count = part.end_row - part.first_row;
   const int64_t passes = CeilDiv(count, kMostTaskRows);
   const Scratch gated(gates.data != nullptr ? std::min(count, kMostTaskRows) * depth_ : 0);
@@ -140,14 +139,14 @@ void ProductPlan::RunPart(const float* left, const PanelsOfRun& right, const Par
   }
 }
 
-void ProductPlan::MultiplyRows(std::span<const float* const> rows, const PanelsOfRun& right, const Part& part,
-                               const Destination& out) const {
+void GemmPlan::MultiplyRows(std::span<const float* const> rows, const PanelsOfRun& right, const Part& part,
+                            const Destination& out) const {
   const float* panels = right.data();
   const Scratch block_panels(panels == nullptr ? std::max(kBlockFloats, kBlockDepth * panel_width_) : 0);
   const int64_t all_floats = depth_ * PackedColumns(columns_);
   const bool has_few_rows = std::ssize(rows) < kTileRows;  // Then nothing is fetched ahead.
   for (int64_t i = 0, end = CeilDiv(part.end_column - part.first_column, block_columns_); i < end; ++i) {
-    const int64_t column = part.first_column + (has_few_rows && right.is_turned() ? end - 1 - i : i) * block_columns_;
+    const int64_t column = part.first_column + (has_few_rows && right.is_reversed() ? end - 1 - i : i) * block_columns_;
     const int64_t count = std::min(block_columns_, part.end_column - column);
     const int64_t width = PackedColumns(count);
     for (const DepthBlock& block : blocks_) {

@@ -1,5 +1,5 @@
-// float32 holds every whole number up to 2^24. Where a sum could pass that, the input is split into two digits.
-#include "kernels/cpu/whole_numbers.h"
+// float32 holds every integer up to 2^24. Where a sum could pass that, the input is split into two digits.
+#include "kernels/cpu/quantized_convolution.h"
 
 #include <algorithm>
 #include <cmath>
@@ -25,7 +25,7 @@ double LargestGain(const Tensor& filter, int64_t filters) {
 
 }  // namespace
 
-std::optional<Tensor> ConvolveWholeNumbers(const ConvShape& shape, const Tensor& input, const Tensor& filter) {
+std::optional<Tensor> ConvolveQuantized(const ConvShape& shape, const Tensor& input, const Tensor& filter) {
   const auto are_small = [](const Tensor& tensor) {
     return std::ranges::all_of(tensor.values<double>(), [](double value) { return std::abs(value) <= kBase * kBase; });
   };

@@ -1,4 +1,4 @@
-// A recurrent layer multiplies each step's input by the same weights. One product over all the steps,
+// A recurrent layer multiplies each step's input by the same weights. One matmul over all the steps,
 // before the loop, reads those weights once and has enough rows to run at full speed.
 #include <algorithm>
 
@@ -102,27 +102,26 @@ class Lifter {
   }
 
   void Lift(int index) {
-    const FlowNode product = body_.nodes[index];
-    if (!IsSound(product) || !product.Is("MatMul") || product.attrs.Bool("transpose_a") ||
-        product.outputs[0].dtype != DType::kFloat32)
+    const FlowNode matmul = body_.nodes[index];
+    if (!IsSound(matmul) || !matmul.Is("MatMul") || matmul.attrs.Bool("transpose_a") ||
+        matmul.outputs[0].dtype != DType::kFloat32)
       return;
-    const FlowNode item = body_.nodes[SourceOf(body_, product.inputs[0]).node];
+    const FlowNode item = body_.nodes[SourceOf(body_, matmul.inputs[0]).node];
     const std::optional<Port> list =
         IsSound(item) && item.Is("TensorListGetItem") ? Outside(item.inputs[0]) : std::nullopt;
     if (!list || !IsSound(flow_.nodes[list->node]) || !flow_.nodes[list->node].Is("TensorListFromTensor")) return;
     const Port sequence = flow_.nodes[list->node].inputs[0];
     const Shape steps = flow_.info(sequence).shape;
-    const Tensor weights = WeightsAt(product.inputs[1]);
-    const bool transposed = product.attrs.Bool("transpose_b");
+    const Tensor weights = WeightsAt(matmul.inputs[1]);
+    const bool transposed = matmul.attrs.Bool("transpose_b");
     if (!weights || weights.rank() != 2 || !steps.is_known() || steps.rank() != 3 ||
         steps[2] != weights.dim(transposed ? 1 : 0) || flow_.info(sequence).dtype != DType::kFloat32) {
       return;
     }
     const Shape results = {steps[0], steps[1], weights.dim(transposed ? 0 : 1)};
     if (results.size() == 0 || results.size() > kMostResults) return;
-    const Port all =
-        AddOutside(product.name, "BatchMatMulV2", {sequence, flow_.Add(MakeConstant(product.name, weights))},
-                   {{"T", DType::kFloat32}, {"adj_y", transposed}}, {DType::kFloat32, results});
+    const Port all = AddOutside(matmul.name, "BatchMatMulV2", {sequence, flow_.Add(MakeConstant(matmul.name, weights))},
+                                {{"T", DType::kFloat32}, {"adj_y", transposed}}, {DType::kFloat32, results});
     const Port passed = PassIn(all);
     Rebuild(body_.nodes[index], "@Row", {passed, item.inputs[1]});
     InheritControlInputs(body_.nodes[index], item);
@@ -136,7 +135,7 @@ class Lifter {
 
 }  // namespace
 
-void LiftLoopProducts(Flow& flow) {
+void LiftLoopMatMuls(Flow& flow) {
   for (int i = 0, count = static_cast<int>(flow.nodes.size()); i < count; ++i) {
     if (IsSound(flow.nodes[i]) && flow.nodes[i].op_name.ends_with("While")) Lifter(flow, i).Run();
   }

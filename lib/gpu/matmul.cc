@@ -1,5 +1,5 @@
-// Matrix products. BLAS counts down columns, so it sees each of our matrices as its transpose, and is
-// asked for the transposed product: the right operand goes first.
+// Matmuls. BLAS counts down columns, so it sees each of our matrices as its transpose, and is
+// asked for the transposed matmul: the right operand goes first.
 #include <algorithm>
 
 #include "lib/gpu/layer.h"
@@ -17,10 +17,10 @@ void BuildDense(Builder& b) {
   const Buffer weights = layer.Weights(
       {columns, depth},
       b.attrs().Bool("transposed") ? std::vector<int64_t>{depth, 1} : std::vector<int64_t>{1, columns}, 0);
-  layer.CallLibrary(DenseProduct(b.shape(0).size() / depth, depth, columns), weights, rows);
+  layer.CallLibrary(DenseGemm(b.shape(0).size() / depth, depth, columns), weights, rows);
 }
 
-// One of a product's three tensors: in place if BLAS can follow its strides, and else by way of a dense copy.
+// One of a matmul's three tensors: in place if BLAS can follow its strides, and else by way of a dense copy.
 struct Operand {
   Operand(const std::vector<int64_t>& extents, const std::vector<int64_t>& strides, const std::vector<int>& batch,
           const std::vector<int>& rows, const std::vector<int>& columns, bool may_transpose) {
@@ -55,15 +55,15 @@ struct Operand {
   cpu::Layout own;
 };
 
-void BuildProduct(Builder& b) {
+void BuildMatMul(Builder& b) {
   DeclineUnless(b.num_inputs() == 2);
   const Buffer inputs[] = {b.FloatInput(0), b.FloatInput(1)};
   const Buffer out = b.FloatOutput(0);
-  const LabelledProduct product = LabelProduct(b);
+  const LabelledMatMul matmul = LabelMatMul(b);
   // A diagonal result would need its zeros written.
-  for (int label : product.output.labels) DeclineUnless(std::ranges::count(product.output.labels, label) == 1);
-  const std::vector<int64_t>& extents = product.extents;
-  const LabelRoles roles(product.inputs[0], product.inputs[1], product.output, extents);
+  for (int label : matmul.output.labels) DeclineUnless(std::ranges::count(matmul.output.labels, label) == 1);
+  const std::vector<int64_t>& extents = matmul.extents;
+  const LabelRoles roles(matmul.inputs[0], matmul.inputs[1], matmul.output, extents);
   const Operand left(extents, roles.left, roles.batch, roles.rows, roles.depth, true);
   const Operand right(extents, roles.right, roles.batch, roles.depth, roles.columns, true);
   const Operand result(extents, roles.result, roles.batch, roles.rows, roles.columns, false);
@@ -76,12 +76,12 @@ void BuildProduct(Builder& b) {
 }
 
 constexpr GpuOp kOps[] = {
-    {"@Dense", BuildDense},          {"MatMul", BuildProduct},        {"BatchMatMul", BuildProduct},
-    {"BatchMatMulV2", BuildProduct}, {"BatchMatMulV3", BuildProduct}, {"Einsum", BuildProduct},
+    {"@Dense", BuildDense},         {"MatMul", BuildMatMul},        {"BatchMatMul", BuildMatMul},
+    {"BatchMatMulV2", BuildMatMul}, {"BatchMatMulV3", BuildMatMul}, {"Einsum", BuildMatMul},
 };
 
 }  // namespace
 
-std::span<const GpuOp> GpuProductOps() { return kOps; }
+std::span<const GpuOp> GpuMatMulOps() { return kOps; }
 
 }  // namespace tensorctl

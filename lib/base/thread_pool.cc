@@ -1,4 +1,4 @@
-#include "lib/base/crew.h"
+#include "lib/base/thread_pool.h"
 
 #include <oneapi/tbb/task_arena.h>
 
@@ -15,9 +15,9 @@
 namespace tensorctl {
 namespace {
 
-constexpr int kMostSeats = 256;
+constexpr int kMostWorkers = 256;
 // Long enough to outlast the serial steps between two parallel ones, and short enough not to matter to other processes.
-constexpr std::chrono::microseconds kPatience{500};
+constexpr std::chrono::microseconds kSpinTime{500};
 constexpr int kSpinsPerCheck = 64;
 
 void Pause() {
@@ -28,8 +28,8 @@ void Pause() {
 #endif
 }
 
-// One thread's share. The caller has seat 0.
-struct alignas(128) Seat {
+// One thread's share. The caller is worker 0.
+struct alignas(128) Worker {
   // The tasks that are left: the first in the low half, the end in the high half.
   std::atomic<uint64_t> left = 0;
   std::atomic<bool> is_working = false;
@@ -45,26 +45,26 @@ struct alignas(128) Seat {
   }
 };
 
-class Crew {
+class ThreadPool {
  public:
   bool Run(int64_t count, FunctionRef<void(int64_t)> task) {
     if (is_busy_.exchange(true)) {
       ++dismissals_;
       return false;
     }
-    // A helper reads these only after it has claimed a task, and no task is left from the job before.
-    const auto seats = static_cast<int>(std::min<int64_t>({count, ThreadCount(), kMostSeats}));
+    // A worker reads these only after it has claimed a task, and no task is left from the job before.
+    const auto workers = static_cast<int>(std::min<int64_t>({count, ThreadCount(), kMostWorkers}));
     task_ = &task;
-    seat_count_ = seats;
+    worker_count_ = workers;
     flushes_ = SubnormalMode::IsFlushing();
-    for (int i = 0; i < seats; ++i) {
-      seats_[i].left.store(count * i / seats | count * (i + 1) / seats << 32, std::memory_order_release);
+    for (int i = 0; i < workers; ++i) {
+      workers_[i].left.store(count * i / workers | count * (i + 1) / workers << 32, std::memory_order_release);
     }
-    for (int i = 1; i < seats; ++i) {
-      if (!seats_[i].is_taken.load() && !seats_[i].is_taken.exchange(true)) arena_.enqueue([this, i] { Stay(i); });
+    for (int i = 1; i < workers; ++i) {
+      if (!workers_[i].is_taken.load() && !workers_[i].is_taken.exchange(true)) arena_.enqueue([this, i] { Spin(i); });
     }
     Work(0);
-    for (int i = 1; i < seats; ++i) WaitFor(seats_[i]);
+    for (int i = 1; i < workers; ++i) WaitFor(workers_[i]);
     const std::exception_ptr failure = std::exchange(failure_, nullptr);
     has_failed_.store(false, std::memory_order_relaxed);
     is_busy_.store(false, std::memory_order_release);
@@ -73,9 +73,9 @@ class Crew {
   }
 
  private:
-  static void WaitFor(const Seat& seat) {
-    for (int spins = 1; seat.is_working.load(); ++spins) {
-      // The helper may have lost its core, perhaps to us.
+  static void WaitFor(const Worker& worker) {
+    for (int spins = 1; worker.is_working.load(); ++spins) {
+      // The worker may have lost its core, perhaps to us.
       spins % (16 * kSpinsPerCheck) == 0 ? std::this_thread::yield() : Pause();
     }
   }
@@ -91,44 +91,44 @@ class Crew {
 
   void Work(int own) {
     int64_t task = 0;
-    // A helper joins a job only through a task of its own seat, which is thus one that the caller waits for.
-    if (own > 0 && !seats_[own].Claim(true, task)) return;
+    // A worker joins a job only through a task of its own share, which is thus one that the caller waits for.
+    if (own > 0 && !workers_[own].Claim(true, task)) return;
     if (own > 0) Do(task);
-    while (seats_[own].Claim(true, task)) Do(task);
-    const int seats = seat_count_;
-    for (int step = 1; step < seats; ++step) {
-      while (seats_[(own + step) % seats].Claim(false, task)) Do(task);
+    while (workers_[own].Claim(true, task)) Do(task);
+    const int workers = worker_count_;
+    for (int step = 1; step < workers; ++step) {
+      while (workers_[(own + step) % workers].Claim(false, task)) Do(task);
     }
   }
 
-  void Stay(int own) {
-    Seat& seat = seats_[own];
+  void Spin(int own) {
+    Worker& worker = workers_[own];
     const int dismissals = dismissals_.load();
     auto deadline = std::chrono::steady_clock::time_point::max();
     for (int spins = 1;; ++spins) {
-      if (const uint64_t range = seat.left.load(std::memory_order_relaxed);
+      if (const uint64_t range = worker.left.load(std::memory_order_relaxed);
           static_cast<uint32_t>(range) != range >> 32) {
-        seat.is_working.store(true);
+        worker.is_working.store(true);
         Work(own);
-        seat.is_working.store(false, std::memory_order_release);
+        worker.is_working.store(false, std::memory_order_release);
         deadline = std::chrono::steady_clock::time_point::max();
         continue;
       }
       Pause();
       if (spins % kSpinsPerCheck != 0) continue;
       const auto now = std::chrono::steady_clock::now();
-      deadline = std::min(deadline, now + kPatience);
+      deadline = std::min(deadline, now + kSpinTime);
       if (now > deadline || dismissals != dismissals_.load()) break;
     }
-    seat.is_taken.store(false);
+    worker.is_taken.store(false);
   }
 
   tbb::task_arena arena_{ThreadCount()};
-  Seat seats_[kMostSeats];
+  Worker workers_[kMostWorkers];
   alignas(128) std::atomic<bool> is_busy_ = false;
   alignas(128) const FunctionRef<void(int64_t)>* task_ = nullptr;
   bool flushes_ = false;
-  int seat_count_ = 0;
+  int worker_count_ = 0;
   std::atomic<bool> has_failed_ = false;
   std::exception_ptr failure_;
   alignas(128) std::atomic<int> dismissals_ = 0;
@@ -141,9 +141,9 @@ std::atomic<int> sharing_scopes = 0;
 SharedThreads::SharedThreads() { ++sharing_scopes; }
 SharedThreads::~SharedThreads() { --sharing_scopes; }
 
-bool RunOnCrew(int64_t count, FunctionRef<void(int64_t)> task) {
-  static Crew* const crew = new Crew();  // Never destroyed: helpers may outlast main.
-  return sharing_scopes == 0 && count <= INT32_MAX && crew->Run(count, task);
+bool RunOnThreadPool(int64_t count, FunctionRef<void(int64_t)> task) {
+  static ThreadPool* const pool = new ThreadPool();  // Never destroyed: workers may outlast main.
+  return sharing_scopes == 0 && count <= INT32_MAX && pool->Run(count, task);
 }
 
 }  // namespace tensorctl

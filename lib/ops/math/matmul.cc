@@ -28,7 +28,7 @@ Labels LastLabels(int count, int end) {
   return labels;
 }
 
-bool IsTurned(const NodeContext& c, int input) {
+bool IsTransposed(const NodeContext& c, int input) {
   if (c.op().variant == kMatrix) return c.attrs().Bool(input == 0 ? "transpose_a" : "transpose_b");
   return c.op().variant != kEinsum && c.attrs().Bool(input == 0 ? "adj_x" : "adj_y");
 }
@@ -41,8 +41,8 @@ Equation MatrixEquation(const NodeContext& c, int rank_a, int rank_b) {
                     batch + 3};
   const std::array<std::pair<int, int>, 2> axes = {{{batch, batch + 2}, {batch + 2, batch + 1}}};
   for (int i = 0; i < 2; ++i) {
-    equation.inputs[i].push_back(IsTurned(c, i) ? axes[i].second : axes[i].first);
-    equation.inputs[i].push_back(IsTurned(c, i) ? axes[i].first : axes[i].second);
+    equation.inputs[i].push_back(IsTransposed(c, i) ? axes[i].second : axes[i].first);
+    equation.inputs[i].push_back(IsTransposed(c, i) ? axes[i].first : axes[i].second);
   }
   return equation;
 }
@@ -109,15 +109,15 @@ std::vector<int64_t> ExtentsOf(const NodeContext& c, const Equation& equation) {
       const bool broadcasts = label < equation.broadcast_count;
       Require(Compatible(extents[label], dim) || (broadcasts && (dim == 1 || extents[label] == 1)),
               "cannot multiply {}{} by {}{}: axis {} of input {} is {} where {} is needed", c.shape(0),
-              IsTurned(c, 0) ? " transposed" : "", c.shape(c.num_inputs() - 1), IsTurned(c, 1) ? " transposed" : "",
-              axis, i, dim, extents[label]);
+              IsTransposed(c, 0) ? " transposed" : "", c.shape(c.num_inputs() - 1),
+              IsTransposed(c, 1) ? " transposed" : "", axis, i, dim, extents[label]);
       extents[label] = broadcasts ? BroadcastShapes({extents[label]}, {dim})[0] : std::max(extents[label], dim);
     }
   }
   return extents;
 }
 
-void InferProduct(InferContext& c) {
+void InferMatMul(InferContext& c) {
   for (int i = 0; i < 2 && c.op().variant != kEinsum; ++i)
     c.ShapeOfRankBetween(i, 2, c.op().variant == kMatrix ? 2 : kMaxRank);
   Require(c.op().variant != kEqualBatches || Compatible(c.shape(0).rank(), c.shape(1).rank()),
@@ -138,14 +138,14 @@ Tensor Conjugated(const Tensor& tensor) {
   return result;
 }
 
-Kernel ProductCpu(const PrepareContext& c) {
-  const auto [inputs, output, extents] = LabelProduct(c);
+Kernel MatMulCpu(const PrepareContext& c) {
+  const auto [inputs, output, extents] = LabelMatMul(c);
   if (std::ranges::count(extents, 0) > 0) return [](RunContext& r) { ClearElements(r.output(0)); };
   const DType dtype = c.output(0).dtype;
   // A lone operand is multiplied by one.
   const LabelledShape second = c.num_inputs() > 1 ? inputs[1] : LabelledShape();
   const auto conjugates = [&](int i) {
-    return kComplexes.contains(dtype) && c.op().variant != kMatrix && IsTurned(c, i);
+    return kComplexes.contains(dtype) && c.op().variant != kMatrix && IsTransposed(c, i);
   };
   Labels distinct = output.labels;
   std::ranges::sort(distinct);
@@ -161,7 +161,7 @@ Kernel ProductCpu(const PrepareContext& c) {
   };
 }
 
-double ProductFlops(const PrepareContext& c) {
+double MatMulFlops(const PrepareContext& c) {
   const std::vector<int64_t> extents = ExtentsOf(c, *EquationOf(c));
   return std::accumulate(extents.begin(), extents.end(), 2.0, std::multiplies());
 }
@@ -187,8 +187,8 @@ Kernel DenseCpu(const PrepareContext& c) {
   const cpu::Filter filter = ConstantFilter(c, 1);
   const auto weights = cpu::WeightsIn(
       filter, {filter.tensor.bytes(), whole.length, columns, transposed ? 1 : columns, transposed ? whole.length : 1});
-  return [plan = cpu::ProductPlan(cpu::RowLayout::Strided(c.shape(0).size() / whole.length, whole.length), {&whole, 1},
-                                  columns, ThreadCount()),
+  return [plan = cpu::GemmPlan(cpu::RowLayout::Strided(c.shape(0).size() / whole.length, whole.length), {&whole, 1},
+                               columns, ThreadCount()),
           weights, writer = EpilogueWriter(c, columns)](RunContext& r) {
     plan.Run(r.input(0).Aligned().data<float>(), *weights, writer.To(r, r.output(0)));
   };
@@ -198,33 +198,31 @@ double DenseFlops(const PrepareContext& c) {
   return 2.0 * static_cast<double>(c.shape(0).size()) * static_cast<double>(DenseColumns(c).size());
 }
 
-constexpr OpDef Product(std::string_view name, std::string_view inputs, std::string_view output, std::string_view attrs,
-                        Notation notation) {
-  return {name,     inputs,      output, attrs, InferProduct, ProductCpu, kWidensHalves | kReadsUnaligned,
-          notation, ProductFlops};
+constexpr OpDef MatMul(std::string_view name, std::string_view inputs, std::string_view output, std::string_view attrs,
+                       Notation notation) {
+  return {name, inputs, output, attrs, InferMatMul, MatMulCpu, kWidensHalves | kReadsUnaligned, notation, MatMulFlops};
 }
 
 constexpr std::string_view kBatchAttrs =
     "T: {real, complex}; adj_x: bool = false; adj_y: bool = false; grad_x: bool = false; grad_y: bool = false";
 
 constexpr OpDef kOps[] = {
-    Product("MatMul", "a: T; b: T", "product: T",
-            "transpose_a: bool = false; transpose_b: bool = false; T: {real, complex}; grad_a: bool = false; grad_b: "
-            "bool = false",
-            kMatrix),
-    Product(
+    MatMul("MatMul", "a: T; b: T", "product: T",
+           "transpose_a: bool = false; transpose_b: bool = false; T: {real, complex}; grad_a: bool = false; grad_b: "
+           "bool = false",
+           kMatrix),
+    MatMul(
         "SparseMatMul", "a: Ta; b: Tb", "product: float32",
         "transpose_a: bool = false; transpose_b: bool = false; a_is_sparse: bool = false; b_is_sparse: bool = false; "
         "Ta: {float32, bfloat16} = float32; Tb: {float32, bfloat16} = float32",
         kMatrix),
-    Product("BatchMatMul", "x: T; y: T", "output: T", kBatchAttrs, kEqualBatches),
-    Product("BatchMatMulV2", "x: T; y: T", "output: T", kBatchAttrs, kBroadcastBatches),
-    Product(
-        "BatchMatMulV3", "x: Ta; y: Tb", "output: Tout",
-        "Ta: {real, complex}; Tb: {real, complex}; Tout: {real, complex}; adj_x: bool = false; adj_y: bool = false; "
-        "grad_x: bool = false; grad_y: bool = false",
-        kBroadcastBatches),
-    Product("Einsum", "inputs: N * T", "output: T", "equation: string; N: int >= 1; T: type", kEinsum),
+    MatMul("BatchMatMul", "x: T; y: T", "output: T", kBatchAttrs, kEqualBatches),
+    MatMul("BatchMatMulV2", "x: T; y: T", "output: T", kBatchAttrs, kBroadcastBatches),
+    MatMul("BatchMatMulV3", "x: Ta; y: Tb", "output: Tout",
+           "Ta: {real, complex}; Tb: {real, complex}; Tout: {real, complex}; adj_x: bool = false; adj_y: bool = false; "
+           "grad_x: bool = false; grad_y: bool = false",
+           kBroadcastBatches),
+    MatMul("Einsum", "inputs: N * T", "output: T", "equation: string; N: int >= 1; T: type", kEinsum),
     {"@Dense", "input: T; weights: T; residual: residuals * T", "output: T",
      "T: {float32}; axes: int; transposed: bool; residuals: int; shape: shape = unknown", InferDense, DenseCpu,
      kReadsUnaligned, 0, DenseFlops},
@@ -232,13 +230,13 @@ constexpr OpDef kOps[] = {
 
 }  // namespace
 
-LabelledProduct LabelProduct(const PrepareContext& c) {
+LabelledMatMul LabelMatMul(const PrepareContext& c) {
   const Equation equation = *EquationOf(c);
-  LabelledProduct product{{}, {c.output(0).shape, equation.output}, ExtentsOf(c, equation)};
-  for (int i = 0; i < c.num_inputs(); ++i) product.inputs.push_back({c.shape(i), equation.inputs[i]});
-  return product;
+  LabelledMatMul matmul{{}, {c.output(0).shape, equation.output}, ExtentsOf(c, equation)};
+  for (int i = 0; i < c.num_inputs(); ++i) matmul.inputs.push_back({c.shape(i), equation.inputs[i]});
+  return matmul;
 }
 
-std::span<const OpDef> ProductOps() { return kOps; }
+std::span<const OpDef> MatMulOps() { return kOps; }
 
 }  // namespace tensorctl
