@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 #include <vector>
 
 namespace tensorctl {
@@ -33,6 +34,8 @@ enum class FloatFunction : uint8_t {
   kSquaredDifference,
   kLeaky,  // x where it is positive, else x times the second argument.
 };
+
+std::string_view NameOf(FloatFunction function);
 
 constexpr bool IsBinary(FloatFunction function) { return function >= FloatFunction::kAdd; }
 

@@ -11,6 +11,7 @@
 #include "lib/graph/graph.h"
 #include "lib/ops/core/op_def.h"
 #include "lib/ops/core/tensor_info.h"
+#include "lib/ops/handles.h"
 
 namespace tensorctl {
 
@@ -35,7 +36,9 @@ struct FlowNode : OpNode {
 
   bool is_dead = false;  // Lies behind a Switch whose constant predicate never leads to it.
 
+  using OpNode::Is;
   bool Is(std::string_view name) const { return op_name == name; }
+  bool Is(const char* name) const { return op_name == name; }
 };
 
 struct Flow {

@@ -115,11 +115,11 @@ bool IsPure(const Flow& flow, const FlowNode& node) {
   };
   if (std::ranges::any_of(node.outputs, may_change)) return false;
   if (std::ranges::any_of(node.inputs, [&](Port port) { return may_change(flow.info(port)); })) return false;
-  // A body's resources are the node's own inputs, or come from its kHoldsState nodes.
+  // A body's resources are the node's own inputs, or come from the variables and tables in it.
   const auto has_state = [](const auto& self, const FlowNode& outer) -> bool {
     return std::ranges::any_of(outer.bodies, [&](const std::shared_ptr<const Flow>& body) {
       return std::ranges::any_of(body->nodes, [&](const FlowNode& inner) {
-        return inner.is_broken || (inner.op->traits & (kStateful | kHoldsState | kWritesState)) != 0 ||
+        return inner.is_broken || (inner.op->traits & (kStateful | kWritesState)) != 0 || inner.op->holds_state() ||
                self(self, inner);
       });
     });

@@ -29,7 +29,7 @@ std::vector<StateUse*> Trace(const Flow& flow, std::span<StateUse* const> argume
     const FlowNode& node = flow.nodes[i];
     if (node.is_broken) continue;
     const int writer = owner >= 0 ? owner : i;
-    if (node.op->has(kHoldsState)) {
+    if (node.op->holds_state()) {
       StateUse& use = uses[ResourceName(node)];
       if (use.holder == nullptr) use.holder = &node;
       origins[{i, 0}] = &use;

@@ -10,7 +10,7 @@
 namespace tensorctl {
 
 struct StateUse {
-  const FlowNode* holder = nullptr;  // A kHoldsState node of the flow or of one of its bodies.
+  const FlowNode* holder = nullptr;  // Its node in the flow or in one of its bodies.
   // The top-level nodes that change it, themselves or in a body, in the flow's order.
   std::vector<int> writers;
   bool escapes = false;        // Its handle goes where we cannot follow, so anything may change it.

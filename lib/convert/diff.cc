@@ -187,7 +187,7 @@ std::vector<std::string> SharedTensors(const ModelRun& a, const Model& b) {
     nesting[node->name] = depth;
     const OpDef* op = FindOp(node->op);
     const bool has_value =
-        op != nullptr && !op->outputs.empty() && (!op->has(kHoldsState) || node->op.starts_with("Variable"));
+        op != nullptr && !op->outputs.empty() && (!op->holds_state() || node->op.starts_with("Variable"));
     if (depth == 0 && has_value && is_needed[in_a.IndexOf(node->name)] && in_b.Find(node->name) != nullptr)
       tensors.push_back(node->name + ":0");
   }

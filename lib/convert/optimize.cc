@@ -250,7 +250,7 @@ void MergeDuplicates(Graph& graph) {
 
 bool IsPure(const Node& node) {
   const OpDef* op = FindOp(node.op);
-  if (op == nullptr || (op->traits & (kStateful | kHoldsState | kWritesState | kRandom)) != 0) return false;
+  if (op == nullptr || op->holds_state() || (op->traits & (kStateful | kWritesState | kRandom)) != 0) return false;
   for (std::string_view suffix : {"Switch", "SwitchN", "Merge", "Enter", "Exit", "NextIteration", "LoopCond",
                                   "ControlTrigger", "PlaceholderWithDefault"}) {
     if (node.op.ends_with(suffix)) return false;

@@ -275,7 +275,7 @@ void ReplaceUnblocked(Graph& graph, std::map<std::string, Variable>& variables) 
 
 std::string StateHeldBy(const Node& node) {
   const OpDef* op = FindOp(node.op);
-  if (op == nullptr || !op->has(kHoldsState) ||
+  if (op == nullptr || !op->holds_state() ||
       (!node.op.starts_with("Var") && node.op.find("HashTable") == std::string::npos))
     return "";
   return ResourceName({node.name, op, node.attrs});

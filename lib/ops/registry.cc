@@ -38,6 +38,17 @@ const OpDef* FindOp(std::string_view name) {
   return found != Ops().end() ? found->second : nullptr;
 }
 
+const OpDef& RowOf(OpHandle handle) {
+  const OpDef* op = FindOp(handle.name);
+  if (op == nullptr) Fail(ErrorKind::kInternal, "the op table lacks {}", handle.name);
+  return *op;
+}
+
+const OpDef* OpOf(const Node& node) {
+  const OpDef* op = FindOp(node.op);
+  return op != nullptr && !op->is_internal() ? op : nullptr;
+}
+
 std::vector<const OpDef*> AllOps() {
   std::vector<const OpDef*> all;
   for (const auto& [name, op] : Ops()) all.push_back(op);

@@ -83,7 +83,7 @@ void ReadRestored(Flow& slice, const Checkpoint& checkpoint) {
 
 void MarkFixed(Flow& flow, const std::map<std::string, AttrMap::Entry>& marks) {
   for (FlowNode& node : flow.nodes) {
-    const auto mark = node.op->has(kHoldsState) ? marks.find(ResourceName(node)) : marks.end();
+    const auto mark = node.op->holds_state() ? marks.find(ResourceName(node)) : marks.end();
     if (mark != marks.end()) node.attrs.Set(mark->second.first, mark->second.second);
     for (std::shared_ptr<const Flow>& shared : node.bodies) {
       Flow body = *shared;

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <fstream>
+
 #include "lib/ops/core/signature.h"
 
 namespace tensorctl {
@@ -14,6 +16,33 @@ TEST(Registry, EveryRowIsComplete) {
     EXPECT_NE(op->infer, nullptr);
     EXPECT_EQ(op->cpu == nullptr, op->has(kView));
   }
+}
+
+TEST(Registry, AnAliasLeadsToACanonicalRowOfTheSameKind) {
+  for (const OpDef* op : AllOps()) {
+    if (op->alias.empty()) continue;
+    SCOPED_TRACE(op->name);
+    const OpDef* canonical = FindOp(op->alias);
+    ASSERT_NE(canonical, nullptr);
+    EXPECT_EQ(canonical->alias, "");
+    EXPECT_EQ(canonical->role, op->role);
+    EXPECT_EQ(canonical->function, op->function);
+    EXPECT_EQ(SignatureOf(*canonical).inputs.size(), SignatureOf(*op).inputs.size());
+  }
+}
+
+// Reads the header, so that a new handle needs no second list.
+TEST(Registry, EveryHandleNamesACanonicalRow) {
+  std::ifstream header("lib/ops/handles.h");
+  int count = 0;
+  for (std::string line; std::getline(header, line);) {
+    if (!line.starts_with("inline constexpr OpHandle")) continue;
+    const size_t start = line.find('"') + 1;
+    const OpDef* op = FindOp(line.substr(start, line.rfind('"') - start));
+    EXPECT_TRUE(op != nullptr && op->alias.empty()) << line;
+    ++count;
+  }
+  EXPECT_GT(count, 0);
 }
 
 }  // namespace

@@ -172,12 +172,12 @@ constexpr OpDef While(std::string_view name) {
 }
 
 constexpr OpDef kOps[] = {
-    If("If"),
-    If("StatelessIf"),
-    Case("Case"),
-    Case("StatelessCase"),
-    While("While"),
-    While("StatelessWhile"),
+    If("If").As(OpRole::kBranch),
+    If("StatelessIf").As(OpRole::kBranch).AliasOf("If"),
+    Case("Case").As(OpRole::kBranch),
+    Case("StatelessCase").As(OpRole::kBranch).AliasOf("Case"),
+    While("While").As(OpRole::kLoop),
+    While("StatelessWhile").As(OpRole::kLoop).AliasOf("While"),
     {.name = "ToBool",
      .inputs = "input: T",
      .outputs = "output: bool",

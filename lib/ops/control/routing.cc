@@ -40,16 +40,16 @@ constexpr std::string_view kEnterAttrs =
     "T: type; frame_name: string; is_constant: bool = false; parallel_iterations: int = 10";
 
 constexpr OpDef kOps[] = {
-    Switch("Switch"),
-    Switch("RefSwitch"),
-    Merge("Merge"),
-    Merge("RefMerge"),
+    Switch("Switch").As(OpRole::kSwitch),
+    Switch("RefSwitch").AliasOf("Switch").Having(kReferenceForm).As(OpRole::kSwitch),
+    Merge("Merge").As(OpRole::kMerge),
+    Merge("RefMerge").AliasOf("Merge").Having(kReferenceForm).As(OpRole::kMerge),
     Forwarding("Enter", kEnterAttrs),
-    Forwarding("RefEnter", kEnterAttrs),
+    Forwarding("RefEnter", kEnterAttrs).AliasOf("Enter").Having(kReferenceForm),
     Forwarding("Exit"),
-    Forwarding("RefExit"),
+    Forwarding("RefExit").AliasOf("Exit").Having(kReferenceForm),
     Forwarding("NextIteration"),
-    Forwarding("RefNextIteration"),
+    Forwarding("RefNextIteration").AliasOf("NextIteration").Having(kReferenceForm),
     {.name = "LoopCond",
      .inputs = "input: bool",
      .outputs = "output: bool",

@@ -3,9 +3,12 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "kernels/common/float_function.h"
 #include "lib/graph/attr.h"
 
 namespace tensorctl {
@@ -26,8 +29,8 @@ enum OpTrait : uint32_t {
   // Has an effect, or gives other results from the same inputs, so it is never folded. Ops that take
   // or give a resource are stateful without saying so.
   kStateful = 1 << 2,
-  // Output 0 is the resource that ResourceName() names: a variable or a table.
-  kHoldsState = 1 << 3,
+  // A table that may be empty and change later, so that what fills it need not be its initializer.
+  kMutableTable = 1 << 3,
   // Changes the resource that is its input 0.
   kWritesState = 1 << 4,
   // Is prepared once, even when its input shapes are unknown. The kernel then checks them itself.
@@ -38,6 +41,31 @@ enum OpTrait : uint32_t {
   // Its outputs are its inputs or parts of them, so neither can live in the arena. Ops that have bodies, or that take
   // or give a handle, keep tensors without saying so.
   kKeepsTensors = 1 << 8,
+  // Its alias, but handing on a reference variable as a reference.
+  kReferenceForm = 1 << 9,
+};
+
+// The part that an op plays in a graph, where several ops can play it.
+enum class OpRole : uint8_t {
+  kNone,
+  kPlaceholder,  // Needs a feed.
+  kVariable,     // Output 0 is the variable that ResourceName() names.
+  kTable,        // Likewise, a table.
+  kRead,         // Only looks at the variable that is its input 0.
+  kAssign,       // Gives that variable a whole new value.
+  kFillTable,    // Gives the table that is its input 0 all its entries.
+  kRestore,      // Reads a checkpoint.
+  kSwitch,
+  kMerge,
+  kLoop,       // Its bodies are a condition and a step, and both take all its inputs.
+  kBranch,     // Input 0 picks the body that gets the others.
+  kCall,       // Its one body takes all its inputs.
+  kComposite,  // Stands for other ops; see lib/ops/fused/composites.h.
+};
+
+// One row of the table, for code that needs that very op. lib/ops/handles.h has them all.
+struct OpHandle {
+  std::string_view name;
 };
 
 // The notation follows TensorFlow's, with `;` between entries. Names and order must be TensorFlow's,
@@ -66,8 +94,36 @@ struct OpDef {
   int variant = 0;  // Tells apart the rows that share their functions.
   // Arithmetic operations in one run, for ops that do much more than one per element.
   double (*flops)(const PrepareContext&) = nullptr;
+  OpRole role = OpRole::kNone;
+  // The canonical op that does the same with the same inputs, if this is an older, newer or narrower form of it.
+  std::string_view alias;
+  std::optional<FloatFunction> function;  // What it is on float32, with the inputs as arguments.
+
+  constexpr OpDef As(OpRole new_role) const { return With(&OpDef::role, new_role); }
+  constexpr OpDef AliasOf(std::string_view canonical) const { return With(&OpDef::alias, canonical); }
+  constexpr OpDef Computing(FloatFunction what) const { return With(&OpDef::function, std::optional(what)); }
+  constexpr OpDef Having(OpTrait trait) const { return With(&OpDef::traits, traits | trait); }
 
   bool has(OpTrait trait) const { return (traits & trait) != 0; }
+  bool Is(OpRole other) const { return role == other; }
+  bool Is(OpHandle handle) const { return name == handle.name || alias == handle.name; }
+  bool holds_state() const { return role == OpRole::kVariable || role == OpRole::kTable; }
+  bool is_internal() const { return name.starts_with('@'); }  // One of our own, which no file can name.
+
+ private:
+  template <class T>
+  constexpr OpDef With(T OpDef::*field, T value) const {
+    OpDef copy = *this;
+    copy.*field = value;
+    return copy;
+  }
+};
+
+// What a node needs that TensorFlow's attributes have no form for. Immutable, so copies of the node share it.
+struct OpParameters {
+  virtual ~OpParameters() = default;
+
+  virtual std::string Describe() const = 0;  // For a dump of the flow.
 };
 
 // An op with its attributes: the part of a node that inference and kernels see.
@@ -75,9 +131,22 @@ struct OpNode {
   std::string name;
   const OpDef* op = nullptr;  // Null for an op that we do not have.
   AttrMap attrs;
+  std::shared_ptr<const OpParameters> parameters;
+
+  // Whether it has one of these roles, or is one of these ops or an alias of one.
+  template <class... Kinds>
+  bool Is(Kinds... kinds) const {
+    return op != nullptr && (op->Is(kinds) || ...);
+  }
+
+  // Null if it has none of that type.
+  template <class T>
+  const T* ParametersAs() const {
+    return dynamic_cast<const T*>(parameters.get());
+  }
 };
 
-// The name under which a kHoldsState node keeps its resource: its shared_name, or else its own.
+// The name under which a variable's or table's node keeps its resource: its shared_name, or else its own.
 std::string ResourceName(const OpNode& node);
 
 }  // namespace tensorctl

@@ -8,7 +8,7 @@ Kernel ReplacedCpu(const PrepareContext& /*c*/) { Fail(ErrorKind::kInternal, "th
 
 constexpr OpDef Composite(std::string_view name, std::string_view inputs, std::string_view outputs,
                           std::string_view attrs) {
-  return {name, inputs, outputs, attrs, InferNothing, ReplacedCpu};
+  return OpDef{name, inputs, outputs, attrs, InferNothing, ReplacedCpu}.As(OpRole::kComposite);
 }
 
 constexpr std::string_view kCallAttrs =
@@ -16,8 +16,10 @@ constexpr std::string_view kCallAttrs =
     "executor_type: string = ''";
 
 constexpr OpDef kOps[] = {
-    Composite("PartitionedCall", "args: Tin", "output: Tout", kCallAttrs),
-    Composite("StatefulPartitionedCall", "args: Tin", "output: Tout", kCallAttrs),
+    Composite("PartitionedCall", "args: Tin", "output: Tout", kCallAttrs)
+        .As(OpRole::kCall)
+        .AliasOf("StatefulPartitionedCall"),
+    Composite("StatefulPartitionedCall", "args: Tin", "output: Tout", kCallAttrs).As(OpRole::kCall),
     Composite("_FusedConv2D", "input: T; filter: T; args: num_args * T", "output: T",
               "T: {floats}; TArgs: list(type) = []; num_args: int >= 0; num_host_args: int = 0; strides: list(int); "
               "padding: {'SAME', 'VALID', 'EXPLICIT'}; explicit_paddings: list(int) = []; data_format: {'NHWC', "

@@ -22,7 +22,8 @@ constexpr OpDef kOps[] = {
     {kElementwiseOp, "inputs: N * float32", "output: float32", "N: int >= 1; program: list(int)", InferBroadcast,
      ElementwiseCpu},
     // TensorFlow.js's own.
-    {"Prelu", "x: T; alpha: T", "activations: T", "T: {float32} = float32", InferBroadcast, ElementwiseCpu},
+    OpDef{"Prelu", "x: T; alpha: T", "activations: T", "T: {float32} = float32", InferBroadcast, ElementwiseCpu}
+        .Computing(FloatFunction::kLeaky),
 };
 
 }  // namespace

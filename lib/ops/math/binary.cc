@@ -166,21 +166,26 @@ constexpr std::string_view kNumberAttr = "T: {real, complex}";
 constexpr auto kQuotient = [](int64_t a, int64_t b) { return cpu::Quotient(a, b); };
 
 constexpr OpDef kOps[] = {
-    Combining("Add", "T: {floats, complex, signed, uint8, string}", Combine::kAdd, std::plus<>()),
-    Combining("AddV2", kNumberAttr, Combine::kAdd, std::plus<>()),
-    Combining("Sub", kNumberAttr, Combine::kSubtract, std::minus<>()),
-    Combining("Mul", kNumberAttr, Combine::kMultiply, std::multiplies<>()),
-    Combining("Div", kNumberAttr, Combine::kDivide, kQuotient),
-    Combining("RealDiv", kNumberAttr, Combine::kDivide, kQuotient),
-    Combining("Minimum", "T: {real}", Combine::kMin, [](int64_t a, int64_t b) { return std::min(a, b); }),
-    Combining("Maximum", "T: {real}", Combine::kMax, [](int64_t a, int64_t b) { return std::max(a, b); }),
+    Combining("Add", "T: {floats, complex, signed, uint8, string}", Combine::kAdd, std::plus<>())
+        .Computing(FloatFunction::kAdd)
+        .AliasOf("AddV2"),
+    Combining("AddV2", kNumberAttr, Combine::kAdd, std::plus<>()).Computing(FloatFunction::kAdd),
+    Combining("Sub", kNumberAttr, Combine::kSubtract, std::minus<>()).Computing(FloatFunction::kSub),
+    Combining("Mul", kNumberAttr, Combine::kMultiply, std::multiplies<>()).Computing(FloatFunction::kMul),
+    Combining("Div", kNumberAttr, Combine::kDivide, kQuotient).Computing(FloatFunction::kDiv),
+    Combining("RealDiv", kNumberAttr, Combine::kDivide, kQuotient).Computing(FloatFunction::kDiv),
+    Combining("Minimum", "T: {real}", Combine::kMin, [](int64_t a, int64_t b) { return std::min(a, b); })
+        .Computing(FloatFunction::kMinimum),
+    Combining("Maximum", "T: {real}", Combine::kMax, [](int64_t a, int64_t b) { return std::max(a, b); })
+        .Computing(FloatFunction::kMaximum),
     Dividing<kReals>("FloorDiv", kNumberAttr, kFloorDiv),
     Dividing<kReals>("TruncateDiv", kNumberAttr, kTruncateDiv),
     Dividing<kReals>("FloorMod", "T: {real}", kFloorMod),
     Dividing<kFloats | kIndexTypes>("Mod", "T: {floats, index}", kTruncateMod),
     Dividing<kFloats | kIndexTypes>("TruncateMod", "T: {floats, index}", kTruncateMod),
     Binary<kInexact | kSignedInts>("Pow", "T: {floats, complex, signed}", kPow),
-    Binary<kInexact | kIndexTypes>("SquaredDifference", "T: {floats, complex, index}", kSquaredDifference),
+    Binary<kInexact | kIndexTypes>("SquaredDifference", "T: {floats, complex, index}", kSquaredDifference)
+        .Computing(FloatFunction::kSquaredDifference),
     Binary<kInexact>("DivNoNan", kInexactAttr, []<class T>(T x, T y) { return y == T() ? T() : x / y; }),
     Binary<kInexact>("MulNoNan", kInexactAttr, []<class T>(T x, T y) { return y == T() ? T() : x * y; }),
     Binary<kInexact>("Xdivy", kInexactAttr, []<class T>(T x, T y) { return x == T() ? T() : x / y; }),
@@ -200,9 +205,10 @@ constexpr OpDef kOps[] = {
      InferComplex, ElementwiseCpu<MakeComplex, kFloats, 2>},
     {"BiasAdd", "value: T; bias: T", "output: T", "T: {number}; data_format: {'NHWC', 'NCHW'} = 'NHWC'", InferBiasAdd,
      BiasAddCpu},
-    {"BiasAddV1", "value: T; bias: T", "output: T", "T: {number}", InferBiasAdd, BiasAddCpu},
+    OpDef{"BiasAddV1", "value: T; bias: T", "output: T", "T: {number}", InferBiasAdd, BiasAddCpu}.AliasOf("BiasAdd"),
     {"AddN", "inputs: N * T", "sum: T", "N: int >= 1; T: {number, variant}", InferAddN, AddNCpu},
-    {"AccumulateNV2", "inputs: N * T", "sum: T", "N: int >= 1; T: {number}; shape: shape", InferAddN, AddNCpu},
+    OpDef{"AccumulateNV2", "inputs: N * T", "sum: T", "N: int >= 1; T: {number}; shape: shape", InferAddN, AddNCpu}
+        .AliasOf("AddN"),
 };
 
 }  // namespace

@@ -216,12 +216,13 @@ constexpr OpDef kOps[] = {
         "transpose_a: bool = false; transpose_b: bool = false; a_is_sparse: bool = false; b_is_sparse: bool = false; "
         "Ta: {float32, bfloat16} = float32; Tb: {float32, bfloat16} = float32",
         kMatrix),
-    MatMul("BatchMatMul", "x: T; y: T", "output: T", kBatchAttrs, kEqualBatches),
+    MatMul("BatchMatMul", "x: T; y: T", "output: T", kBatchAttrs, kEqualBatches).AliasOf("BatchMatMulV2"),
     MatMul("BatchMatMulV2", "x: T; y: T", "output: T", kBatchAttrs, kBroadcastBatches),
     MatMul("BatchMatMulV3", "x: Ta; y: Tb", "output: Tout",
            "Ta: {real, complex}; Tb: {real, complex}; Tout: {real, complex}; adj_x: bool = false; adj_y: bool = false; "
            "grad_x: bool = false; grad_y: bool = false",
-           kBroadcastBatches),
+           kBroadcastBatches)
+        .AliasOf("BatchMatMulV2"),
     MatMul("Einsum", "inputs: N * T", "output: T", "equation: string; N: int >= 1; T: type", kEinsum),
     {"@Dense", "input: T; weights: T; residual: residuals * T", "output: T",
      "T: {float32}; axes: int; transposed: bool; residuals: int; shape: shape = unknown", InferDense, DenseCpu,

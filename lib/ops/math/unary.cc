@@ -85,21 +85,22 @@ constexpr OpDef ComplexPart(std::string_view name, Function /*function*/, std::s
 constexpr std::string_view kSignedAttr = "T: {floats, complex, signed}";
 
 constexpr OpDef kOps[] = {
-    Unary<kFloats | kSignedInts>("Abs", "T: {floats, signed}", []<class T>(T x) -> T { return std::abs(x); }),
-    Unary<kInexact | kSignedInts>("Neg", kSignedAttr, [](auto x) { return -x; }),
+    Unary<kFloats | kSignedInts>("Abs", "T: {floats, signed}", []<class T>(T x) -> T { return std::abs(x); })
+        .Computing(FloatFunction::kAbs),
+    Unary<kInexact | kSignedInts>("Neg", kSignedAttr, [](auto x) { return -x; }).Computing(FloatFunction::kNeg),
     Unary<kInexact | kSignedInts>("Sign", kSignedAttr, kSign),
     Unary<kFloats | kSignedInts>("Round", kSignedAttr, kRound),
-    Unary<kInexact>("Reciprocal", kSignedAttr, kReciprocal),
-    Unary<kInexact>("Inv", kSignedAttr, kReciprocal),
+    Unary<kInexact>("Reciprocal", kSignedAttr, kReciprocal).Computing(FloatFunction::kReciprocal),
+    Unary<kInexact>("Inv", kSignedAttr, kReciprocal).Computing(FloatFunction::kReciprocal).AliasOf("Reciprocal"),
     Unary<kNumbers>("Square", "T: {real, complex}", [](auto x) { return x * x; }),
     Unary<kFloats>("Rint", kFloatAttr, kRound),
     Unary<kFloats>("Floor", kFloatAttr, [](auto x) { return std::floor(x); }),
     Unary<kFloats>("Ceil", kFloatAttr, [](auto x) { return std::ceil(x); }),
-    Unary<kFloats>("Erf", kFloatAttr, [](auto x) { return std::erf(x); }),
+    Unary<kFloats>("Erf", kFloatAttr, [](auto x) { return std::erf(x); }).Computing(FloatFunction::kErf),
     Unary<kFloats>("Erfc", kFloatAttr, [](auto x) { return std::erfc(x); }),
-    Inexact("Sqrt", [](auto x) { return std::sqrt(x); }),
-    Inexact("Rsqrt", [](auto x) { return kReciprocal(std::sqrt(x)); }),
-    Inexact("Exp", [](auto x) { return std::exp(x); }),
+    Inexact("Sqrt", [](auto x) { return std::sqrt(x); }).Computing(FloatFunction::kSqrt),
+    Inexact("Rsqrt", [](auto x) { return kReciprocal(std::sqrt(x)); }).Computing(FloatFunction::kRsqrt),
+    Inexact("Exp", [](auto x) { return std::exp(x); }).Computing(FloatFunction::kExp),
     Inexact("Expm1", kExpm1),
     Inexact("Log", [](auto x) { return std::log(x); }),
     Inexact("Log1p", [](auto x) { return Log1p(x); }),
@@ -111,11 +112,12 @@ constexpr OpDef kOps[] = {
     Inexact("Atan", [](auto x) { return std::atan(x); }),
     Inexact("Sinh", [](auto x) { return std::sinh(x); }),
     Inexact("Cosh", [](auto x) { return std::cosh(x); }),
-    Inexact("Tanh", [](auto x) { return std::tanh(x); }),
+    Inexact("Tanh", [](auto x) { return std::tanh(x); }).Computing(FloatFunction::kTanh),
     Inexact("Asinh", [](auto x) { return std::asinh(x); }),
     Inexact("Acosh", [](auto x) { return std::acosh(x); }),
     Inexact("Atanh", [](auto x) { return std::atanh(x); }),
-    Inexact("Sigmoid", []<class T>(T x) { return kReciprocal(T(1) + std::exp(-x)); }),
+    Inexact("Sigmoid", []<class T>(T x) { return kReciprocal(T(1) + std::exp(-x)); })
+        .Computing(FloatFunction::kSigmoid),
     Predicate("IsNan", [](auto x) { return std::isnan(x); }),
     Predicate("IsInf", [](auto x) { return std::isinf(x); }),
     Predicate("IsFinite", [](auto x) { return std::isfinite(x); }),
@@ -133,9 +135,12 @@ constexpr OpDef kOps[] = {
         "ComplexAbs", [](auto x) { return std::abs(x); }, "x: T", "y: Tout"),
     Unary<kComplexes>(
         "Conj", "T: {complex, variant} = complex64", [](auto x) { return std::conj(x); }, "input: T", "output: T"),
-    Activation<kReals>("Relu", "T: {real, qint8}", []<class T>(T x) -> T { return std::max(x, T()); }),
-    Activation<kReals>("Relu6", "T: {real}", []<class T>(T x) -> T { return std::min(std::max(x, T()), T(6)); }),
-    Activation<kFloats>("Elu", kFloatAttr, [](auto x) { return x < 0 ? std::expm1(x) : x; }),
+    Activation<kReals>("Relu", "T: {real, qint8}", []<class T>(T x) -> T { return std::max(x, T()); })
+        .Computing(FloatFunction::kRelu),
+    Activation<kReals>("Relu6", "T: {real}", []<class T>(T x) -> T { return std::min(std::max(x, T()), T(6)); })
+        .Computing(FloatFunction::kRelu6),
+    Activation<kFloats>("Elu", kFloatAttr, [](auto x) { return x < 0 ? std::expm1(x) : x; })
+        .Computing(FloatFunction::kElu),
     Activation<kFloats>("Selu", kFloatAttr, kSelu),
     Activation<kFloats>("Softplus", kFloatAttr, kSoftplus),
     Activation<kFloats>("Softsign", kFloatAttr, [](auto x) { return x / (std::abs(x) + 1); }),

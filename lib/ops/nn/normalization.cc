@@ -171,17 +171,19 @@ Kernel LrnCpu(const PrepareContext& c) {
 }
 
 constexpr OpDef kOps[] = {
-    {"FusedBatchNorm", "x: T; scale: T; offset: T; mean: T; variance: T",
-     "y: T; batch_mean: T; batch_variance: T; reserve_space_1: T; reserve_space_2: T",
-     "T: {float32}; epsilon: float = 0.0001; exponential_avg_factor: float = 1; data_format: {'NHWC', 'NCHW'} = "
-     "'NHWC'; "
-     "is_training: bool = true",
-     InferBatchNorm, BatchNormCpu},
-    {"FusedBatchNormV2", "x: T; scale: U; offset: U; mean: U; variance: U",
-     "y: T; batch_mean: U; batch_variance: U; reserve_space_1: U; reserve_space_2: U",
-     "T: {float16, bfloat16, float32}; U: {float32}; epsilon: float = 0.0001; exponential_avg_factor: float = 1; "
-     "data_format: {'NHWC', 'NCHW'} = 'NHWC'; is_training: bool = true",
-     InferBatchNorm, BatchNormCpu, kWidensHalves},
+    OpDef{"FusedBatchNorm", "x: T; scale: T; offset: T; mean: T; variance: T",
+          "y: T; batch_mean: T; batch_variance: T; reserve_space_1: T; reserve_space_2: T",
+          "T: {float32}; epsilon: float = 0.0001; exponential_avg_factor: float = 1; data_format: {'NHWC', 'NCHW'} = "
+          "'NHWC'; "
+          "is_training: bool = true",
+          InferBatchNorm, BatchNormCpu}
+        .AliasOf("FusedBatchNormV3"),
+    OpDef{"FusedBatchNormV2", "x: T; scale: U; offset: U; mean: U; variance: U",
+          "y: T; batch_mean: U; batch_variance: U; reserve_space_1: U; reserve_space_2: U",
+          "T: {float16, bfloat16, float32}; U: {float32}; epsilon: float = 0.0001; exponential_avg_factor: float = 1; "
+          "data_format: {'NHWC', 'NCHW'} = 'NHWC'; is_training: bool = true",
+          InferBatchNorm, BatchNormCpu, kWidensHalves}
+        .AliasOf("FusedBatchNormV3"),
     {"FusedBatchNormV3", "x: T; scale: U; offset: U; mean: U; variance: U",
      "y: T; batch_mean: U; batch_variance: U; reserve_space_1: U; reserve_space_2: U; reserve_space_3: U",
      "T: {float16, bfloat16, float32}; U: {bfloat16, float32}; epsilon: float = 0.0001; exponential_avg_factor: float "

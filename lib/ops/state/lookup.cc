@@ -45,7 +45,7 @@ Kernel TableCpu(const PrepareContext& c) {
     buckets = {c.value(0).Owned(), c.num_inputs() > 1 ? c.value(1).Owned() : Tensor(),
                c.attrs().Int("initial_num_buckets"), c.attrs().Float("max_load_factor")};
   }
-  return [layout = LayoutOf(c), buckets, is_named = c.op().has(kHoldsState)](RunContext& r) {
+  return [layout = LayoutOf(c), buckets, is_named = c.op().holds_state()](RunContext& r) {
     const auto make = [&] { return buckets.empty_key ? MakeDenseTable(layout, buckets) : MakeHashTable(layout); };
     r.set_output(
         0, Tensor::OfHandle(DType::kResource, is_named ? r.resources().FindOrMake<Table>(layout.name, make) : make()));
@@ -173,24 +173,26 @@ constexpr OpDef kSecondVersions[] = {
               "value_dtype: type",
      .infer = InferTable,
      .cpu = TableCpu,
-     .traits = kHoldsState,
-     .variant = kFilledOnce},
+     .variant = kFilledOnce,
+     .role = OpRole::kTable},
     {.name = "MutableHashTableV2",
      .outputs = "table_handle: resource",
      .attrs = "container: string = ''; shared_name: string = ''; use_node_name_sharing: bool = false; key_dtype: type; "
               "value_dtype: type",
      .infer = InferTable,
      .cpu = TableCpu,
-     .traits = kHoldsState,
-     .variant = kMutable},
+     .traits = kMutableTable,
+     .variant = kMutable,
+     .role = OpRole::kTable},
     {.name = "MutableHashTableOfTensorsV2",
      .outputs = "table_handle: resource",
      .attrs = "container: string = ''; shared_name: string = ''; use_node_name_sharing: bool = false; key_dtype: type; "
               "value_dtype: type; value_shape: shape = []",
      .infer = InferTable,
      .cpu = TableCpu,
-     .traits = kHoldsState,
-     .variant = kMutable},
+     .traits = kMutableTable,
+     .variant = kMutable,
+     .role = OpRole::kTable},
     {.name = "LookupTableFindV2",
      .inputs = "table_handle: resource; keys: Tin; default_value: Tout",
      .outputs = "values: Tout",
@@ -220,20 +222,23 @@ constexpr OpDef kSecondVersions[] = {
      .attrs = "Tin: type; Tout: type",
      .infer = InferNothing,
      .cpu = ImportCpu,
-     .traits = kChanges},
+     .traits = kChanges,
+     .role = OpRole::kFillTable},
     {.name = "InitializeTableV2",
      .inputs = "table_handle: resource; keys: Tkey; values: Tval",
      .attrs = "Tkey: type; Tval: type",
      .infer = InferNothing,
      .cpu = ImportCpu,
-     .traits = kChanges},
+     .traits = kChanges,
+     .role = OpRole::kFillTable},
     {.name = "InitializeTableFromTextFileV2",
      .inputs = "table_handle: resource; filename: string",
      .attrs = "key_index: int >= -2; value_index: int >= -2; vocab_size: int >= -1 = -1; delimiter: string = '\t'; "
               "offset: int = 0",
      .infer = InferFromFile,
      .cpu = FromFileCpu,
-     .traits = kWritesState},
+     .traits = kWritesState,
+     .role = OpRole::kFillTable},
 };
 
 constexpr OpDef kOps[] = {
@@ -251,8 +256,9 @@ constexpr OpDef kOps[] = {
          "value_dtype: type; value_shape: shape = []; initial_num_buckets: int = 131072; max_load_factor: float = 0.8",
      .infer = InferTable,
      .cpu = TableCpu,
-     .traits = kHoldsState,
-     .variant = kMutable},
+     .traits = kMutableTable,
+     .variant = kMutable,
+     .role = OpRole::kTable},
     {.name = "MutableDenseHashTableV2",
      .inputs = "empty_key: key_dtype; deleted_key: key_dtype",
      .outputs = "table_handle: resource",
@@ -261,8 +267,9 @@ constexpr OpDef kOps[] = {
          "value_dtype: type; value_shape: shape = []; initial_num_buckets: int = 131072; max_load_factor: float = 0.8",
      .infer = InferTable,
      .cpu = TableCpu,
-     .traits = kHoldsState,
-     .variant = kMutable},
+     .traits = kMutableTable,
+     .variant = kMutable,
+     .role = OpRole::kTable},
     {.name = "AnonymousHashTable",
      .outputs = "table_handle: resource",
      .attrs = "key_dtype: type; value_dtype: type",
@@ -300,7 +307,10 @@ constexpr OpDef kOps[] = {
 // These differed only in having a string for a handle, and here every handle is a resource.
 constexpr auto kFirstVersions = [] {
   auto ops = std::to_array(kSecondVersions);
-  for (OpDef& op : ops) op.name.remove_suffix(2);
+  for (OpDef& op : ops) {
+    op.alias = op.name;
+    op.name.remove_suffix(2);
+  }
   return ops;
 }();
 

@@ -142,26 +142,36 @@ constexpr std::string_view kRefUpdateAttrs = "T: {number}; use_locking: bool = f
 constexpr uint32_t kUpdates = kWritesState | kAnyShape;
 
 constexpr OpDef kOps[] = {
-    {"Variable", "", "ref: Ref(dtype)", kVariableAttrs, InferVariable, VariableCpu, kHoldsState},
-    {"VariableV2", "", "ref: Ref(dtype)", kVariableAttrs, InferVariable, VariableCpu, kHoldsState},
-    {"VarHandleOp", "", "resource: resource",
-     "container: string = ''; shared_name: string = ''; debug_name: string = ''; dtype: type; shape: shape; "
-     "allowed_devices: list(string) = []",
-     InferVariable, VariableCpu, kHoldsState},
+    OpDef{"Variable", "", "ref: Ref(dtype)", kVariableAttrs, InferVariable, VariableCpu}
+        .As(OpRole::kVariable)
+        .AliasOf("VariableV2"),
+    OpDef{"VariableV2", "", "ref: Ref(dtype)", kVariableAttrs, InferVariable, VariableCpu}.As(OpRole::kVariable),
+    OpDef{"VarHandleOp", "", "resource: resource",
+          "container: string = ''; shared_name: string = ''; debug_name: string = ''; dtype: type; shape: shape; "
+          "allowed_devices: list(string) = []",
+          InferVariable, VariableCpu}
+        .As(OpRole::kVariable),
     {"TemporaryVariable", "", "ref: Ref(dtype)", "shape: shape; dtype: type; var_name: string = ''", InferVariable,
      TemporaryVariableCpu},
     {"DestroyTemporaryVariable", "ref: Ref(T)", "value: T", "T: type; var_name: string", InferRead, ReadCpu},
-    {"ReadVariableOp", "resource: resource", "value: dtype", "dtype: type", InferRead, ReadCpu, kAnyShape},
-    {"VariableShape", "input: resource", "output: out_type", "out_type: {index} = int32", InferShapeOfVariable,
-     ShapeOfVariableCpu, kAnyShape},
-    {"IsVariableInitialized", "ref: Ref(dtype)", "is_initialized: bool", "dtype: type", InferScalars, IsInitializedCpu,
-     kAnyShape},
-    {"VarIsInitializedOp", "resource: resource", "is_initialized: bool", "", InferScalars, IsInitializedCpu, kAnyShape},
-    {"Assign", "ref: Ref(T); value: T", "output_ref: Ref(T)",
-     "T: type; validate_shape: bool = true; use_locking: bool = true", InferAssign, AssignCpu,
-     kUpdates | kReadsUnaligned},
-    {"AssignVariableOp", "resource: resource; value: dtype", "", "dtype: type; validate_shape: bool = false",
-     InferAssign, AssignCpu, kUpdates | kReadsUnaligned},
+    OpDef{"ReadVariableOp", "resource: resource", "value: dtype", "dtype: type", InferRead, ReadCpu, kAnyShape}.As(
+        OpRole::kRead),
+    OpDef{"VariableShape", "input: resource", "output: out_type", "out_type: {index} = int32", InferShapeOfVariable,
+          ShapeOfVariableCpu, kAnyShape}
+        .As(OpRole::kRead),
+    OpDef{"IsVariableInitialized", "ref: Ref(dtype)", "is_initialized: bool", "dtype: type", InferScalars,
+          IsInitializedCpu, kAnyShape}
+        .As(OpRole::kRead),
+    OpDef{"VarIsInitializedOp", "resource: resource", "is_initialized: bool", "", InferScalars, IsInitializedCpu,
+          kAnyShape}
+        .As(OpRole::kRead),
+    OpDef{"Assign", "ref: Ref(T); value: T", "output_ref: Ref(T)",
+          "T: type; validate_shape: bool = true; use_locking: bool = true", InferAssign, AssignCpu,
+          kUpdates | kReadsUnaligned}
+        .As(OpRole::kAssign),
+    OpDef{"AssignVariableOp", "resource: resource; value: dtype", "", "dtype: type; validate_shape: bool = false",
+          InferAssign, AssignCpu, kUpdates | kReadsUnaligned}
+        .As(OpRole::kAssign),
     {"AssignAdd", "ref: Ref(T); value: T", "output_ref: Ref(T)", kRefUpdateAttrs, InferAssign, AccumulateCpu, kUpdates,
      kAdd},
     {"AssignSub", "ref: Ref(T); value: T", "output_ref: Ref(T)", kRefUpdateAttrs, InferAssign, AccumulateCpu, kUpdates,
@@ -175,12 +185,15 @@ constexpr OpDef kOps[] = {
      kUpdates},
     {"DestroyResourceOp", "resource: resource", "", "ignore_lookup_error: bool = true", InferNothing, DestroyCpu,
      kUpdates},
-    {"Restore", "file_pattern: string; tensor_name: string", "tensor: dt", "dt: type; preferred_shard: int = -1",
-     InferNothing, RestoreCpu, kStateful},
-    {"RestoreSlice", "file_pattern: string; tensor_name: string; shape_and_slice: string", "tensor: dt",
-     "dt: type; preferred_shard: int = -1", InferNothing, RestoreCpu, kStateful},
-    {"RestoreV2", "prefix: string; tensor_names: string; shape_and_slices: string", "tensors: dtypes",
-     "dtypes: list(type) >= 1", InferNothing, RestoreCpu, kStateful},
+    OpDef{"Restore", "file_pattern: string; tensor_name: string", "tensor: dt", "dt: type; preferred_shard: int = -1",
+          InferNothing, RestoreCpu, kStateful}
+        .As(OpRole::kRestore),
+    OpDef{"RestoreSlice", "file_pattern: string; tensor_name: string; shape_and_slice: string", "tensor: dt",
+          "dt: type; preferred_shard: int = -1", InferNothing, RestoreCpu, kStateful}
+        .As(OpRole::kRestore),
+    OpDef{"RestoreV2", "prefix: string; tensor_names: string; shape_and_slices: string", "tensors: dtypes",
+          "dtypes: list(type) >= 1", InferNothing, RestoreCpu, kStateful}
+        .As(OpRole::kRestore),
 };
 
 }  // namespace
