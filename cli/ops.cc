@@ -18,7 +18,7 @@ class ListOps : public Command {
     std::string lines;
     std::vector<std::string> objects;
     for (const OpDef* op : AllOps()) {
-      if (op->name.starts_with('@') || (only_gpu_ && !RunsOnGpu(*op))) continue;
+      if (op->is_internal() || (only_gpu_ && !RunsOnGpu(*op))) continue;
       lines.append(op->name) += '\n';
       JsonObject object;
       object.AddString("name", op->name).AddString("inputs", op->inputs).AddString("outputs", op->outputs);

@@ -4,6 +4,8 @@
 #include <bit>
 #include <unordered_map>
 
+#include "lib/ops/handles.h"
+
 namespace tensorctl {
 
 NodeIndex::NodeIndex(std::span<const Node> nodes) : nodes_(nodes), table_(std::bit_ceil(2 * nodes.size() + 1)) {
@@ -51,6 +53,11 @@ std::vector<bool> NodeIndex::Ancestors(std::span<const std::string> roots, std::
   return reached;
 }
 
-bool IsPlaceholder(const Node& node) { return node.op == "Placeholder" || node.op == "PlaceholderV2"; }
+bool IsPlaceholder(const Node& node) { return Is(node, OpRole::kPlaceholder); }
+
+bool MakesTable(const Node& node) {
+  return Is(node, OpRole::kTable, ops::kAnonymousHashTable, ops::kAnonymousMutableDenseHashTable,
+            ops::kAnonymousMutableHashTable, ops::kAnonymousMutableHashTableOfTensors);
+}
 
 }  // namespace tensorctl

@@ -35,5 +35,6 @@ class NodeIndex {
 };
 
 bool IsPlaceholder(const Node& node);  // One that needs a feed.
+bool MakesTable(const Node& node);     // Named or anonymous.
 
 }  // namespace tensorctl

@@ -8,6 +8,7 @@
 #include "lib/batch/fingerprint.h"
 #include "lib/codecs/hash.h"
 #include "lib/codecs/json_text.h"
+#include "lib/ops/handles.h"
 #include "lib/runtime/initialize.h"
 
 namespace tensorctl {
@@ -81,7 +82,7 @@ void ItemRunner::NameInputs() {
     for (const Signature::Entry& entry : signature->inputs) add_if_needed(entry.key, entry.tensor);
   }
   for (const Node& node : names_.model().graph.nodes) {
-    if (!node.op.starts_with("Placeholder")) continue;
+    if (!Is(node, OpRole::kPlaceholder, ops::kPlaceholderWithDefault)) continue;
     for (const std::string& name : {node.name, node.name + ":0"}) add_if_needed(name, node.name + ":0");
   }
 }

@@ -3,6 +3,8 @@
 #include "lib/analysis/node_index.h"
 #include "lib/convert/node_editor.h"
 #include "lib/convert/rewrites.h"
+#include "lib/ops/handles.h"
+#include "lib/ops/unsupported.h"
 
 namespace tensorctl {
 namespace {
@@ -36,11 +38,12 @@ class RenamedCheckpoint : public Checkpoint {
 void RenameKeys(NodeEditor& editor, const ScopeRename& rename) {
   std::set<Node*> lists;
   for (const Node* node : editor.Ordered()) {
-    const bool has_keys = (node->op.starts_with("Save") || node->op.starts_with("Restore")) && node->inputs.size() > 1;
+    const bool has_keys =
+        (IsUnsupportedOpFor(OpPurpose::kSave, node->op) || Is(*node, OpRole::kRestore)) && node->inputs.size() > 1;
     if (Node* list = has_keys ? editor.Find(node->inputs[1]) : nullptr) lists.insert(list);
   }
   for (Node* list : lists) {
-    if (list->op != "Const" || TypeOf(*list, "dtype") != DType::kString) continue;
+    if (!Is(*list, ops::kConst) || TypeOf(*list, "dtype") != DType::kString) continue;
     Tensor keys = list->attrs.ConstantValue("value").ToTensor().Clone();
     for (std::string& key : keys.mutable_values<std::string>()) key = rename.Apply(key);
     editor.ReplaceWithConstant(*list, keys);

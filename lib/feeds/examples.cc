@@ -48,7 +48,7 @@ ExampleInput::ExampleInput(const Flow& flow, size_t input)
   for (size_t i = 0; i < flow.nodes.size(); ++i) {
     const FlowNode& node = flow.nodes[i];
     if (std::ranges::any_of(node.inputs, [&](Port port) { return follows[port.node]; })) follows[i] = true;
-    const bool parses = node.Is("ParseExample") || node.Is("ParseExampleV2") || node.Is("ParseSingleExample");
+    const bool parses = node.Is(ops::kParseExample, ops::kParseExampleV2, ops::kParseSingleExample);
     if (follows[i] && parses && !node.is_broken) AddFeatures(flow, node);
   }
   if (!computes_names_.empty()) features_.clear();
@@ -58,7 +58,7 @@ ExampleInput::ExampleInput(const Model& model, const Endpoint& input, std::span<
     : ExampleInput(FlowFrom(model, input, outputs), 0) {}
 
 void ExampleInput::AddFeatures(const Flow& flow, const FlowNode& parser) {
-  takes_scalar_ = takes_scalar_ || parser.Is("ParseSingleExample");
+  takes_scalar_ = takes_scalar_ || parser.Is(ops::kParseSingleExample);
   for (const auto& [keys_name, types_name] :
        {std::pair("dense_keys", "Tdense"), {"sparse_keys", "sparse_types"}, {"ragged_keys", "ragged_value_types"}}) {
     const std::optional<std::vector<std::string>> keys = KeysOf(flow, parser, keys_name);

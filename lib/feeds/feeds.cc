@@ -10,6 +10,7 @@
 #include "lib/base/place.h"
 #include "lib/base/text.h"
 #include "lib/feeds/examples.h"
+#include "lib/ops/handles.h"
 
 namespace tensorctl {
 namespace {
@@ -110,7 +111,7 @@ Endpoint OnlyInput(const Names& names, std::span<const Endpoint> outputs, std::s
     const std::vector<bool> needed = names.nodes().Ancestors(TensorsOf(outputs));
     for (size_t i = 0; i < needed.size(); ++i) {
       const Node& node = names.model().graph.nodes[i];
-      if (needed[i] && node.op == "PlaceholderWithDefault") inputs.push_back(names.Input(node.name));
+      if (needed[i] && Is(node, ops::kPlaceholderWithDefault)) inputs.push_back(names.Input(node.name));
     }
   }
   if (inputs.size() == 1) return inputs[0];

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <set>
 
+#include "lib/analysis/node_index.h"
 #include "lib/base/cast.h"
 #include "lib/base/place.h"
 #include "lib/base/stored_tensor.h"
@@ -13,6 +14,8 @@
 #include "lib/formats/proto/graph_proto.h"
 #include "lib/formats/proto/meta_graph_proto.h"
 #include "lib/formats/proto/transcode.h"
+#include "lib/ops/handles.h"
+#include "lib/ops/unsupported.h"
 
 namespace tensorctl {
 namespace {
@@ -111,7 +114,7 @@ Weights ReadWeights(const Json& manifest, const Model& model) {
 // The manifest has no 64-bit types, so each weight is widened back to what its node says.
 void FillConstants(const Weights& weights, std::vector<Node>& nodes) {
   for (Node& node : nodes) {
-    if (node.op != "Const") continue;
+    if (!Is(node, ops::kConst)) continue;
     At(node.name, [&] {
       const auto weight = weights.find(node.name);
       if (weight != weights.end()) {
@@ -139,7 +142,7 @@ Graph ReadTopology(const Json& topology, const Weights& weights) {
 std::string ResourceBehind(const Graph& graph, std::string name) {
   for (size_t steps = 0; steps < graph.nodes.size(); ++steps) {
     const auto node = std::ranges::find(graph.nodes, TensorName::Parse(name).node, &Node::name);
-    if (node == graph.nodes.end() || node->op != "Identity" || node->inputs.empty()) break;
+    if (node == graph.nodes.end() || !Is(*node, ops::kIdentity) || node->inputs.empty()) break;
     name = node->inputs[0];
   }
   return name;
@@ -151,7 +154,7 @@ std::map<std::string, std::string> PairResources(const Json& document, const Jso
                                                  const Graph& initializer) {
   std::map<std::string, std::string> pairs;
   for (const Node& node : initializer.nodes) {
-    if (node.op.find("HashTable") != std::string::npos) pairs[node.name] = node.name;
+    if (MakesTable(node)) pairs[node.name] = node.name;
   }
   for (const Json& input : Member(signature, "inputs")) {
     for (const Json& output : Member(Member(document, "initializerSignature"), "outputs")) {
@@ -170,16 +173,15 @@ void MergeInitializer(Graph initializer, const std::map<std::string, std::string
   };
   for (Node& node : model.graph.nodes) {
     const auto resource = resources.find(node.name);
-    if (node.op != "Placeholder" || resource == resources.end()) continue;
+    if (!IsPlaceholder(node) || resource == resources.end()) continue;
     node = {node.name, "Identity", {scoped(resource->second)}, {{"T", DType::kResource}}};
   }
   for (Node& node : initializer.nodes) {
     const std::string* shared_name = node.attrs.FindAs<std::string>("shared_name");
-    const bool is_table = node.op.find("HashTable") != std::string::npos;
-    if (is_table && (shared_name == nullptr || shared_name->empty())) node.attrs.Set("shared_name", node.name);
+    if (MakesTable(node) && (shared_name == nullptr || shared_name->empty())) node.attrs.Set("shared_name", node.name);
     node.name = scoped(node.name);
     for (std::string& input : node.inputs) input = scoped(input);
-    if (node.op.starts_with("LookupTableImport") || node.op.starts_with("InitializeTable"))
+    if (Is(node, OpRole::kFillTable) || IsUnsupportedOpFor(OpPurpose::kFillTable, node.op))
       model.init_ops.push_back(node.name);
     model.graph.nodes.push_back(std::move(node));
   }

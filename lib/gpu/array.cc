@@ -66,7 +66,7 @@ void BuildCast(Builder& b) {
 
 void BuildSelect(Builder& b) {
   Shape shapes[] = {b.shape(0), b.shape(1), b.shape(2)};
-  while (b.op().name == "Select" && shapes[0].rank() < shapes[1].rank()) shapes[0].Append(1);
+  while (b.op().Is(ops::kSelect) && shapes[0].rank() < shapes[1].rank()) shapes[0].Append(1);
   gpu::Select body{Narrow(b.output(0).shape.size()), static_cast<int>(SizeOf(b.dtype(1)))};
   body.block = BroadcastBlock(b.output(0).shape, shapes, body.strides);
   b.Launch(body, [condition = b.Input(0), first = b.Input(1), second = b.Input(2), to = b.Output(0)](
@@ -79,15 +79,15 @@ void BuildSelect(Builder& b) {
 }
 
 constexpr GpuOp kOps[] = {
-    {"BatchToSpace", BuildMoves}, {"BatchToSpaceND", BuildMoves}, {"BroadcastTo", BuildMoves},
-    {"Cast", BuildCast},          {"Concat", BuildMoves},         {"ConcatV2", BuildMoves},
-    {"DepthToSpace", BuildMoves}, {"Gather", BuildGather},        {"GatherV2", BuildGather},
-    {"MirrorPad", BuildMoves},    {"Pack", BuildMoves},           {"Pad", BuildMoves},
-    {"PadV2", BuildMoves},        {"Reverse", BuildMoves},        {"ReverseV2", BuildMoves},
-    {"Select", BuildSelect},      {"SelectV2", BuildSelect},      {"Slice", BuildMoves},
-    {"SpaceToBatch", BuildMoves}, {"SpaceToBatchND", BuildMoves}, {"SpaceToDepth", BuildMoves},
-    {"Split", BuildMoves},        {"SplitV", BuildMoves},         {"StridedSlice", BuildMoves},
-    {"Tile", BuildMoves},         {"Transpose", BuildMoves},      {"Unpack", BuildMoves},
+    {ops::kBatchToSpace, BuildMoves}, {ops::kBatchToSpaceND, BuildMoves}, {ops::kBroadcastTo, BuildMoves},
+    {ops::kCast, BuildCast},          {ops::kConcat, BuildMoves},         {ops::kConcatV2, BuildMoves},
+    {ops::kDepthToSpace, BuildMoves}, {ops::kGather, BuildGather},        {ops::kGatherV2, BuildGather},
+    {ops::kMirrorPad, BuildMoves},    {ops::kPack, BuildMoves},           {ops::kPad, BuildMoves},
+    {ops::kPadV2, BuildMoves},        {ops::kReverse, BuildMoves},        {ops::kReverseV2, BuildMoves},
+    {ops::kSelect, BuildSelect},      {ops::kSelectV2, BuildSelect},      {ops::kSlice, BuildMoves},
+    {ops::kSpaceToBatch, BuildMoves}, {ops::kSpaceToBatchND, BuildMoves}, {ops::kSpaceToDepth, BuildMoves},
+    {ops::kSplit, BuildMoves},        {ops::kSplitV, BuildMoves},         {ops::kStridedSlice, BuildMoves},
+    {ops::kTile, BuildMoves},         {ops::kTranspose, BuildMoves},      {ops::kUnpack, BuildMoves},
 };
 
 }  // namespace

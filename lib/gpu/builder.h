@@ -6,6 +6,7 @@
 
 #include "kernels/cpu/strided_copy.h"
 #include "lib/gpu/gpu_kernel.h"
+#include "lib/ops/handles.h"
 
 namespace tensorctl {
 
@@ -76,8 +77,9 @@ inline int UnitFor(uint64_t bits) { return static_cast<int>((bits | 16) & -(bits
 // Fills in a kernel's walk over `output`, and the strides of each input that broadcasts to it.
 gpu::Block BroadcastBlock(const Shape& output, std::span<const Shape> inputs, gpu::Strides* strides);
 
+// It also serves the op's aliases.
 struct GpuOp {
-  std::string_view name;
+  OpHandle op;
   void (*build)(Builder&);
 };
 

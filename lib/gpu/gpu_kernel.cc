@@ -8,9 +8,11 @@
 namespace tensorctl {
 namespace {
 
-const GpuOp* FindGpuOp(std::string_view name) {
+const GpuOp* FindGpuOp(const OpDef& op) {
   for (const std::span<const GpuOp> table : {GpuArrayOps(), GpuMathOps(), GpuMatMulOps(), GpuImageOps()}) {
-    if (const auto row = std::ranges::find(table, name, &GpuOp::name); row != table.end()) return &*row;
+    for (const GpuOp& row : table) {
+      if (op.Is(row.op)) return &row;
+    }
   }
   return nullptr;
 }
@@ -32,7 +34,7 @@ Addresses::Pointer Addresses::operator()(const Buffer& buffer) const {
   }
 }
 
-bool HasGpuKernel(const OpDef& op) { return op.has(kView) || FindGpuOp(op.name) != nullptr; }
+bool HasGpuKernel(const OpDef& op) { return op.has(kView) || FindGpuOp(op) != nullptr; }
 
 std::optional<GpuKernel> PrepareGpuKernel(NodeState& state, Gpu& gpu) {
   const OpDef& op = *state.node->op;
@@ -48,7 +50,7 @@ std::optional<GpuKernel> PrepareGpuKernel(NodeState& state, Gpu& gpu) {
     if (kernel.is_view) {
       builder.Input(0);
     } else {
-      FindGpuOp(op.name)->build(builder);
+      FindGpuOp(op)->build(builder);
     }
     return kernel;
   } catch (const Declined&) {

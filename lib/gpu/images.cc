@@ -118,12 +118,13 @@ void BuildPool(Builder& b) {
   WithChannelsLast(b, PoolFormat(b), 0, [&](Buffer in, Buffer out) {
     const Window window = PoolWindow(b);
     WithWidthFor(window.channels, [&]<int kWidth>() {
-      b.Launch(gpu::Pool<kWidth>{Narrow(b.output(0).shape.size() / kWidth), SlidingOf(window),
-                                 gpu::Divisor(window.channels), b.op().name.starts_with("Max")},
-               [in, out](auto& k, const Addresses& at) {
-                 k.in = at(in);
-                 k.out = at(out);
-               });
+      b.Launch(
+          gpu::Pool<kWidth>{Narrow(b.output(0).shape.size() / kWidth), SlidingOf(window), gpu::Divisor(window.channels),
+                            b.node().Is(ops::kMaxPool, ops::kMaxPoolV2, ops::kMaxPool3D)},
+          [in, out](auto& k, const Addresses& at) {
+            k.in = at(in);
+            k.out = at(out);
+          });
     });
   });
 }
@@ -138,7 +139,7 @@ void BuildResize(Builder& b) {
   };
   const Shape& shape = b.output(0).shape;
   b.Launch(gpu::Resize{Narrow(shape.size()), gpu::Divisor(shape[1]), gpu::Divisor(shape[2]), gpu::Divisor(shape[3]),
-                       Narrow(b.shape(0)[1]), Narrow(b.shape(0)[2]), b.op().name == "ResizeBilinear"},
+                       Narrow(b.shape(0)[1]), Narrow(b.shape(0)[2]), b.op().Is(ops::kResizeBilinear)},
            [in, rows = samples(1), columns = samples(2), out = b.FloatOutput(0)](gpu::Resize& k, const Addresses& at) {
              k.rows = at(rows);
              k.columns = at(columns);
@@ -148,21 +149,21 @@ void BuildResize(Builder& b) {
 }
 
 constexpr GpuOp kOps[] = {
-    {"@Conv", BuildConvolution},
-    {"@DepthwiseConv", BuildConvolution},
-    {"Conv2D", BuildConvolution},
-    {"Conv3D", BuildConvolution},
-    {"DepthwiseConv2dNative", BuildConvolution},
-    {"@TransposedConv", BuildTransposedConvolution},
-    {"Conv2DBackpropInput", BuildTransposedConvolution},
-    {"Conv3DBackpropInputV2", BuildTransposedConvolution},
-    {"MaxPool", BuildPool},
-    {"MaxPoolV2", BuildPool},
-    {"MaxPool3D", BuildPool},
-    {"AvgPool", BuildPool},
-    {"AvgPool3D", BuildPool},
-    {"ResizeBilinear", BuildResize},
-    {"ResizeNearestNeighbor", BuildResize},
+    {ops::kFusedConv, BuildConvolution},
+    {ops::kDepthwiseConv, BuildConvolution},
+    {ops::kConv2D, BuildConvolution},
+    {ops::kConv3D, BuildConvolution},
+    {ops::kDepthwiseConv2dNative, BuildConvolution},
+    {ops::kTransposedConv, BuildTransposedConvolution},
+    {ops::kConv2DBackpropInput, BuildTransposedConvolution},
+    {ops::kConv3DBackpropInputV2, BuildTransposedConvolution},
+    {ops::kMaxPool, BuildPool},
+    {ops::kMaxPoolV2, BuildPool},
+    {ops::kMaxPool3D, BuildPool},
+    {ops::kAvgPool, BuildPool},
+    {ops::kAvgPool3D, BuildPool},
+    {ops::kResizeBilinear, BuildResize},
+    {ops::kResizeNearestNeighbor, BuildResize},
 };
 
 }  // namespace

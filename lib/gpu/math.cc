@@ -76,7 +76,7 @@ void BuildReduce(Builder& b) {
     LaunchFromTo(
         b,
         gpu::Reduce{Narrow(count), TeamSize(count, pass.length, pass.inner), Narrow(pass.length),
-                    gpu::Divisor(pass.inner), kHow, static_cast<float>(b.op().name == "Mean" ? pass.length : 1)},
+                    gpu::Divisor(pass.inner), kHow, static_cast<float>(b.op().Is(ops::kMean) ? pass.length : 1)},
         std::exchange(in, out), out);
   }
 }
@@ -84,7 +84,7 @@ void BuildReduce(Builder& b) {
 void BuildSoftmax(Builder& b) {
   const int64_t length = b.shape(0)[-1];
   const int64_t rows = b.shape(0).size() / length;
-  LaunchFromTo(b, gpu::Softmax{Narrow(rows), TeamSize(rows, length, 1), Narrow(length), b.op().name == "LogSoftmax"},
+  LaunchFromTo(b, gpu::Softmax{Narrow(rows), TeamSize(rows, length, 1), Narrow(length), b.op().Is(ops::kLogSoftmax)},
                b.FloatInput(0), b.FloatOutput(0));
 }
 
@@ -110,23 +110,21 @@ void BuildBatchNorm(Builder& b) {
 }
 
 constexpr GpuOp kOps[] = {
-    {kElementwiseOp, BuildProgram},
-    {"Equal", BuildCompare<gpu::kEqual>},
-    {"NotEqual", BuildCompare<gpu::kLess | gpu::kGreater | gpu::kUnordered>},
-    {"Less", BuildCompare<gpu::kLess>},
-    {"LessEqual", BuildCompare<gpu::kLess | gpu::kEqual>},
-    {"Greater", BuildCompare<gpu::kGreater>},
-    {"GreaterEqual", BuildCompare<gpu::kGreater | gpu::kEqual>},
-    {"Sum", BuildReduce<gpu::Folding::kSum>},
-    {"Mean", BuildReduce<gpu::Folding::kSum>},
-    {"Prod", BuildReduce<gpu::Folding::kProduct>},
-    {"Max", BuildReduce<gpu::Folding::kMax>},
-    {"Min", BuildReduce<gpu::Folding::kMin>},
-    {"Softmax", BuildSoftmax},
-    {"LogSoftmax", BuildSoftmax},
-    {"FusedBatchNorm", BuildBatchNorm},
-    {"FusedBatchNormV2", BuildBatchNorm},
-    {"FusedBatchNormV3", BuildBatchNorm},
+    {ops::kElementwise, BuildProgram},
+    {ops::kEqual, BuildCompare<gpu::kEqual>},
+    {ops::kNotEqual, BuildCompare<gpu::kLess | gpu::kGreater | gpu::kUnordered>},
+    {ops::kLess, BuildCompare<gpu::kLess>},
+    {ops::kLessEqual, BuildCompare<gpu::kLess | gpu::kEqual>},
+    {ops::kGreater, BuildCompare<gpu::kGreater>},
+    {ops::kGreaterEqual, BuildCompare<gpu::kGreater | gpu::kEqual>},
+    {ops::kSum, BuildReduce<gpu::Folding::kSum>},
+    {ops::kMean, BuildReduce<gpu::Folding::kSum>},
+    {ops::kProd, BuildReduce<gpu::Folding::kProduct>},
+    {ops::kMax, BuildReduce<gpu::Folding::kMax>},
+    {ops::kMin, BuildReduce<gpu::Folding::kMin>},
+    {ops::kSoftmax, BuildSoftmax},
+    {ops::kLogSoftmax, BuildSoftmax},
+    {ops::kFusedBatchNormV3, BuildBatchNorm},
 };
 
 }  // namespace

@@ -76,8 +76,10 @@ void BuildMatMul(Builder& b) {
 }
 
 constexpr GpuOp kOps[] = {
-    {"@Dense", BuildDense},         {"MatMul", BuildMatMul},        {"BatchMatMul", BuildMatMul},
-    {"BatchMatMulV2", BuildMatMul}, {"BatchMatMulV3", BuildMatMul}, {"Einsum", BuildMatMul},
+    {ops::kDense, BuildDense},
+    {ops::kMatMul, BuildMatMul},
+    {ops::kBatchMatMulV2, BuildMatMul},
+    {ops::kEinsum, BuildMatMul},
 };
 
 }  // namespace

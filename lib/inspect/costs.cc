@@ -59,11 +59,10 @@ int64_t ParametersOf(const FlowNode& node) {
     for (const FlowNode& inner : body->nodes) count += ParametersOf(inner);
   }
   if (node.is_broken || node.outputs.empty()) return count;
-  if (node.op_name.starts_with("Var") && node.op->holds_state())
-    return std::max<int64_t>(node.attrs.ShapeValue("shape").size(), 0);
+  if (node.Is(OpRole::kVariable)) return std::max<int64_t>(node.attrs.ShapeValue("shape").size(), 0);
   const TensorInfo& output = node.outputs[0];
   const bool is_weight =
-      node.Is("Const") && !(kIndexTypes | kStrings | kBools).contains(output.dtype) && output.shape.rank() > 0;
+      node.Is(ops::kConst) && !(kIndexTypes | kStrings | kBools).contains(output.dtype) && output.shape.rank() > 0;
   return is_weight ? output.shape.size() : count;
 }
 

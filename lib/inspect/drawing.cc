@@ -7,34 +7,30 @@
 
 #include "lib/base/text.h"
 #include "lib/inspect/costs.h"
+#include "lib/ops/category.h"
+#include "lib/ops/handles.h"
 
 namespace tensorctl {
 namespace {
 
-// The first word that an op's name contains says how much the op tells of its box, and gives the box's colour.
-struct OpKind {
-  std::string_view words;
-  std::string_view fill;
-};
-
-constexpr OpKind kKinds[] = {
-    {"While If Case LSTM GRU", "#e9dff5"},
-    {"Conv", "#d6e6f7"},
-    {"MatMul Einsum", "#d9efdc"},
-    {"Pool Resize", "#fde9cf"},
-    {"Norm LRN Relu Elu Selu Sigmoid Tanh Softmax Softplus Suppression Lookup Gather Decode Parse", "#fdf6d3"},
-    {"", "#f3f4f6"},
-};
-
-constexpr size_t kFirstMinorKind = 4;
 constexpr size_t kManyBoxes = 40;  // About a page.
 
-size_t KindOf(std::string_view op) {
-  const auto matches = [&](const OpKind& kind) {
-    return std::ranges::any_of(SplitText(kind.words, ' '),
-                               [&](std::string_view word) { return op.find(word) != std::string_view::npos; });
-  };
-  return std::find_if(std::begin(kKinds), std::end(kKinds) - 1, matches) - std::begin(kKinds);
+// A box has the colour of the op that tells most of it.
+std::string_view FillOf(OpCategory category) {
+  switch (category) {
+    case OpCategory::kControl:
+      return "#e9dff5";
+    case OpCategory::kConvolution:
+      return "#d6e6f7";
+    case OpCategory::kMatMul:
+      return "#d9efdc";
+    case OpCategory::kResampling:
+      return "#fde9cf";
+    case OpCategory::kMinorLayer:
+      return "#fdf6d3";
+    default:
+      return "#f3f4f6";
+  }
 }
 
 // For an HTML-like label, in which DOT's backslash sequences are expanded too.
@@ -74,8 +70,8 @@ class Drawing {
     for (size_t i = 0; i < flow_.nodes.size(); ++i) {
       const FlowNode& node = flow_.nodes[i];
       const bool is_fed =
-          node.Is(kInputOp) || std::ranges::any_of(node.inputs, [&](Port port) { return is_drawn_[port.node]; });
-      const bool reads_shape = node.Is("Shape") || node.Is("Size") || node.Is("Rank");
+          node.Is(ops::kInput) || std::ranges::any_of(node.inputs, [&](Port port) { return is_drawn_[port.node]; });
+      const bool reads_shape = node.Is(ops::kShape, ops::kSize, ops::kRank);
       is_drawn_[i] = flow_.inputs.empty() ? !node.inputs.empty() : is_fed && !reads_shape && !node.is_dead;
       parameters_[i] = ParametersOf(node);
       for (Port port : node.inputs) {
@@ -86,7 +82,7 @@ class Drawing {
     std::vector<bool> leads_out(flow_.nodes.size());
     for (Port port : flow_.outputs) leads_out[port.node] = true;
     for (size_t i = flow_.nodes.size(); i-- > 0;) {
-      is_drawn_[i] = is_drawn_[i] && (leads_out[i] || flow_.nodes[i].Is(kInputOp));
+      is_drawn_[i] = is_drawn_[i] && (leads_out[i] || flow_.nodes[i].Is(ops::kInput));
       for (Port port : flow_.nodes[i].inputs) leads_out[port.node] = leads_out[port.node] || is_drawn_[i];
     }
   }
@@ -137,7 +133,7 @@ class Drawing {
     for (int i = 0; i < std::ssize(flow_.nodes); ++i) {
       const FlowNode& node = flow_.nodes[i];
       if (!is_drawn_[i] || box_of_[i] >= 0) continue;
-      if (node.Is("Identity") && !node.inputs.empty() && box_of_[node.inputs[0].node] >= 0) {
+      if (node.Is(ops::kIdentity) && !node.inputs.empty() && box_of_[node.inputs[0].node] >= 0) {
         boxes_[box_of_[i] = box_of_[node.inputs[0].node]].nodes.push_back(i);
         continue;
       }
@@ -157,7 +153,7 @@ class Drawing {
       bool is_minor = true;
       for (int i : nodes) {
         const FlowNode& node = flow_.nodes[i];
-        is_minor = is_minor && KindOf(node.op_name) >= kFirstMinorKind && !node.outputs.empty();
+        is_minor = is_minor && CategoryOf(node.op_name) >= OpCategory::kMinorLayer && !node.outputs.empty();
         for (Port port : node.inputs) {
           if (box_of_[port.node] < 0 || box_of_[port.node] == number) continue;
           sources.insert(box_of_[port.node]);
@@ -186,21 +182,21 @@ class Drawing {
     for (int i : boxes_[number].nodes) {
       parameters += parameters_[i];
       const std::string& op = flow_.nodes[i].op_name;
-      if (op == "Identity" && !counts.empty()) continue;
+      if (flow_.nodes[i].Is(ops::kIdentity) && !counts.empty()) continue;
       auto found = std::ranges::find_if(counts, [&](const auto& count) { return count.first == op; });
       ++(found != counts.end() ? *found : counts.emplace_back(op, 0)).second;
     }
-    std::ranges::stable_sort(counts, {}, [](const auto& count) { return KindOf(count.first); });
-    std::string ops;
+    std::ranges::stable_sort(counts, {}, [](const auto& count) { return CategoryOf(count.first); });
+    std::string summary;
     for (size_t i = 0; i < std::min(counts.size(), kMostOps); ++i) {
-      ops += (i > 0 ? ", " : "") + Escaped(counts[i].first) +
-             (counts[i].second > 1 ? fmt::format(" ×{}", counts[i].second) : "");
+      summary += (i > 0 ? ", " : "") + Escaped(counts[i].first) +
+                 (counts[i].second > 1 ? fmt::format(" ×{}", counts[i].second) : "");
     }
     std::vector<std::string> details;
-    if (ops != title) details.push_back(ops + (counts.size() > kMostOps ? ", …" : ""));
+    if (summary != title) details.push_back(summary + (counts.size() > kMostOps ? ", …" : ""));
     if (parameters > 0) details.push_back(CountText(static_cast<double>(parameters)) + " parameters");
     return fmt::format("  n{} [label={}, fillcolor=\"{}\"];\n", number, Label(title, details),
-                       kKinds[KindOf(counts[0].first)].fill);
+                       FillOf(CategoryOf(counts[0].first)));
   }
 
   // Boxes of one scope share a frame.

@@ -7,6 +7,7 @@
 #include "lib/analysis/missing_ops.h"
 #include "lib/codecs/json_text.h"
 #include "lib/feeds/examples.h"
+#include "lib/ops/handles.h"
 
 namespace tensorctl {
 namespace {
@@ -20,9 +21,9 @@ std::map<std::string, DType> Features(const Examination& examination, size_t inp
 const char* ExtensionForStrings(const Flow& flow, size_t input) {
   for (const FlowNode& node : flow.nodes) {
     if (node.inputs.empty() || input >= flow.inputs.size() || node.inputs[0].node != flow.inputs[input]) continue;
-    if (node.Is("DecodeWav")) return "wav";
-    if (node.Is("DecodePng")) return "png";
-    if (node.Is("DecodeJpeg") || node.Is("DecodeImage")) return "jpg";
+    if (node.Is(ops::kDecodeWav)) return "wav";
+    if (node.Is(ops::kDecodePng)) return "png";
+    if (node.Is(ops::kDecodeJpeg, ops::kDecodeImage)) return "jpg";
   }
   return "json";
 }
@@ -95,10 +96,11 @@ std::vector<std::string> LogitsBehind(const Names& names, const Examination& exa
   const std::vector<Node>& nodes = names.model().graph.nodes;
   std::vector<std::string> logits;
   for (size_t i = 0; i < nodes.size(); ++i) {
-    if (!needed[i] || !nodes[i].op.ends_with("SoftmaxCrossEntropyWithLogits") || nodes[i].inputs.empty()) continue;
+    const bool is_loss = Is(nodes[i], ops::kSoftmaxCrossEntropyWithLogits, ops::kSparseSoftmaxCrossEntropyWithLogits);
+    if (!needed[i] || !is_loss || nodes[i].inputs.empty()) continue;
     // TensorFlow's Python flattens them first.
     const Node* flattens = names.nodes().Find(nodes[i].inputs[0]);
-    const bool is_flattened = flattens != nullptr && flattens->op == "Reshape" && !flattens->inputs.empty();
+    const bool is_flattened = flattens != nullptr && Is(*flattens, ops::kReshape) && !flattens->inputs.empty();
     const std::string& tensor = (is_flattened ? *flattens : nodes[i]).inputs[0];
     if (std::ranges::count(logits, tensor) == 0) logits.push_back(tensor);
   }

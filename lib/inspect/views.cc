@@ -214,7 +214,7 @@ void AddVariables(const Checkpoint* checkpoint, const Graph& graph, Inspection& 
   for (const Node& node : graph.nodes) {
     const DType* dtype = node.attrs.FindAs<DType>("dtype");
     const Shape* shape = node.attrs.FindAs<Shape>("shape");
-    if (node.op.starts_with("Var") && dtype != nullptr && shape != nullptr)
+    if (Is(node, OpRole::kVariable) && dtype != nullptr && shape != nullptr)
       declared.emplace(node.name, Checkpoint::Entry{*dtype, *shape});
   }
   std::vector<Row> rows{{"variable", "dtype", "shape"}};

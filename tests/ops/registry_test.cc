@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "lib/ops/core/signature.h"
+#include "lib/ops/unsupported.h"
 
 namespace tensorctl {
 namespace {
@@ -43,6 +44,22 @@ TEST(Registry, EveryHandleNamesACanonicalRow) {
     ++count;
   }
   EXPECT_GT(count, 0);
+}
+
+TEST(Registry, WhatIsKnownOfUnsupportedOpsNeverAppliesToARow) {
+  EXPECT_TRUE(IsUnsupportedOpFor(OpPurpose::kGradient, "Conv2DBackpropFilter"));
+  EXPECT_FALSE(IsUnsupportedOpFor(OpPurpose::kGradient, "Conv2DBackpropInput"));
+  EXPECT_TRUE(IsUnsupportedOpFor(OpPurpose::kPipelineEnd, "QueueDequeueManyV2"));
+  EXPECT_FALSE(IsUnsupportedOpFor(OpPurpose::kPipelineEnd, "IteratorGetNextAsOptional"));
+  EXPECT_FALSE(IsUnsupportedOpFor(OpPurpose::kPipeline, "SaveV2"));
+}
+
+TEST(Registry, ACategoryComesFromTheFamilyOrTheCanonicalRow) {
+  EXPECT_EQ(CategoryOf("DepthwiseConv2dNative"), OpCategory::kConvolution);
+  EXPECT_EQ(CategoryOf("QuantizedMatMul"), OpCategory::kMatMul);
+  EXPECT_EQ(CategoryOf("LookupTableFind"), OpCategory::kMinorLayer);
+  EXPECT_EQ(CategoryOf("RandomStandardNormal"), OpCategory::kOther);
+  EXPECT_EQ(CategoryOf("FractionalMaxPool"), OpCategory::kResampling);
 }
 
 }  // namespace

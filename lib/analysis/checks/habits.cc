@@ -43,13 +43,14 @@ class HabitChecker {
     for (size_t i = 0; i < flow_.nodes.size(); ++i) {
       const FlowNode& node = flow_.nodes[i];
       const auto behind_switch = [&](int input) { return is_conditional_[input]; };
-      is_conditional_[i] = node.Is("Switch")
-                               ? !node.is_broken && !Input(node, 1).value
-                               : !node.Is("Merge") && (std::ranges::any_of(node.inputs, behind_switch, &Port::node) ||
-                                                       std::ranges::any_of(node.control_inputs, behind_switch));
+      is_conditional_[i] =
+          node.Is(OpRole::kSwitch)
+              ? !node.is_broken && !Input(node, 1).value
+              : !node.Is(OpRole::kMerge) && (std::ranges::any_of(node.inputs, behind_switch, &Port::node) ||
+                                             std::ranges::any_of(node.control_inputs, behind_switch));
       if (node.is_broken || node.is_dead) continue;
-      if (node.Is("Reshape")) CheckReshape(node);
-      if (node.Is(kInputOp)) CheckInput(node);
+      if (node.Is(ops::kReshape)) CheckReshape(node);
+      if (node.Is(ops::kInput)) CheckInput(node);
       CheckBroadcast(node);
       if (!is_conditional_[i]) CheckTrainingMode(node);
     }
@@ -64,7 +65,7 @@ class HabitChecker {
   const FlowNode& Source(const FlowNode& node, int i) const { return flow_.nodes[node.inputs[i].node]; }
 
   void Warn(const char* code, const FlowNode& node, std::string message) {
-    const std::string op = node.Is(kInputOp) ? "" : node.op_name;
+    const std::string op = node.Is(ops::kInput) ? "" : node.op_name;
     ++found_.try_emplace(code, Finding{Severity::kWarning, code, node.name, op, std::move(message), node.line}, 0)
           .first->second.second;
   }
@@ -94,14 +95,14 @@ class HabitChecker {
   }
 
   void CheckBroadcast(const FlowNode& node) {
-    constexpr std::string_view kOps[] = {"Add",   "AddV2",   "Sub", "Mul", "Div", "RealDiv", "SquaredDifference",
-                                         "Equal", "NotEqual"};
-    if (std::ranges::count(kOps, node.op_name) == 0) return;
+    if (!node.Is(ops::kAddV2, ops::kSub, ops::kMul, ops::kDiv, ops::kRealDiv, ops::kSquaredDifference, ops::kEqual,
+                 ops::kNotEqual))
+      return;
     for (int side : {0, 1}) {
       const Shape& column = Input(node, side).shape;
       const Shape& row = Input(node, 1 - side).shape;
       // A column that was made on purpose is meant to broadcast.
-      const bool is_deliberate = Source(node, side).Is("ExpandDims") || Source(node, side).Is("StridedSlice");
+      const bool is_deliberate = Source(node, side).Is(ops::kExpandDims, ops::kStridedSlice);
       if (column.rank() != 2 || column[1] != 1 || row != Shape{column[0]} || row[0] == 1 || is_deliberate) continue;
       Warn("outer-broadcast", node,
            fmt::format("{} {} and {} {} broadcast to {}; for one result per row, Squeeze the first",
@@ -111,8 +112,8 @@ class HabitChecker {
 
   // Whether it is RandomUniform, perhaps scaled to a range.
   bool IsUniformNoise(const FlowNode& node, int steps = 2) const {
-    if (node.Is("RandomUniform")) return true;
-    return steps > 0 && !node.is_broken && (node.Is("Add") || node.Is("AddV2") || node.Is("Mul")) &&
+    if (node.Is(ops::kRandomUniform)) return true;
+    return steps > 0 && !node.is_broken && node.Is(ops::kAddV2, ops::kMul) &&
            IsUniformNoise(Source(node, 0), steps - 1);
   }
 
@@ -124,11 +125,10 @@ class HabitChecker {
 
   // Dropout's mask is floor(keep_prob + noise), or noise >= rate.
   bool IsDropoutMask(const FlowNode& node) const {
-    if (node.Is("GreaterEqual")) return IsUniformNoise(Source(node, 0)) && IsFraction(Input(node, 1));
-    if (!node.Is("Floor")) return false;
+    if (node.Is(ops::kGreaterEqual)) return IsUniformNoise(Source(node, 0)) && IsFraction(Input(node, 1));
+    if (!node.Is(ops::kFloor)) return false;
     const FlowNode& sum = Source(node, 0);
-    return !sum.is_broken && (sum.Is("Add") || sum.Is("AddV2")) && IsFraction(Input(sum, 0)) &&
-           IsUniformNoise(Source(sum, 1));
+    return !sum.is_broken && sum.Is(ops::kAddV2) && IsFraction(Input(sum, 0)) && IsUniformNoise(Source(sum, 1));
   }
 
   void CheckTrainingMode(const FlowNode& node) {

@@ -6,7 +6,8 @@
 #include "lib/analysis/real_outputs.h"
 #include "lib/base/input_file.h"
 #include "lib/base/text.h"
-#include "lib/ops/registry.h"
+#include "lib/ops/handles.h"
+#include "lib/ops/unsupported.h"
 
 namespace tensorctl {
 namespace {
@@ -57,8 +58,7 @@ void CheckSignatures(const CheckedModel& checked) {
 void CheckAssets(const CheckedModel& checked) {
   const std::vector<Node>& nodes = checked.model.graph.nodes;
   bool needs_table = false;
-  for (size_t i = 0; i < nodes.size(); ++i)
-    needs_table = needs_table || (checked.needed[i] && nodes[i].op.find("HashTable") != std::string::npos);
+  for (size_t i = 0; i < nodes.size(); ++i) needs_table = needs_table || (checked.needed[i] && MakesTable(nodes[i]));
   for (const auto& [tensor, path] : checked.model.assets) {
     if (PathExists(path)) continue;
     const int node = checked.index.IndexOf(tensor);
@@ -72,13 +72,10 @@ void CheckAssets(const CheckedModel& checked) {
 
 // Savers, and tables that are filled from assets, are in most models and are left out.
 void CheckFileAccess(const CheckedModel& checked, std::span<const Node> nodes) {
-  constexpr std::string_view kOps[] = {"ReadFile",           "WriteFile",
-                                       "MatchingFiles",      "ImmutableConst",
-                                       "LoadAndRemapMatrix", "GenerateVocabRemapping",
-                                       "DebugIdentityV2",    "CreateSummaryFileWriter"};
   for (const Node& node : nodes) {
-    const auto* stream = node.op == "PrintV2" ? node.attrs.FindAs<std::string>("output_stream") : nullptr;
-    if (std::ranges::count(kOps, node.op) == 0 && (stream == nullptr || !stream->starts_with("file://"))) continue;
+    const auto* stream = Is(node, ops::kPrintV2) ? node.attrs.FindAs<std::string>("output_stream") : nullptr;
+    const bool prints_to_file = stream != nullptr && stream->starts_with("file://");
+    if (!prints_to_file && !Is(node, ops::kReadFile) && !IsUnsupportedOpFor(OpPurpose::kFileAccess, node.op)) continue;
     checked.Report(
         Severity::kWarning, "file-access", node,
         "under TensorFlow it reads or writes whatever file the graph names; feed or fetch the contents instead");

@@ -7,6 +7,8 @@
 #include "lib/analysis/checks/checks.h"
 #include "lib/base/cast.h"
 #include "lib/base/text.h"
+#include "lib/ops/handles.h"
+#include "lib/ops/unsupported.h"
 
 namespace tensorctl {
 namespace {
@@ -29,7 +31,7 @@ const Node* Source(const NodeIndex& index, std::string_view& tensor) {
   constexpr int kMostSteps = 4;
   const Node* node = index.Find(tensor);
   for (int step = 0; step < kMostSteps && node != nullptr && !node->inputs.empty(); ++step) {
-    if (node->op != "Identity" && node->op != "ReadVariableOp") break;
+    if (!Is(*node, ops::kIdentity, ops::kReadVariableOp)) break;
     tensor = node->inputs[0];
     node = index.Find(tensor);
   }
@@ -37,8 +39,9 @@ const Node* Source(const NodeIndex& index, std::string_view& tensor) {
 }
 
 const Constant* ConstantOf(const Node* node) {
-  const auto* value =
-      node != nullptr && node->op == "Const" ? node->attrs.FindAs<std::shared_ptr<const Constant>>("value") : nullptr;
+  const auto* value = node != nullptr && Is(*node, ops::kConst)
+                          ? node->attrs.FindAs<std::shared_ptr<const Constant>>("value")
+                          : nullptr;
   return value != nullptr && (*value)->elements ? value->get() : nullptr;
 }
 
@@ -50,7 +53,13 @@ std::string StringAt(const Node* node, int64_t i) {
 
 bool HasSaver(const Model& model) {
   return !model.restore_op.empty() ||
-         std::ranges::any_of(model.graph.nodes, [](const Node& node) { return node.op.starts_with("Restore"); });
+         std::ranges::any_of(model.graph.nodes, [](const Node& node) { return Is(node, OpRole::kRestore); });
+}
+
+// They are its input 1.
+bool AppliesWeights(const Node& node) {
+  return Is(node, ops::kMatMul, ops::kConv, ops::kConv2D, ops::kConv2DBackpropInput, ops::kConv3D,
+            ops::kConv3DBackpropInput, ops::kConv3DBackpropInputV2);
 }
 
 Variables FindVariables(const CheckedModel& checked) {
@@ -59,7 +68,7 @@ Variables FindVariables(const CheckedModel& checked) {
   const bool has_saver = HasSaver(checked.model);
   for (size_t i = 0; i < nodes.size(); ++i) {
     const Node& node = nodes[i];
-    if (node.op != "Variable" && node.op != "VariableV2" && node.op != "VarHandleOp") continue;
+    if (!Is(node, OpRole::kVariable)) continue;
     const DType* dtype = node.attrs.FindAs<DType>("dtype");
     const Shape* shape = node.attrs.FindAs<Shape>("shape");
     if (dtype != nullptr && shape != nullptr)
@@ -70,15 +79,14 @@ Variables FindVariables(const CheckedModel& checked) {
     std::string_view tensors[] = {node.inputs[0], node.inputs[1]};
     const Node* sources[] = {Source(checked.index, tensors[0]), Source(checked.index, tensors[1])};
     if (sources[0] == nullptr || sources[1] == nullptr) continue;
-    if (const auto weights = variables.find(sources[1]->name);
-        weights != variables.end() && (node.op == "MatMul" || node.op.starts_with("Conv"))) {
+    if (const auto weights = variables.find(sources[1]->name); weights != variables.end() && AppliesWeights(node)) {
       if (weights->second.user == nullptr) weights->second.user = &node;
     }
     const auto target = variables.find(sources[0]->name);
     if (target == variables.end()) continue;
-    if (node.op.find("Apply") != std::string::npos) target->second.is_trained = true;
+    if (IsUnsupportedOpFor(OpPurpose::kOptimizer, node.op)) target->second.is_trained = true;
     const Node& restore = *sources[1];
-    if (node.op.starts_with("Assign") && restore.op.starts_with("Restore") && restore.inputs.size() > 1) {
+    if (Is(node, OpRole::kAssign) && Is(restore, OpRole::kRestore) && restore.inputs.size() > 1) {
       const int output = TensorName::Parse(tensors[1]).output;
       target->second.key = StringAt(checked.index.Find(restore.inputs[1]), output);
       target->second.is_slice =
@@ -166,7 +174,8 @@ void CheckAgainstCheckpoint(const CheckedModel& checked, const Variables& variab
     }
     const auto& [dtype, shape] = entry->second;
     // In old graphs a variable of no dimensions may be one of any shape.
-    const bool is_open = variable.is_slice || (variable.node->op == "Variable" && variable.shape.rank() == 0);
+    const bool is_old = Is(*variable.node, ops::kVariableV2) && OpOf(*variable.node) != &RowOf(ops::kVariableV2);
+    const bool is_open = variable.is_slice || (is_old && variable.shape.rank() == 0);
     if (dtype != variable.dtype || (!is_open && !Compatible(shape, variable.shape))) {
       checked.Report(
           Severity::kError, "checkpoint-mismatch", *variable.node,
