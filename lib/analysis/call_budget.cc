@@ -5,7 +5,6 @@
 namespace tensorctl {
 namespace {
 
-constexpr int kMostNestedCalls = 64;
 constexpr int64_t kMostNodes = 2'000'000;
 
 int64_t OwnSize(const Function& function) {

@@ -9,6 +9,8 @@
 
 namespace tensorctl {
 
+inline constexpr int kMostNestedCalls = 64;
+
 // The graph must outlive it.
 class CallBudget {
  public:

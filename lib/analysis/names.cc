@@ -108,8 +108,13 @@ std::string Names::NodeName(std::string_view name) const {
 Endpoint Names::Resolve(std::string_view name, std::span<const Signature::Entry> keys) const {
   const auto entry = std::ranges::find(keys, name, &Signature::Entry::key);
   if (entry != keys.end()) return {std::string(name), ToString(TensorName::Parse(entry->tensor))};
-  if (nodes_.Find(name) == nullptr || name.starts_with('^')) FailUnknown(name, keys);
-  return {std::string(name), ToString(TensorName::Parse(name))};
+  auto alias = model_.aliases.find(name);
+  if (alias != model_.aliases.end()) return {std::string(name), alias->second};
+  if (nodes_.Find(name) != nullptr && !name.starts_with('^'))
+    return {std::string(name), ToString(TensorName::Parse(name))};
+  alias = model_.aliases.find(name.ends_with(":0") ? std::string(name, 0, name.size() - 2) : std::string(name) + ":0");
+  if (alias == model_.aliases.end()) FailUnknown(name, keys);
+  return {std::string(name), alias->second};
 }
 
 void Names::FailUnknown(std::string_view name, std::span<const Signature::Entry> keys) const {
@@ -120,6 +125,7 @@ void Names::FailUnknown(std::string_view name, std::span<const Signature::Entry>
   std::vector<std::string> key_names;
   for (const Signature::Entry& entry : keys) key_names.push_back(entry.key);
   std::vector<std::string_view> candidates(key_names.begin(), key_names.end());
+  for (const auto& [alias, tensor] : model_.aliases) candidates.push_back(alias);
   for (const Node& other : model_.graph.nodes) candidates.push_back(other.name);
   const std::vector<std::string> nearest = NearestNames(node, candidates);
 

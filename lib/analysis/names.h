@@ -18,8 +18,9 @@ struct Endpoint {
 
 std::vector<std::string> TensorsOf(std::span<const Endpoint> endpoints);
 
-// A name is looked up among the signature's keys, then as "node" or "node:k". One that is neither is bad
-// input, and the message offers the nearest real names. The model must outlive this.
+// A name is looked up among the signature's keys, then among the model's aliases, then as "node" or "node:k", and last
+// as an alias with ":0" added or left off. Any other is bad input, and the message offers the nearest real names.
+// The model must outlive this.
 class Names {
  public:
   // With no key, the signature is "serving_default", or the only one.

@@ -81,6 +81,10 @@ void ItemRunner::NameInputs() {
   if (const Signature* signature = names_.signature()) {
     for (const Signature::Entry& entry : signature->inputs) add_if_needed(entry.key, entry.tensor);
   }
+  for (const auto& [alias, tensor] : names_.model().aliases) {
+    const Node* node = names_.nodes().Find(tensor);
+    if (node != nullptr && IsPlaceholder(*node)) add_if_needed(alias, tensor);
+  }
   for (const Node& node : names_.model().graph.nodes) {
     if (!Is(node, OpRole::kPlaceholder, ops::kPlaceholderWithDefault)) continue;
     for (const std::string& name : {node.name, node.name + ":0"}) add_if_needed(name, node.name + ":0");

@@ -100,6 +100,7 @@ void RenameScope(Model& model, const ScopeRename& rename) {
     for (Signature::Entry& entry : signature.inputs) entry.tensor = rename.Apply(entry.tensor);
     for (Signature::Entry& entry : signature.outputs) entry.tensor = rename.Apply(entry.tensor);
   }
+  for (auto& [alias, tensor] : model.aliases) tensor = rename.Apply(tensor);
   for (std::string& name : model.init_ops) name = rename.Apply(name);
   if (!model.restore_op.empty()) model.restore_op = rename.Apply(model.restore_op);
   std::map<std::string, std::string> assets;

@@ -32,6 +32,8 @@ struct Model {
   Graph graph;
   std::vector<Signature> signatures;
   std::vector<std::string> tags;
+  // From other names for tensors, such as a layer's, to "node:k". For formats whose own names are not those of nodes.
+  std::map<std::string, std::string, std::less<>> aliases;
 
   // Null if the model has no checkpoint, or none was found.
   std::shared_ptr<const Checkpoint> checkpoint;

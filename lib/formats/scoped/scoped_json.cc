@@ -8,7 +8,7 @@
 #include "lib/base/place.h"
 #include "lib/base/text.h"
 #include "lib/formats/scoped/fields.h"
-#include "lib/formats/scoped/graph_builder.h"
+#include "lib/formats/scoped/scoped_builder.h"
 #include "lib/ops/registry.h"
 
 namespace tensorctl {
@@ -17,8 +17,8 @@ namespace {
 constexpr int kVersion = 1;
 constexpr int kProducerVersion = 134;  // That of TensorFlow 1.15, whose graphs these are.
 
-using Scope = GraphBuilder::Scope;
-using Tensors = std::vector<BuiltTensor>;
+using Scope = ScopedBuilder::Scope;
+using Tensors = std::vector<ScopedTensor>;
 
 enum class Reuse { kNo, kYes, kAuto };
 
@@ -44,8 +44,8 @@ const Json& InputsOf(const Json& node, size_t count) {
 }
 
 const OpDef& OpNamed(const std::string& name) {
-  const OpDef* op = name.starts_with('@') ? nullptr : FindOp(name);
-  if (op != nullptr) return *op;
+  const OpDef* op = FindOp(name);
+  if (op != nullptr && !op->is_internal()) return *op;
   std::vector<std::string_view> known = {"constant",       "placeholder", "variable",      "get_variable", "name_scope",
                                          "variable_scope", "slice",       "sparse_tensor", "to_dense"};
   for (const OpDef* other : AllOps()) known.push_back(other->name);
@@ -55,7 +55,7 @@ const OpDef& OpNamed(const std::string& name) {
 
 class Reader {
  public:
-  Reader(std::string_view text, Model& model) : model_(model), builder_(model.graph), lines_(NodeLines(text)) {}
+  Reader(std::string_view text, Model& model) : model_(model), builder_(model), lines_(NodeLines(text)) {}
 
   void ReadDocument(const Json& document) {
     if (document["tensorctl_graph"] != kVersion) {
@@ -68,8 +68,9 @@ class Reader {
     const Json outputs = document.value("outputs", Json::object());
     Require(outputs.is_object(), "outputs must be an object, from keys to ids");
     for (const auto& item : outputs.items()) {
-      const BuiltTensor tensor = At("outputs." + item.key(), [&] { return Resolve(TextFromJson(item.value(), "it")); });
-      signature_.outputs.push_back({item.key(), ToString(TensorName::Parse(tensor.name)), tensor.dtype});
+      const ScopedTensor tensor =
+          At("outputs." + item.key(), [&] { return Resolve(TextFromJson(item.value(), "it")); });
+      signature_.outputs.push_back({item.key(), ToString(TensorName::Parse(tensor.name)), tensor.dtype()});
     }
     if (outputs.empty()) {
       for (const std::string& tensor : RealOutputs(model_.graph, NodeIndex(model_.graph.nodes)))
@@ -86,7 +87,7 @@ class Reader {
   };
 
   struct SharedVariable {
-    BuiltTensor value;
+    ScopedTensor value;
     Shape shape;
     std::string place;
   };
@@ -152,7 +153,7 @@ class Reader {
     return found->second;
   }
 
-  BuiltTensor Resolve(const std::string& reference) const {
+  ScopedTensor Resolve(const std::string& reference) const {
     const TensorName name = TensorName::Parse(reference);
     const Definition& definition = Find(std::string(name.node));
     Require(!definition.is_sparse, "{} is a sparse tensor; pass it through to_dense", reference);
@@ -163,31 +164,31 @@ class Reader {
 
   Tensor Value(const Json& value, DType dtype) const { return ValueFromJson(value, dtype, model_.folder); }
 
-  BuiltTensor AddConstant(const Json& node) {
+  ScopedTensor AddConstant(const Json& node) {
     CheckKeys(node, "op value", "id name dtype shape");
     const Tensor value = Value(node["value"], DTypeOf(node, DType::kUnknown));
     return builder_.AddConstant(NameOf(node, "Const"), value,
                                 node.contains("shape") ? ShapeFromJson(node["shape"]) : value.shape());
   }
 
-  BuiltTensor AddPlaceholder(const Json& node) {
+  ScopedTensor AddPlaceholder(const Json& node) {
     CheckKeys(node, "op dtype", "id name shape");
     const Shape shape = ShapeFromJson(node.value("shape", Json()));
-    BuiltTensor tensor = builder_.Add(NameOf(node, "Placeholder"), "Placeholder", {},
-                                      {{"dtype", DTypeFromJson(node["dtype"])}, {"shape", shape}});
+    ScopedTensor tensor = builder_.Add(NameOf(node, "Placeholder"), "Placeholder", {},
+                                       {{"dtype", DTypeFromJson(node["dtype"])}, {"shape", shape}});
     if (node.contains("id"))
-      signature_.inputs.push_back({TextFromJson(node["id"], "id"), tensor.name + ":0", tensor.dtype, shape});
+      signature_.inputs.push_back({TextFromJson(node["id"], "id"), tensor.name + ":0", tensor.dtype(), shape});
     return tensor;
   }
 
-  BuiltTensor AddVariable(const Json& node) {
+  ScopedTensor AddVariable(const Json& node) {
     CheckKeys(node, "op value", "id name dtype");
     const Tensor value = Value(node["value"], DTypeOf(node, DType::kUnknown));
     const Scope scope(builder_, NameOf(node, "Variable"));
     return builder_.FinishVariable(builder_.AddConstant("initial_value", value), value.shape());
   }
 
-  BuiltTensor GetVariable(const Json& node, const VariableScope& variables) {
+  ScopedTensor GetVariable(const Json& node, const VariableScope& variables) {
     CheckKeys(node, "op name", "id shape dtype initializer");
     const std::string name = variables.prefix + NameOf(node, "");
     const DType dtype = DTypeOf(node, DType::kFloat32);
@@ -199,8 +200,8 @@ class Reader {
       Require(variables.reuse != Reuse::kNo,
               "variable {} was made at {}; to share it, set \"reuse\" to true or \"auto\" on a variable_scope", name,
               shared.place);
-      Require(Compatible(shape, shared.shape) && dtype == shared.value.dtype,
-              "cannot reuse variable {} as {} {}: it was made as {} {} at {}", name, dtype, shape, shared.value.dtype,
+      Require(Compatible(shape, shared.shape) && dtype == shared.value.dtype(),
+              "cannot reuse variable {} as {} {}: it was made as {} {} at {}", name, dtype, shape, shared.value.dtype(),
               shared.shape, shared.place);
       return shared.value;
     }
@@ -237,7 +238,7 @@ class Reader {
           return wants_literals ? builder_.AddConstant(name, Value(given[i], bound != nullptr ? *bound : arg.dtype))
                                 : Resolve(TextFromJson(given[i], "it"));
         });
-        if (bound == nullptr && !arg.type_attr.empty()) attrs.Set(arg.type_attr, inputs[i].dtype);
+        if (bound == nullptr && !arg.type_attr.empty()) attrs.Set(arg.type_attr, inputs[i].dtype());
       }
     }
     return inputs;
@@ -266,11 +267,11 @@ class Reader {
                                                            : "truediv"));
     std::string op = sign == '+' ? "AddV2" : sign == '-' ? "Sub" : sign == '*' ? "Mul" : "RealDiv";
     Tensors inputs = ReadInputs(InputsOf(node, 2), OpNamed(op), {});
-    const DType dtype = inputs[0].dtype;
+    const DType dtype = inputs[0].dtype();
     if (sign == '+' && dtype == DType::kString) op = "Add";
-    if (sign == '/' && kInts.contains(dtype) && inputs[1].dtype == dtype) {
+    if (sign == '/' && kInts.contains(dtype) && inputs[1].dtype() == dtype) {
       const DType wide = SizeOf(dtype) > 2 ? DType::kFloat64 : DType::kFloat32;
-      for (BuiltTensor& input : inputs) input = builder_.Add("Cast", "Cast", {input}, {{"DstT", wide}});
+      for (ScopedTensor& input : inputs) input = builder_.Add("Cast", "Cast", {input}, {{"DstT", wide}});
     }
     return builder_.Finish(op, inputs);
   }
@@ -297,17 +298,17 @@ class Reader {
     return {part("indices", DType::kInt64), part("values", DType::kUnknown), part("dense_shape", DType::kInt64)};
   }
 
-  BuiltTensor AddToDense(const Json& node) {
+  ScopedTensor AddToDense(const Json& node) {
     CheckKeys(node, "op inputs", "id name");
     const Definition& sparse = Find(TextFromJson(InputsOf(node, 1)[0], "the input"));
     Require(sparse.is_sparse, "its input is not a sparse_tensor");
     const Tensors& parts = sparse.outputs;
-    const BuiltTensor zero = builder_.AddConstant("zeros", Tensor::Zeros(parts[1].dtype, {}));
+    const ScopedTensor zero = builder_.AddConstant("zeros", Tensor::Zeros(parts[1].dtype(), {}));
     return builder_.Add(NameOf(node, "SparseToDense"), "SparseToDense", {parts[0], parts[2], parts[1], zero});
   }
 
   Model& model_;
-  GraphBuilder builder_;
+  ScopedBuilder builder_;
   Signature signature_{.key = "serving_default"};
   std::map<std::string, Definition> definitions_;  // By id.
   std::map<std::string, SharedVariable> shared_;   // Those of get_variable, by full name.
