@@ -8,7 +8,7 @@
 #include "lib/base/place.h"
 #include "lib/base/text.h"
 #include "lib/codecs/json_text.h"
-#include "lib/convert/tensor_set.h"
+#include "lib/formats/tensor_set.h"
 
 namespace tensorctl::cli {
 namespace {

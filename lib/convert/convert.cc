@@ -7,6 +7,7 @@
 #include "lib/analysis/real_outputs.h"
 #include "lib/convert/evaluate.h"
 #include "lib/convert/node_editor.h"
+#include "lib/formats/tensor_set.h"
 
 namespace tensorctl {
 namespace {
@@ -243,15 +244,8 @@ std::vector<std::string> Verify(const Names& original, const Model& converted, c
 }
 
 std::vector<NamedTensor> WeightsOf(const Model& model) {
+  if (model.checkpoint) return WeightsOf(*model.checkpoint);
   std::vector<NamedTensor> weights;
-  if (model.checkpoint) {
-    for (const auto& [key, entry] : model.checkpoint->entries()) {
-      // TensorFlow 2 keeps the structure of its Python objects under this key.
-      const bool is_weight = key != "_CHECKPOINTABLE_OBJECT_GRAPH" && (kPlainTypes | kStrings).contains(entry.dtype);
-      if (is_weight) weights.push_back({key, model.checkpoint->Read(key, "")});
-    }
-    return weights;
-  }
   for (const Node& node : model.graph.nodes) {
     if (node.op == "Const" && kPlainTypes.contains(TypeOf(node, "dtype"))) {
       weights.push_back({node.name, node.attrs.ConstantValue("value").ToTensor()});

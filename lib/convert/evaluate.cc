@@ -1,7 +1,5 @@
 #include "lib/convert/evaluate.h"
 
-#include "lib/analysis/propagate.h"
-
 namespace tensorctl {
 
 std::vector<Evaluated> EvaluateEach(const Model& model, const SessionOptions& options, std::span<const Tensor> feeds) {
@@ -20,20 +18,6 @@ std::vector<Evaluated> EvaluateEach(const Model& model, const SessionOptions& op
   half.outputs.assign(middle, options.outputs.end());
   for (Evaluated& result : EvaluateEach(model, half, feeds)) results.push_back(std::move(result));
   return results;
-}
-
-std::vector<TensorInfo> InferTensors(const Graph& graph, const std::vector<std::string>& tensors) {
-  FlowRequest request{.outputs = tensors};
-  for (const Node& node : graph.nodes) {  // As inputs they get the meaning that old graphs give an empty shape.
-    if (node.op == "Placeholder" || node.op == "PlaceholderWithDefault") request.inputs.push_back(node.name + ":0");
-  }
-  Findings ignored;
-  Flow flow = BuildFlow(graph, request, ignored);
-  PropagateShapes(flow, DeclaredInputs(flow), Environment(), ignored);
-  std::vector<TensorInfo> infos;
-  infos.reserve(flow.outputs.size());
-  for (Port port : flow.outputs) infos.push_back(flow.info(port));
-  return infos;
 }
 
 }  // namespace tensorctl

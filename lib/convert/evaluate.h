@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/analysis/infer_tensors.h"
 #include "lib/runtime/session.h"
 
 namespace tensorctl {
@@ -17,8 +18,5 @@ struct Evaluated {
 // One result per options.outputs. They are computed together, and by halves where that fails.
 std::vector<Evaluated> EvaluateEach(const Model& model, const SessionOptions& options,
                                     std::span<const Tensor> feeds = {});
-
-// What is known of each tensor, as "node:k", without running anything.
-std::vector<TensorInfo> InferTensors(const Graph& graph, const std::vector<std::string>& tensors);
 
 }  // namespace tensorctl

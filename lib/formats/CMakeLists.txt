@@ -2,8 +2,8 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
 find_package(Snappy REQUIRED)
 
-tensorctl_library(tensorctl_formats PUBLIC tensorctl_base tensorctl_codecs tensorctl_graph tensorctl_ops
-                  PRIVATE tensorctl_analysis protobuf::libprotobuf nlohmann_json::nlohmann_json PkgConfig::isal Snappy::snappy)
+tensorctl_library(tensorctl_formats PUBLIC tensorctl_base tensorctl_codecs tensorctl_graph tensorctl_ops nlohmann_json::nlohmann_json
+                  PRIVATE tensorctl_analysis protobuf::libprotobuf PkgConfig::isal Snappy::snappy)
 
 # The schemas, compiled to descriptors, as the bytes of an array.
 file(GLOB schemas CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/schemas/*.proto)

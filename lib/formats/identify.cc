@@ -74,18 +74,23 @@ std::string_view FirstWord(std::string_view text) {
   return {text.begin(), end};
 }
 
-Container IdentifyJson(std::string_view text) {
+std::optional<Container> IdentifyJson(std::string_view text) {
   const std::string_view members = Trimmed(text.substr(1));
   const std::string_view key = members.starts_with('"') ? FirstWord(members.substr(1)) : "";
-  const bool is_graph = IsOneOf(key, {"node", "library", "versions", "debugInfo", "debug_info"});
-  return is_graph ? Container::kGraphDef : Container::kOtherJson;
+  if (IsOneOf(key, {"node", "library", "versions", "debugInfo", "debug_info"})) return Container::kGraphDef;
+  return std::nullopt;
 }
 
-Container IdentifyText(std::string_view text) {
+std::optional<Container> IdentifyText(std::string_view text) {
   const std::string_view word = FirstWord(text);
   if (IsOneOf(word, {"node", "library", "version", "versions", "debug_info"})) return Container::kGraphDef;
   if (IsOneOf(word, {"meta_info_def", "graph_def"})) return Container::kMetaGraph;
   if (IsOneOf(word, {"saved_model_schema_version", "meta_graphs"})) return Container::kSavedModel;
+  return std::nullopt;
+}
+
+[[noreturn]] void RefuseText(std::string_view text) {
+  const std::string_view word = FirstWord(text);
   constexpr std::string_view kDetectorAdvice = "name the exported frozen_inference_graph.pb or saved_model folder";
   if (IsOneOf(word, {"model", "train_config"})) Refuse("an object-detection pipeline config", kDetectorAdvice);
   if (word == "item") Refuse("an object-detection label map", kDetectorAdvice);
@@ -97,25 +102,41 @@ Container IdentifyText(std::string_view text) {
   Fail("it is text, but not a TensorFlow graph: it starts with \"{:.40}\"", text.substr(0, text.find_first_of("\r\n")));
 }
 
-Container IdentifyBinary(std::string_view content) {
+// It begins with a number, as a SavedModel does.
+bool IsOnnx(std::string_view content) {
+  constexpr int kOnnxGraph = 7;
+  if (!content.starts_with('\x08')) return false;
+  for (const WireField& field : WireFields(content)) {
+    if (field.number == kOnnxGraph) return true;
+  }
+  return false;
+}
+
+std::optional<Container> IdentifyBinary(std::string_view content) {
   // All three begin with field 1 or 2. A graph with no nodes may begin with its versions.
   constexpr std::string_view kFirstTags = "\x08\x0a\x12\x18\x22";
-  Require(kFirstTags.find(content[0]) != std::string_view::npos,
-          "it is not a TensorFlow graph, nor any other model format that is known here; if it holds only weights, name "
-          "the .meta, saved_model.pb or model.json that goes with it");
-  constexpr int kOnnxGraph = 7;
-  const bool starts_with_number = content[0] == '\x08';
+  if (kFirstTags.find(content[0]) == std::string_view::npos || IsOnnx(content)) return std::nullopt;
+  if (content[0] == '\x08') return Container::kSavedModel;
   std::string_view second;
   for (const WireField& field : WireFields(content)) {
-    if (starts_with_number && field.number == kOnnxGraph) {
-      Refuse("an ONNX model", "run it with ONNX Runtime", ErrorKind::kUnsupported);
-    }
     if (field.number == 2 && second.empty()) second = field.View();
   }
-  if (starts_with_number) return Container::kSavedModel;
   // Field 2 is a GraphDef's functions, a MetaGraph's graph, or a SavedModel's MetaGraph.
   if (content[0] == '\x12' && StartsWithNode(FindView(second, 2))) return Container::kSavedModel;
   return StartsWithNode(second) ? Container::kMetaGraph : Container::kGraphDef;
+}
+
+const Foreign* FindByMagic(std::string_view content) {
+  for (const Foreign& foreign : kForeignFiles) {
+    if (content.size() > foreign.offset && content.substr(foreign.offset).starts_with(foreign.magic)) return &foreign;
+  }
+  return nullptr;
+}
+
+bool IsZip(std::string_view content) { return content.starts_with("PK\3\4"); }
+
+bool HasMagic(std::string_view content) {
+  return FindByMagic(content) != nullptr || IsZip(content) || IsTable(content);
 }
 
 }  // namespace
@@ -134,23 +155,32 @@ bool IsText(std::string_view content) {
   return std::ranges::none_of(content.substr(0, kHeadSize), is_control);
 }
 
-FileKind Identify(std::string_view content) {
-  Require(!Trimmed(content).empty(), "it is empty");
-  RefuseStandIn(content);
-  for (const Foreign& foreign : kForeignFiles) {
-    if (content.size() > foreign.offset && content.substr(foreign.offset).starts_with(foreign.magic)) {
-      Refuse(foreign.what, foreign.advice, foreign.kind);
-    }
-  }
-  if (content.starts_with("PK\3\4")) RefuseZip(content);
+bool IsJsonObject(std::string_view content) {
+  return IsText(content) && Trimmed(WithoutByteOrderMark(content)).starts_with('{') && !HasMagic(content);
+}
+
+std::optional<ProtoKind> IdentifyProto(std::string_view content) {
+  if (HasMagic(content)) return std::nullopt;
+  const auto as = [](std::optional<Container> container, Encoding encoding) -> std::optional<ProtoKind> {
+    if (!container) return std::nullopt;
+    return ProtoKind{*container, encoding};
+  };
+  if (!IsText(content)) return as(IdentifyBinary(content), Encoding::kBinary);
+  const std::string_view text = Trimmed(WithoutByteOrderMark(content));
+  return text.starts_with('{') ? as(IdentifyJson(text), Encoding::kJson) : as(IdentifyText(text), Encoding::kText);
+}
+
+void RefuseForeignFile(std::string_view content) {
+  if (const Foreign* foreign = FindByMagic(content)) Refuse(foreign->what, foreign->advice, foreign->kind);
+  if (IsZip(content)) RefuseZip(content);
   if (IsTable(content)) {
     Refuse("a checkpoint, which holds only values", "name the model's .meta or graph, and give this as --checkpoint");
   }
-
-  if (!IsText(content)) return {IdentifyBinary(content), Encoding::kBinary};
-  const std::string_view text = Trimmed(WithoutByteOrderMark(content));
-  if (text.starts_with('{')) return {IdentifyJson(text), Encoding::kJson};
-  return {IdentifyText(text), Encoding::kText};
+  if (IsText(content)) RefuseText(Trimmed(WithoutByteOrderMark(content)));
+  if (IsOnnx(content)) Refuse("an ONNX model", "run it with ONNX Runtime", ErrorKind::kUnsupported);
+  Fail(
+      "it is not a TensorFlow graph, nor any other model format that is known here; if it holds only weights, name "
+      "the .meta, saved_model.pb or model.json that goes with it");
 }
 
 }  // namespace tensorctl

@@ -1,14 +1,15 @@
 // Tells from a file's content what it is.
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 namespace tensorctl {
 
 enum class Encoding { kBinary, kText, kJson };
-enum class Container { kGraphDef, kMetaGraph, kSavedModel, kOtherJson };
+enum class Container { kGraphDef, kMetaGraph, kSavedModel };
 
-struct FileKind {
+struct ProtoKind {
   Container container;
   Encoding encoding;
 };
@@ -16,8 +17,14 @@ struct FileKind {
 // A binary graph can begin with a newline and a brace or a bracket, but its tags soon give it away.
 bool IsText(std::string_view content);
 
-// A file that is known to be something else is refused with what it is and what to do next.
-FileKind Identify(std::string_view content);
+// By its first character.
+bool IsJsonObject(std::string_view content);
+
+// Which of TensorFlow's messages the content begins as, if any. A binary one that is cut short is bad input.
+std::optional<ProtoKind> IdentifyProto(std::string_view content);
+
+// For content that is neither JSON nor a model: says what it is, if that is known, and what to do next.
+[[noreturn]] void RefuseForeignFile(std::string_view content);
 
 // Refuses what a failed download leaves in the place of any file: a Git LFS pointer or a web page.
 void RefuseStandIn(std::string_view content);

@@ -10,6 +10,7 @@
 #include "lib/base/cast.h"
 #include "lib/base/place.h"
 #include "lib/base/stored_tensor.h"
+#include "lib/codecs/json.h"
 #include "lib/formats/identify.h"
 #include "lib/formats/proto/graph_proto.h"
 #include "lib/formats/proto/meta_graph_proto.h"
@@ -219,9 +220,11 @@ void ReadSignature(Json signature, Model& model) {
 
 }  // namespace
 
-bool IsTfjsModel(const Json& document) { return document.contains("modelTopology"); }
+bool IsTfjsModel(const ModelFile& file) { return file.HasJsonKey("modelTopology"); }
 
-void ReadTfjsModel(const Json& document, Model& model) try {
+void ReadTfjsModel(const ModelFile& file, const LoadOptions& /*options*/, Model& model) try {
+  model.format = "TensorFlow.js graph model";
+  const Json& document = file.json();
   const Json& topology = document.at("modelTopology");
   if (Member(document, "format") == "layers-model" || topology.contains("model_config") ||
       topology.contains("class_name")) {

@@ -3,6 +3,7 @@
 #include <climits>
 
 #include "lib/base/output_file.h"
+#include "lib/base/place.h"
 #include "lib/base/text.h"
 #include "lib/formats/proto/graph_proto.h"
 #include "lib/formats/proto/meta_graph_proto.h"
@@ -48,8 +49,8 @@ std::string EncodeGraphDef(const Model& model) {
   return wire;
 }
 
-WrittenGraph WriteGraphDef(std::string_view wire, Encoding encoding, const std::string& path) {
-  WrittenGraph written;
+WrittenModel WriteGraphDef(std::string_view wire, Encoding encoding, const std::string& path) {
+  WrittenModel written;
   OutputFile file(path);
   const auto write = [&](std::string_view piece) {
     RequireGraphFits(written.bytes += piece.size());  // Nothing could read it back.
@@ -59,6 +60,16 @@ WrittenGraph WriteGraphDef(std::string_view wire, Encoding encoding, const std::
   if (encoding == Encoding::kText) written.losses = WireToText("GraphDef", wire, write);
   if (encoding == Encoding::kJson) written.losses = WireToJson("GraphDef", wire, write);
   file.Commit();
+  return written;
+}
+
+WrittenModel WriteModelAsGraphDef(const Model& model, Encoding encoding, const WriteOptions& options) {
+  const Bytes wire =
+      options.graph_def.owner ? options.graph_def : Bytes::Of(At(model.path, [&] { return EncodeGraphDef(model); }));
+  WrittenModel written = WriteGraphDef(wire.view, encoding, options.path);
+  if (!model.init_ops.empty())
+    written.notes.push_back(
+        fmt::format("in TensorFlow, run {} once before the first inference", JoinNames(model.init_ops)));
   return written;
 }
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "lib/formats/identify.h"
-#include "lib/graph/model.h"
+#include "lib/formats/writers.h"
 
 namespace tensorctl {
 
@@ -18,12 +18,8 @@ void RequireGraphFits(uint64_t bytes);
 // The graph in the wire format, with the model's signatures and init ops.
 std::string EncodeGraphDef(const Model& model);
 
-struct WrittenGraph {
-  uint64_t bytes = 0;
-  std::vector<std::string> losses;  // What the encoding could not carry.
-};
-
 // The file appears whole or not at all. "-" is standard output.
-WrittenGraph WriteGraphDef(std::string_view wire, Encoding encoding, const std::string& path);
+WrittenModel WriteGraphDef(std::string_view wire, Encoding encoding, const std::string& path);
+WrittenModel WriteModelAsGraphDef(const Model& model, Encoding encoding, const WriteOptions& options);
 
 }  // namespace tensorctl

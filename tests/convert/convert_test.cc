@@ -1,9 +1,9 @@
 // Each rewrite is tested twice over: it fired, and the outputs did not change.
 #include <set>
 
-#include "lib/convert/saved_model.h"
 #include "lib/formats/load_model.h"
 #include "lib/formats/write_graph.h"
+#include "lib/formats/write_saved_model.h"
 #include "tests/cli/program.h"
 #include "tests/runtime/test_graph.h"
 

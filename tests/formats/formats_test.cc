@@ -4,11 +4,11 @@
 
 #include "lib/codecs/json_text.h"
 #include "lib/codecs/wire.h"
-#include "lib/convert/tensor_set.h"
 #include "lib/formats/checkpoint/open_checkpoint.h"
 #include "lib/formats/checkpoint/table.h"
 #include "lib/formats/load_model.h"
 #include "lib/formats/proto/graph_proto.h"
+#include "lib/formats/tensor_set.h"
 #include "tests/cli/program.h"
 #include "tests/runtime/test_graph.h"
 

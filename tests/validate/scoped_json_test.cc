@@ -18,7 +18,7 @@ using testing::IsSupersetOf;
 Model Read(const std::string& nodes) {
   const std::string text = R"({"tensorctl_graph": 1, "nodes": [)" + nodes + "]}";
   Model model{.folder = "testdata/tutorial"};
-  ReadScopedJson(ParseJson(text), text, model);
+  ReadScopedJson(ModelFile(Bytes::Of(text)), {}, model);
   return model;
 }
 

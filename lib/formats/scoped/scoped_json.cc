@@ -319,8 +319,11 @@ class Reader {
 
 }  // namespace
 
-void ReadScopedJson(const Json& document, std::string_view text, Model& model) {
-  Reader(text, model).ReadDocument(document);
+bool IsScopedJson(const ModelFile& file) { return file.HasJsonKey("tensorctl_graph"); }
+
+void ReadScopedJson(const ModelFile& file, const LoadOptions& /*options*/, Model& model) {
+  model.format = "scoped JSON";
+  Reader(file.bytes().view, model).ReadDocument(file.json());
 }
 
 }  // namespace tensorctl

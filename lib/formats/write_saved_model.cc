@@ -1,14 +1,16 @@
-#include "lib/convert/saved_model.h"
+#include "lib/formats/write_saved_model.h"
 
 #include <algorithm>
+#include <unordered_set>
 
+#include "lib/analysis/infer_tensors.h"
 #include "lib/analysis/names.h"
 #include "lib/base/output_file.h"
-#include "lib/convert/evaluate.h"
-#include "lib/convert/node_editor.h"
+#include "lib/base/place.h"
 #include "lib/formats/checkpoint/bundle.h"
 #include "lib/formats/proto/meta_graph_proto.h"
 #include "lib/formats/write_graph.h"
+#include "lib/ops/handles.h"
 
 namespace tensorctl {
 namespace {
@@ -53,21 +55,47 @@ void CompleteSignatures(Model& model) {
   }
 }
 
+// Appends nodes to a finished graph. They cannot come from a GraphBuilder, since SaveV2 has no row.
+class Appender {
+ public:
+  explicit Appender(Graph& graph) : graph_(graph) {
+    for (const Node& node : graph.nodes) names_.insert(node.name);
+  }
+
+  // Returns the name, to which a number is added if it is taken.
+  std::string Add(const std::string& name, std::string op, std::vector<std::string> inputs, AttrMap attrs) {
+    std::string unique = name;
+    for (int number = 1; !names_.insert(unique).second; ++number) unique = fmt::format("{}_{}", name, number);
+    graph_.nodes.push_back({unique, std::move(op), std::move(inputs), std::move(attrs)});
+    return unique;
+  }
+
+  std::string AddConstant(const std::string& name, const Tensor& value) {
+    return Add(name, "Const", {}, {{"dtype", value.dtype()}, {"value", Constant::Of(value)}});
+  }
+
+ private:
+  Graph& graph_;
+  std::unordered_set<std::string> names_;
+};
+
 // Each constant becomes a read of a variable, whose key is the constant's name.
 Variables MoveLargeConstants(Model& model, SaverTensors& saver) {
   constexpr size_t kSmallestMoved = 1024;
-  NodeEditor editor(model.graph);
+  Appender appender(model.graph);
   Variables variables;
   std::map<std::string, std::string> handles;
-  for (Node* node : editor.Ordered()) {
-    if (node->op != "Const" || !node->inputs.empty()) continue;
-    const Constant& constant = node->attrs.ConstantValue("value");
+  std::vector<Node>& nodes = model.graph.nodes;
+  for (size_t i = 0, count = nodes.size(); i < count; ++i) {
+    if (!Is(nodes[i], ops::kConst) || !nodes[i].inputs.empty()) continue;
+    const Constant& constant = nodes[i].attrs.ConstantValue("value");
     if (!constant.elements || constant.elements.byte_size() < kSmallestMoved) continue;
-    const Tensor& value = variables[node->name] = constant.ToTensor();
-    handles[node->name] =
-        editor.Add(node->name + "/variable", "VarHandleOp", {},
-                   {{"dtype", value.dtype()}, {"shape", value.shape()}, {"shared_name", node->name + "/variable"}});
-    editor.Replace(*node, "ReadVariableOp", {handles[node->name]}, {{"dtype", value.dtype()}});
+    const std::string name = nodes[i].name;
+    const Tensor& value = variables[name] = constant.ToTensor();
+    handles[name] =
+        appender.Add(name + "/variable", "VarHandleOp", {},
+                     {{"dtype", value.dtype()}, {"shape", value.shape()}, {"shared_name", name + "/variable"}});
+    nodes[i] = {name, "ReadVariableOp", {handles[name]}, {{"dtype", value.dtype()}}, nodes[i].device};
   }
   if (variables.empty()) return variables;
 
@@ -77,30 +105,28 @@ Variables MoveLargeConstants(Model& model, SaverTensors& saver) {
     keys.push_back(key);
     dtypes.push_back(value.dtype());
   }
-  const std::string file = editor.AddConstant("save/Const", Tensor::Scalar(std::string("model")));
+  const std::string file = appender.AddConstant("save/Const", Tensor::Scalar(std::string("model")));
   std::vector<std::string> inputs = {
-      file, editor.AddConstant("save/tensor_names", Tensor::Vector(keys)),
-      editor.AddConstant("save/shape_and_slices", Tensor(DType::kString, {std::ssize(keys)}))};
+      file, appender.AddConstant("save/tensor_names", Tensor::Vector(keys)),
+      appender.AddConstant("save/shape_and_slices", Tensor(DType::kString, {std::ssize(keys)}))};
   const AttrMap types = {{"dtypes", Attr::ListOf(dtypes)}};
-  const std::string restore = editor.Add("save/RestoreV2", "RestoreV2", inputs, types);
+  const std::string restore = appender.Add("save/RestoreV2", "RestoreV2", inputs, types);
   std::vector<std::string> assignments;
   assignments.reserve(keys.size());
   for (int i = 0; i < std::ssize(keys); ++i) {
-    assignments.push_back('^' + editor.Add(fmt::format("save/AssignVariableOp_{}", i), "AssignVariableOp",
-                                           {handles[keys[i]], ToString(TensorName{restore, i})},
-                                           {{"dtype", dtypes[i]}}));
+    assignments.push_back('^' + appender.Add(fmt::format("save/AssignVariableOp_{}", i), "AssignVariableOp",
+                                             {handles[keys[i]], ToString(TensorName{restore, i})},
+                                             {{"dtype", dtypes[i]}}));
   }
-  model.restore_op = editor.Add("save/restore_all", "NoOp", assignments, {});
+  model.restore_op = appender.Add("save/restore_all", "NoOp", assignments, {});
   inputs.insert(inputs.end(), keys.begin(), keys.end());
-  const std::string save = editor.Add("save/SaveV2", "SaveV2", inputs, types);
+  const std::string save = appender.Add("save/SaveV2", "SaveV2", inputs, types);
   saver = {file + ":0",
-           editor.Add("save/control_dependency", "Identity", {file, '^' + save}, {{"T", DType::kString}}) + ":0"};
+           appender.Add("save/control_dependency", "Identity", {file, '^' + save}, {{"T", DType::kString}}) + ":0"};
   return variables;
 }
 
-}  // namespace
-
-uint64_t WriteSavedModel(Model model, const std::string& folder, uint64_t most_in_graph) {
+uint64_t WriteFolder(Model model, const std::string& folder, uint64_t most_in_graph) {
   if (model.tags.empty()) model.tags = {"serve"};
   CompleteSignatures(model);
   SaverTensors saver;
@@ -121,6 +147,21 @@ uint64_t WriteSavedModel(Model model, const std::string& folder, uint64_t most_i
   }
   output.Commit();
   return size;
+}
+
+}  // namespace
+
+void CheckSavedModelFolder(const WriteOptions& options) {
+  const std::string& folder = options.path;
+  if (folder == "-") Fail(ErrorKind::kUsage, "a SavedModel is a folder, which cannot go to standard output");
+  if (!PathExists(folder) || (IsFolder(folder) && ListFolder(folder).empty())) return;
+  Require(PathExists(folder + "/saved_model.pb") || PathExists(folder + "/saved_model.pbtxt"),
+          "{} exists and is not a SavedModel, so it is left alone; name another folder", folder);
+  Require(options.replaces, "{} exists; --force replaces it", folder);
+}
+
+WrittenModel WriteSavedModel(const Model& model, const std::string& folder, uint64_t most_in_graph) {
+  return {.bytes = At(model.path, [&] { return WriteFolder(model, folder, most_in_graph); })};
 }
 
 }  // namespace tensorctl

@@ -6,10 +6,13 @@
 #include <vector>
 
 #include "lib/codecs/numpy.h"
+#include "lib/graph/checkpoint.h"
 
 namespace tensorctl {
 
 // The tensors of a NumPy or JSON file, a folder of results, or a checkpoint with no graph. Nothing for anything else.
 std::optional<std::vector<NamedTensor>> ReadIfTensors(const std::string& path);
+
+std::vector<NamedTensor> WeightsOf(const Checkpoint& checkpoint);
 
 }  // namespace tensorctl

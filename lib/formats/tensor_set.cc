@@ -1,11 +1,10 @@
-#include "lib/convert/tensor_set.h"
+#include "lib/formats/tensor_set.h"
 
 #include <algorithm>
 
 #include "lib/base/place.h"
 #include "lib/base/text.h"
 #include "lib/codecs/tensor_file.h"
-#include "lib/convert/convert.h"
 #include "lib/formats/checkpoint/open_checkpoint.h"
 #include "lib/formats/checkpoint/table.h"
 #include "lib/formats/identify.h"
@@ -39,7 +38,17 @@ std::optional<std::vector<NamedTensor>> ReadIfTensors(const std::string& path) {
   }
   const std::string prefix = IsTable(file.view) || !PathExists(path) ? FindCheckpoint(path) : "";
   if (prefix.empty() || IsRegularFile(prefix + ".meta")) return std::nullopt;
-  return WeightsOf({.checkpoint = OpenCheckpoint(prefix)});
+  return WeightsOf(*OpenCheckpoint(prefix));
+}
+
+std::vector<NamedTensor> WeightsOf(const Checkpoint& checkpoint) {
+  std::vector<NamedTensor> weights;
+  for (const auto& [key, entry] : checkpoint.entries()) {
+    // TensorFlow 2 keeps the structure of its Python objects under this key.
+    const bool is_weight = key != "_CHECKPOINTABLE_OBJECT_GRAPH" && (kPlainTypes | kStrings).contains(entry.dtype);
+    if (is_weight) weights.push_back({key, checkpoint.Read(key, "")});
+  }
+  return weights;
 }
 
 }  // namespace tensorctl

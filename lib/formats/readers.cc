@@ -1,0 +1,24 @@
+#include "lib/formats/readers.h"
+
+#include "lib/formats/checkpoint/attach_checkpoint.h"
+#include "lib/formats/proto/read_proto.h"
+#include "lib/formats/scoped/scoped_json.h"
+#include "lib/formats/tfjs.h"
+
+namespace tensorctl {
+namespace {
+
+// A format with a magic number belongs first: protobuf has none, so its probes can only guess.
+constexpr ModelReader kReaders[] = {
+    {IsSavedModel, ReadSavedModel, AttachVariablesFolder, "saved_model.pb saved_model.pbtxt"},
+    {IsScopedJson, ReadScopedJson, AttachNamedCheckpoint},
+    {IsTfjsModel, ReadTfjsModel, AttachNamedCheckpoint, "model.json"},
+    {IsMetaGraph, ReadMetaGraph, AttachTrainingCheckpoint, "export.meta"},
+    {IsGraphDef, ReadGraphDef, AttachTrainingCheckpoint},
+};
+
+}  // namespace
+
+std::span<const ModelReader> ModelReaders() { return kReaders; }
+
+}  // namespace tensorctl
