@@ -1,1 +1,1 @@
-tensorctl_library(tensorctl_feeds PUBLIC tensorctl_analysis tensorctl_codecs)
+tensorctl_library(tensorctl_feeds PUBLIC tensorctl_analysis tensorctl_base tensorctl_codecs tensorctl_ops)

@@ -1,1 +1,1 @@
-tensorctl_library(tensorctl_validate PUBLIC tensorctl_feeds PRIVATE tensorctl_codecs)
+tensorctl_library(tensorctl_validate PUBLIC tensorctl_analysis tensorctl_base tensorctl_feeds PRIVATE tensorctl_codecs)
