@@ -1,6 +1,7 @@
 #include "lib/base/compare.h"
 
 #include <cmath>
+#include <complex>
 #include <limits>
 
 #include "lib/base/cast.h"

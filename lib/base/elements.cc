@@ -1,6 +1,7 @@
 #include "lib/base/elements.h"
 
 #include <cmath>
+#include <complex>
 
 #include "lib/base/cast.h"
 #include "lib/base/text.h"

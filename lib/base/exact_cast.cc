@@ -1,6 +1,7 @@
 #include "lib/base/exact_cast.h"
 
 #include <cmath>
+#include <complex>
 
 #include "lib/base/cast.h"
 #include "lib/base/elements.h"

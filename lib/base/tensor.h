@@ -2,7 +2,6 @@
 // anyone else sees it; from then on threads may share it.
 #pragma once
 
-#include <complex>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -33,8 +32,6 @@ template <> inline constexpr DType kDTypeOf<float> = DType::kFloat32;
 template <> inline constexpr DType kDTypeOf<double> = DType::kFloat64;
 template <> inline constexpr DType kDTypeOf<Float16> = DType::kFloat16;
 template <> inline constexpr DType kDTypeOf<BFloat16> = DType::kBFloat16;
-template <> inline constexpr DType kDTypeOf<std::complex<float>> = DType::kComplex64;
-template <> inline constexpr DType kDTypeOf<std::complex<double>> = DType::kComplex128;
 template <> inline constexpr DType kDTypeOf<int8_t> = DType::kInt8;
 template <> inline constexpr DType kDTypeOf<int16_t> = DType::kInt16;
 template <> inline constexpr DType kDTypeOf<int32_t> = DType::kInt32;
@@ -46,6 +43,10 @@ template <> inline constexpr DType kDTypeOf<uint64_t> = DType::kUInt64;
 template <> inline constexpr DType kDTypeOf<bool> = DType::kBool;
 template <> inline constexpr DType kDTypeOf<std::string> = DType::kString;
 // clang-format on
+// std::complex is known by its members, since <complex> brings in all of the streams.
+template <class T>
+requires requires(T number) { number.imag(); }
+inline constexpr DType kDTypeOf<T> = sizeof(T) == 2 * sizeof(float) ? DType::kComplex64 : DType::kComplex128;
 
 // Where the elements are.
 enum class Memory : uint8_t {

@@ -1,6 +1,7 @@
 // From JSON values to a tensor: the inverse of JsonTensor.
 #include <algorithm>
 #include <cmath>
+#include <complex>
 #include <limits>
 #include <utility>
 

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include <complex>
 #include <limits>
 
 #include "lib/base/cast.h"
