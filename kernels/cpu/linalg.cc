@@ -1,9 +1,6 @@
 #include "kernels/cpu/linalg.h"
 
-// The packet code is most of what Eigen costs to compile, and with two doubles to a packet it gains little.
-#define EIGEN_DONT_VECTORIZE
-#include <Eigen/Dense>
-
+#include "kernels/cpu/lean_eigen.h"
 #include "lib/base/dispatch.h"
 
 namespace tensorctl::cpu {
