@@ -45,13 +45,13 @@ void Count(RunContext& r, const Tensor& values, bool is_binary, FunctionRef<int6
 
 void InferBincount(InferContext& c) { c.set_shape(0, {InferBins(c, 0)}); }
 
-void InferDense(InferContext& c) {
+void InferDenseBincount(InferContext& c) {
   const Shape& input = c.ShapeOfRankBetween(0, 0, 2);
   const int64_t bins = InferBins(c, 0);
   if (input.has_rank()) c.set_shape(0, input.rank() == 2 ? Shape{input[0], bins} : Shape{bins});
 }
 
-Kernel DenseCpu(const PrepareContext& c) {
+Kernel DenseBincountCpu(const PrepareContext& c) {
   const int64_t row_length = c.output(0).shape.rank() == 2 ? c.shape(0)[1] : c.shape(0).size();
   return [row_length, is_binary = IsBinary(c)](RunContext& r) {
     Count(r, r.input(0), is_binary, [&](int64_t i) { return i / row_length; });
@@ -120,9 +120,9 @@ Kernel HistogramCpu(const PrepareContext& /*c*/) {
 
 constexpr OpDef kOps[] = {
     {"Bincount", "arr: int32; size: int32; weights: T", "bins: T", "T: {index, float32, float64}", InferBincount,
-     DenseCpu},
+     DenseBincountCpu},
     {"DenseBincount", "input: Tidx; size: Tidx; weights: T", "output: T",
-     "Tidx: {index}; T: {index, float32, float64}; binary_output: bool = false", InferDense, DenseCpu},
+     "Tidx: {index}; T: {index, float32, float64}; binary_output: bool = false", InferDenseBincount, DenseBincountCpu},
     {"SparseBincount", "indices: int64; values: Tidx; dense_shape: int64; size: Tidx; weights: T", "output: T",
      "Tidx: {index}; T: {index, float32, float64}; binary_output: bool = false", InferSparse, SparseCpu},
     {"RaggedBincount", "splits: int64; values: Tidx; size: Tidx; weights: T", "output: T",

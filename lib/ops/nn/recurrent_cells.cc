@@ -33,13 +33,22 @@ std::vector<float> Gates(const float* x, const float* h, int64_t batch, int64_t 
 
 // The variant of an LSTM op. The ones that run over time have their number of steps as a first input.
 enum LstmForm { kOneStep, kSequence, kSequenceV2 };
-enum LstmInput { kX, kCellBefore, kOutputBefore, kWeights, kInputPeephole, kForgetPeephole, kOutputPeephole, kBias };
+enum LstmInput {
+  kLstmInput,
+  kCellBefore,
+  kOutputBefore,
+  kWeights,
+  kInputPeephole,
+  kForgetPeephole,
+  kOutputPeephole,
+  kBias
+};
 enum LstmOutput { kInputGate, kCell, kForgetGate, kOutputGate, kCandidate, kSquashedCell, kOutput, kLstmOutputs };
 
 void InferLstm(InferContext& c) {
   const int first = c.op().variant == kOneStep ? 0 : 1;
   if (first > 0) c.RequireScalar(0);
-  Shape shape = c.ShapeOfRank(first + kX, first + 2);
+  Shape shape = c.ShapeOfRank(first + kLstmInput, first + 2);
   const Shape state = MergeShapes(c.MergedShape(first + kCellBefore, 2), {shape[-2], kUnknownDim},
                                   "the shape of the state and [batch, cells]");
   const int64_t gates =
@@ -57,11 +66,11 @@ Kernel LstmCpu(const PrepareContext& c) {
   return [form, forget_bias = form == kSequenceV2 ? 0 : c.attrs().Float("forget_bias"),
           clip = c.attrs().Float("cell_clip"), peeps = c.attrs().Bool("use_peephole")](RunContext& r) {
     const auto input = [&](int i) -> const Tensor& { return r.input(i + (form == kOneStep ? 0 : 1)); };
-    const int64_t batch = input(kX).dim(-2);
+    const int64_t batch = input(kLstmInput).dim(-2);
     const int64_t cells = input(kCellBefore).dim(1);
     const int64_t steps = form == kOneStep ? 1 : r.input(0).ToInt();
-    Require(form == kOneStep || (steps >= 0 && steps <= input(kX).dim(0)), "seq_len_max is {}, but x has shape {}",
-            steps, input(kX).shape());
+    Require(form == kOneStep || (steps >= 0 && steps <= input(kLstmInput).dim(0)),
+            "seq_len_max is {}, but x has shape {}", steps, input(kLstmInput).shape());
     float* out[kLstmOutputs];
     for (int i = 0; i < kLstmOutputs; ++i) {
       ClearElements(r.output(i));
@@ -73,7 +82,7 @@ Kernel LstmCpu(const PrepareContext& c) {
     const auto* cell_before = input(kCellBefore).data<float>();
     const auto* output_before = input(kOutputBefore).data<float>();
     for (int64_t step = 0; step < steps; ++step) {
-      const float* x = input(kX).data<float>() + step * batch * input(kX).dim(-1);
+      const float* x = input(kLstmInput).data<float>() + step * batch * input(kLstmInput).dim(-1);
       const std::vector<float> gates = Gates(x, output_before, batch, cells, input(kWeights), input(kBias));
       for (int64_t i = 0; i < batch * cells; ++i) {
         const float* gate = gates.data() + i / cells * 4 * cells + i % cells;

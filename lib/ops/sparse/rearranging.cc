@@ -8,7 +8,7 @@
 namespace tensorctl {
 namespace {
 
-void InferToDense(InferContext& c) {
+void InferSparseToDense(InferContext& c) {
   const Shape& indices = c.ShapeOfRankBetween(0, 0, 2);
   const int64_t rank = c.ShapeOfRank(1, 1)[0];
   const Shape& values = c.ShapeOfRankBetween(2, 0, 1);
@@ -21,7 +21,7 @@ void InferToDense(InferContext& c) {
   c.set_shape(0, c.ShapeFromValue(1));
 }
 
-Kernel ToDenseCpu(const PrepareContext& c) {
+Kernel SparseToDenseCpu(const PrepareContext& c) {
   const Shape matrix = {c.shape(0).rank() > 0 ? c.shape(0)[0] : 1, c.output(0).shape.rank()};
   return [matrix, validate = c.attrs().Bool("validate_indices")](RunContext& r) {
     Tensor& dense = r.output(0);
@@ -224,8 +224,8 @@ constexpr OpDef kOps[] = {
      .inputs = "sparse_indices: Tindices; output_shape: Tindices; sparse_values: T; default_value: T",
      .outputs = "dense: T",
      .attrs = "validate_indices: bool = true; T: type; Tindices: {index}",
-     .infer = InferToDense,
-     .cpu = ToDenseCpu},
+     .infer = InferSparseToDense,
+     .cpu = SparseToDenseCpu},
     {.name = "SparseReorder",
      .inputs = "input_indices: int64; input_values: T; input_shape: int64",
      .outputs = "output_indices: int64; output_values: T",

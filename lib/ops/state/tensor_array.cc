@@ -110,12 +110,12 @@ Kernel CreateCpu(const PrepareContext& c) {
   };
 }
 
-void InferRead(InferContext& c) {
+void InferArrayRead(InferContext& c) {
   c.RequireScalar(1);
   c.set_shape(0, HeldShape(c));
 }
 
-Kernel ReadCpu(const PrepareContext& c) {
+Kernel ArrayReadCpu(const PrepareContext& c) {
   return ArrayKernel([dtype = c.output(0).dtype](RunContext& r, TensorArray& array) {
     r.set_output(0, array.Read(r.input(1).ToInt(), dtype));
   });
@@ -129,12 +129,12 @@ Kernel WriteCpu(const PrepareContext& /*c*/) {
 }
 
 // TensorArrayPack is a gather of all elements, and TensorArrayUnpack a scatter to the first ones.
-void InferGather(InferContext& c) {
+void InferArrayGather(InferContext& c) {
   const int64_t count = c.num_inputs() > 2 ? c.ShapeOfRank(1, 1)[0] : kUnknownDim;
   c.set_shape(0, Shape{count} + MergeShapes(HeldShape(c), c.attrs().ShapeValue("element_shape"), "the element shapes"));
 }
 
-Kernel GatherCpu(const PrepareContext& c) {
+Kernel ArrayGatherCpu(const PrepareContext& c) {
   return ArrayKernel(
       [dtype = c.output(0).dtype, expected = c.attrs().ShapeValue("element_shape")](RunContext& r, TensorArray& array) {
         std::vector<Tensor> elements;
@@ -157,7 +157,7 @@ void WriteWhole(TensorArray& array, const std::vector<Tensor>& elements) {
   WriteAll(array, FirstIndices(std::max(array.size(), array.options().grows ? std::ssize(elements) : 0)), elements);
 }
 
-Kernel ScatterCpu(const PrepareContext& /*c*/) {
+Kernel ArrayScatterCpu(const PrepareContext& /*c*/) {
   return ArrayKernel([](RunContext& r, TensorArray& array) {
     if (r.num_inputs() > 3) {
       WriteAll(array, IndexVector(r.input(1)), UnstackElements(r.input(2)));
@@ -175,12 +175,12 @@ Kernel SplitCpu(const PrepareContext& /*c*/) {
   });
 }
 
-void InferConcat(InferContext& c) {
+void InferArrayConcat(InferContext& c) {
   c.set_shape(0, Shape{kUnknownDim} + c.attrs().ShapeValue("element_shape_except0"));
   c.set_shape(1, {kUnknownDim});
 }
 
-Kernel ConcatCpu(const PrepareContext& c) {
+Kernel ArrayConcatCpu(const PrepareContext& c) {
   return ArrayKernel([dtype = c.output(0).dtype, tail = c.attrs().ShapeValue("element_shape_except0")](
                          RunContext& r, TensorArray& array) {
     std::vector<Tensor> elements(array.size());
@@ -191,7 +191,7 @@ Kernel ConcatCpu(const PrepareContext& c) {
   });
 }
 
-Kernel SizeCpu(const PrepareContext& /*c*/) {
+Kernel ArraySizeCpu(const PrepareContext& /*c*/) {
   return ArrayKernel([](RunContext& r, TensorArray& array) {
     *r.output(0).mutable_data<int32_t>() = static_cast<int32_t>(array.size());
   });
@@ -215,12 +215,12 @@ constexpr OpDef kOps[] = {
      "dtype: type; element_shape: shape = unknown; dynamic_size: bool = false; clear_after_read: bool = true; "
      "identical_element_shapes: bool = false; tensor_array_name: string = ''",
      InferCreate, CreateCpu, kAnyShape},
-    {"TensorArrayRead", "handle: Ref(string); index: int32; flow_in: float32", "value: dtype", "dtype: type", InferRead,
-     ReadCpu, kAnyShape},
-    {"TensorArrayReadV2", "handle: resource; index: int32; flow_in: float32", "value: dtype", "dtype: type", InferRead,
-     ReadCpu, kAnyShape},
-    {"TensorArrayReadV3", "handle: resource; index: int32; flow_in: float32", "value: dtype", "dtype: type", InferRead,
-     ReadCpu, kAnyShape},
+    {"TensorArrayRead", "handle: Ref(string); index: int32; flow_in: float32", "value: dtype", "dtype: type",
+     InferArrayRead, ArrayReadCpu, kAnyShape},
+    {"TensorArrayReadV2", "handle: resource; index: int32; flow_in: float32", "value: dtype", "dtype: type",
+     InferArrayRead, ArrayReadCpu, kAnyShape},
+    {"TensorArrayReadV3", "handle: resource; index: int32; flow_in: float32", "value: dtype", "dtype: type",
+     InferArrayRead, ArrayReadCpu, kAnyShape},
     {"TensorArrayWrite", "handle: Ref(string); index: int32; value: T; flow_in: float32", "flow_out: float32",
      "T: type", InferScalars, WriteCpu, kAnyShape},
     {"TensorArrayWriteV2", "handle: resource; index: int32; value: T; flow_in: float32", "flow_out: float32", "T: type",
@@ -228,21 +228,21 @@ constexpr OpDef kOps[] = {
     {"TensorArrayWriteV3", "handle: resource; index: int32; value: T; flow_in: float32", "flow_out: float32", "T: type",
      InferScalars, WriteCpu, kAnyShape},
     {"TensorArrayGather", "handle: Ref(string); indices: int32; flow_in: float32", "value: dtype",
-     "dtype: type; element_shape: shape = unknown", InferGather, GatherCpu, kAnyShape},
+     "dtype: type; element_shape: shape = unknown", InferArrayGather, ArrayGatherCpu, kAnyShape},
     {"TensorArrayGatherV2", "handle: resource; indices: int32; flow_in: float32", "value: dtype",
-     "dtype: type; element_shape: shape = unknown", InferGather, GatherCpu, kAnyShape},
+     "dtype: type; element_shape: shape = unknown", InferArrayGather, ArrayGatherCpu, kAnyShape},
     {"TensorArrayGatherV3", "handle: resource; indices: int32; flow_in: float32", "value: dtype",
-     "dtype: type; element_shape: shape = unknown", InferGather, GatherCpu, kAnyShape},
+     "dtype: type; element_shape: shape = unknown", InferArrayGather, ArrayGatherCpu, kAnyShape},
     {"TensorArrayPack", "handle: Ref(string); flow_in: float32", "value: dtype",
-     "dtype: type; element_shape: shape = unknown", InferGather, GatherCpu, kAnyShape},
+     "dtype: type; element_shape: shape = unknown", InferArrayGather, ArrayGatherCpu, kAnyShape},
     {"TensorArrayScatter", "handle: Ref(string); indices: int32; value: T; flow_in: float32", "flow_out: float32",
-     "T: type", InferScalars, ScatterCpu, kAnyShape},
+     "T: type", InferScalars, ArrayScatterCpu, kAnyShape},
     {"TensorArrayScatterV2", "handle: resource; indices: int32; value: T; flow_in: float32", "flow_out: float32",
-     "T: type", InferScalars, ScatterCpu, kAnyShape},
+     "T: type", InferScalars, ArrayScatterCpu, kAnyShape},
     {"TensorArrayScatterV3", "handle: resource; indices: int32; value: T; flow_in: float32", "flow_out: float32",
-     "T: type", InferScalars, ScatterCpu, kAnyShape},
+     "T: type", InferScalars, ArrayScatterCpu, kAnyShape},
     {"TensorArrayUnpack", "handle: Ref(string); value: T; flow_in: float32", "flow_out: float32", "T: type",
-     InferScalars, ScatterCpu, kAnyShape},
+     InferScalars, ArrayScatterCpu, kAnyShape},
     {"TensorArraySplit", "handle: Ref(string); value: T; lengths: int64; flow_in: float32", "flow_out: float32",
      "T: type", InferScalars, SplitCpu, kAnyShape},
     {"TensorArraySplitV2", "handle: resource; value: T; lengths: int64; flow_in: float32", "flow_out: float32",
@@ -250,14 +250,17 @@ constexpr OpDef kOps[] = {
     {"TensorArraySplitV3", "handle: resource; value: T; lengths: int64; flow_in: float32", "flow_out: float32",
      "T: type", InferScalars, SplitCpu, kAnyShape},
     {"TensorArrayConcat", "handle: Ref(string); flow_in: float32", "value: dtype; lengths: int64",
-     "dtype: type; element_shape_except0: shape = unknown", InferConcat, ConcatCpu, kAnyShape},
+     "dtype: type; element_shape_except0: shape = unknown", InferArrayConcat, ArrayConcatCpu, kAnyShape},
     {"TensorArrayConcatV2", "handle: resource; flow_in: float32", "value: dtype; lengths: int64",
-     "dtype: type; element_shape_except0: shape = unknown", InferConcat, ConcatCpu, kAnyShape},
+     "dtype: type; element_shape_except0: shape = unknown", InferArrayConcat, ArrayConcatCpu, kAnyShape},
     {"TensorArrayConcatV3", "handle: resource; flow_in: float32", "value: dtype; lengths: int64",
-     "dtype: type; element_shape_except0: shape = unknown", InferConcat, ConcatCpu, kAnyShape},
-    {"TensorArraySize", "handle: Ref(string); flow_in: float32", "size: int32", "", InferScalars, SizeCpu, kAnyShape},
-    {"TensorArraySizeV2", "handle: resource; flow_in: float32", "size: int32", "", InferScalars, SizeCpu, kAnyShape},
-    {"TensorArraySizeV3", "handle: resource; flow_in: float32", "size: int32", "", InferScalars, SizeCpu, kAnyShape},
+     "dtype: type; element_shape_except0: shape = unknown", InferArrayConcat, ArrayConcatCpu, kAnyShape},
+    {"TensorArraySize", "handle: Ref(string); flow_in: float32", "size: int32", "", InferScalars, ArraySizeCpu,
+     kAnyShape},
+    {"TensorArraySizeV2", "handle: resource; flow_in: float32", "size: int32", "", InferScalars, ArraySizeCpu,
+     kAnyShape},
+    {"TensorArraySizeV3", "handle: resource; flow_in: float32", "size: int32", "", InferScalars, ArraySizeCpu,
+     kAnyShape},
     {"TensorArrayClose", "handle: Ref(string)", "", "", InferNothing, CloseCpu, kAnyShape},
     {"TensorArrayCloseV2", "handle: resource", "", "", InferNothing, CloseCpu, kAnyShape},
     {"TensorArrayCloseV3", "handle: resource", "", "", InferNothing, CloseCpu, kAnyShape},
