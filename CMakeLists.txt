@@ -38,11 +38,40 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
 endif()
 include_directories(${PROJECT_SOURCE_DIR})
 
+# Half of a typical file's compile time went to these headers. Ours are left out, so that no edit rebuilds everything.
+set(common_headers <algorithm> <array> <atomic> <bit> <cmath> <complex> <cstring> <functional> <limits> <map> <memory> <mutex>
+                   <numeric> <optional> <set> <span> <string> <string_view> <tuple> <unordered_map> <utility> <variant> <vector>
+                   <fmt/core.h>)
+# A precompiled header serves only files with its own flags, and some libraries ask for -pthread.
+add_compile_options(-pthread -Wno-error=invalid-pch)
+if(CMAKE_CXX_COMPILER_LAUNCHER MATCHES "ccache$")
+  # Without these, ccache keeps nothing that uses a precompiled header.
+  list(PREPEND CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros)
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess> "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+endif()
+file(CONFIGURE OUTPUT empty.cc CONTENT "")
+add_library(tensorctl_common_headers OBJECT ${PROJECT_BINARY_DIR}/empty.cc)
+target_link_libraries(tensorctl_common_headers PRIVATE fmt::fmt)
+target_precompile_headers(tensorctl_common_headers PRIVATE ${common_headers})
+
 # Makes the calling folder's sources a library. The arguments are those of target_link_libraries.
 function(tensorctl_library name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} ${ARGN})
+  target_precompile_headers(${name} REUSE_FROM tensorctl_common_headers)
+endfunction()
+
+# Compiles the files of each of a library's folders as one unit, which instantiates their common templates once. Private
+# names must then differ within a folder, except for kOps, which CMake renames in each file.
+function(tensorctl_compile_by_folder name)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP UNITY_BUILD_UNIQUE_ID kOps)
+  get_target_property(sources ${name} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
 endfunction()
 
 # Each folder may use only those before it.

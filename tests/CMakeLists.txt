@@ -7,5 +7,6 @@ target_link_libraries(tensorctl_tests PRIVATE tensorctl_batch tensorctl_bench te
                       tensorctl_kernels_cpu tensorctl_kernels_cuda tensorctl_fuzz_targets nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
 # Optimizing the tests' own code would take far longer than it saves.
 target_compile_options(tensorctl_tests PRIVATE -O0)
+target_precompile_headers(tensorctl_tests PRIVATE ${common_headers} <filesystem> <gmock/gmock.h>)
 add_dependencies(tensorctl_tests tensorctl)  # Some tests run it.
 add_test(NAME unit COMMAND tensorctl_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

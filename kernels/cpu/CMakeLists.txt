@@ -14,5 +14,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # Otherwise independent chains of steps are left one after the other.
   set_source_files_properties(simd/functions.cc PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
 endif()
+# These have options of their own, or change the instruction set as they go.
+file(GLOB simd_sources CONFIGURE_DEPENDS simd/*.cc)
+set_source_files_properties(fft.cc linalg.cc ${simd_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 # Only the headers; simd/targets.h says why.
 target_include_directories(tensorctl_kernels_cpu SYSTEM PRIVATE $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)

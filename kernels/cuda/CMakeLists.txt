@@ -26,6 +26,7 @@ add_custom_command(
   DEPFILE launch.d
   COMMAND_EXPAND_LISTS)
 add_library(tensorctl_kernels_cuda STATIC backend.cc convolution.cc gemm.cc libraries.cc stream.cc launch.o)
+target_precompile_headers(tensorctl_kernels_cuda REUSE_FROM tensorctl_common_headers)
 # The static runtime opens the driver on first use, and libraries.cc does the same for cuBLASLt and cuDNN.
 target_link_libraries(tensorctl_kernels_cuda PUBLIC tensorctl_kernels_gpu PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
 target_include_directories(tensorctl_kernels_cuda SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
