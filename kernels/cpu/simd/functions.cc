@@ -77,13 +77,24 @@ HWY_INLINE Vector ScaledSigmoid(Vector scale, Vector x) {
   return Div(scale, MulAdd(exp, power, Splat(1)));
 }
 
+// erfc(|x|), by Abramowitz and Stegun's formula 7.1.26.
+HWY_INLINE Vector ErfcOfAbs(Vector x) {
+  const Vector t = Div(Splat(1), MulAdd(hn::Abs(x), Splat(0.3275911F), Splat(1)));
+  const Vector tail = Mul(t, Polynomial(t, 1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F));
+  return Mul(tail, BoundedExp(hn::Neg(Mul(x, x))));
+}
+
+// From the tail, so that nothing cancels for a negative x.
+HWY_INLINE Vector Gelu(Vector x) {
+  const Vector tail = Mul(ErfcOfAbs(Mul(x, Splat(0.707106781F))), Splat(0.5F));
+  return Mul(x, hn::IfThenElse(hn::Lt(x, Splat(0)), tail, Sub(Splat(1), tail)));
+}
+
 HWY_INLINE Vector Erf(Vector x) {
   const Vector square = Mul(x, x);
   const Vector series = Polynomial(square, 1.0F / 9360, -1.0F / 1320, 1.0F / 216, -1.0F / 42, 0.1F, -1.0F / 3, 1.0F);
-  // Abramowitz and Stegun's formula 7.1.26, whose error is absolute and so too large near zero.
-  const Vector t = Div(Splat(1), MulAdd(hn::Abs(x), Splat(0.3275911F), Splat(1)));
-  const Vector tail = Mul(t, Polynomial(t, 1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F));
-  const Vector far = hn::CopySign(hn::NegMulAdd(tail, BoundedExp(hn::Neg(square)), Splat(1)), x);
+  // The other formula's error is absolute, and so too large near zero.
+  const Vector far = hn::CopySign(Sub(Splat(1), ErfcOfAbs(x)), x);
   return hn::IfThenElse(hn::Lt(square, Splat(0.4F)), Mul(series, Mul(x, Splat(1.12837917F))), far);
 }
 
@@ -108,8 +119,7 @@ HWY_INLINE Vector Evaluate(Vector x, Vector y) {
   // (1 + tanh(u)) / 2 is sigmoid(2u).
   if constexpr (kFunction == kGeluTanh)
     return ScaledSigmoid(x, Mul(x, MulAdd(Mul(x, x), Splat(0.0713548163F), Splat(1.59576912F))));
-  if constexpr (kFunction == kGeluErf)
-    return Mul(x, MulAdd(Erf(Mul(x, Splat(0.707106781F))), Splat(0.5F), Splat(0.5F)));
+  if constexpr (kFunction == kGeluErf) return Gelu(x);
   if constexpr (kFunction == kAdd) return Add(x, y);
   if constexpr (kFunction == kSub) return Sub(x, y);
   if constexpr (kFunction == kMul) return Mul(x, y);
