@@ -57,7 +57,7 @@ void Flags::Number(const char* name, double& target, const char* help) {
 
 std::vector<CommandInfo> AllCommands() {
   return {RunCommand(),  ValidateCommand(), InspectCommand(), ConvertCommand(), BenchCommand(),
-          DiffCommand(), OpsCommand(),      DevicesCommand(), GenerateCommand()};
+          DiffCommand(), OpsCommand(),      PassesCommand(),  DevicesCommand(), GenerateCommand()};
 }
 
 }  // namespace tensorctl::cli

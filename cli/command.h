@@ -91,6 +91,7 @@ CommandInfo BenchCommand();
 CommandInfo DiffCommand();
 CommandInfo InspectCommand();
 CommandInfo OpsCommand();
+CommandInfo PassesCommand();
 CommandInfo DevicesCommand();
 CommandInfo GenerateCommand();
 

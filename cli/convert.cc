@@ -43,6 +43,7 @@ class ConvertModel : public Command {
     flags.Switch("--force", output_.replaces, "Replace an existing folder");
     model_flags_.Declare(flags);
     session_flags_.Declare(flags);
+    session_flags_.DeclarePasses(flags);
   }
 
   ExitStatus Run() override {

@@ -9,6 +9,7 @@
 #include "lib/base/place.h"
 #include "lib/base/text.h"
 #include "lib/formats/load_model.h"
+#include "lib/passes/pipeline.h"
 #include "lib/runtime/placement.h"
 
 namespace tensorctl::cli {
@@ -25,6 +26,13 @@ std::string ScopeToKeepOnCpu(const Model& model, std::string_view place) {
   Require(std::ranges::any_of(model.graph.nodes, matches), "{}: --place names {}, but no node is in that scope",
           model.path, scope);
   return std::string(scope);
+}
+
+void RequirePasses(std::string_view flag, const std::vector<std::string>& names) {
+  for (const std::string& name : names) {
+    if (std::ranges::count(AllPasses(), name, &Pass::name) == 0)
+      Fail(ErrorKind::kUsage, "{} names {}, which is no pass; `tensorctl passes` lists them", flag, name);
+  }
 }
 
 }  // namespace
@@ -69,6 +77,13 @@ void SessionFlags::DeclareTuning(Flags& flags) {
   flags.Text("--simd", "avx512|avx2|neon|plain", simd, "Hold the CPU kernels to this (default: the machine's best)");
   flags.Text("--precision", "fp32|tf32|fp16", precision, "What a GPU's matmuls may round operands to (default: fp32)");
   flags.Repeated("--place", "SCOPE=cpu", places, "Keep a node, or all within a scope, off the GPU");
+  DeclarePasses(flags);
+}
+
+void SessionFlags::DeclarePasses(Flags& flags) {
+  flags.Repeated("--disable-pass", "PASS", passes.disabled, "Skip a rewrite; `tensorctl passes` lists them");
+  flags.Repeated("--dump-after", "PASS", passes.dumped, "Print the graph to standard error after that rewrite");
+  flags.Switch("--verify-passes", passes.verifies, "Check the graph after each rewrite");
 }
 
 SessionOptions SessionFlags::Options(const Names& names) const {
@@ -84,6 +99,10 @@ SessionOptions SessionFlags::Options(const Names& names) const {
                          }};
   options.signature = names.signature();
   options.rewrite = !no_optimize;
+  options.passes = passes;
+  options.passes.dump = PrintNote;
+  RequirePasses("--disable-pass", passes.disabled);
+  RequirePasses("--dump-after", passes.dumped);
   options.precision = precision;
   for (const std::string& place : places) options.cpu_scopes.push_back(ScopeToKeepOnCpu(names.model(), place));
   for (const std::string& node : init)

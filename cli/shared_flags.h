@@ -45,9 +45,11 @@ struct SessionFlags {
   std::string simd;
   std::string precision = "fp32";
   std::vector<std::string> places;
+  PassOptions passes;
 
   void Declare(Flags& flags);
-  void DeclareTuning(Flags& flags);  // --no-optimize, --simd, --precision and --place.
+  void DeclareTuning(Flags& flags);  // --no-optimize, --simd, --precision, --place, and the next.
+  void DeclarePasses(Flags& flags);
   // Also sets the process's thread count and SIMD target. Warnings are printed.
   SessionOptions Options(const Names& names) const;
   SessionOptions Options(const Names& names, std::span<const Feed> feeds, std::span<const Endpoint> outputs) const;

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <deque>
 #include <map>
-#include <unordered_map>
 
-#include "lib/analysis/call_budget.h"
 #include "lib/analysis/flow_stages.h"
+#include "lib/analysis/function_library.h"
 #include "lib/analysis/missing_ops.h"
+#include "lib/analysis/traces.h"
 #include "lib/base/function_ref.h"
 #include "lib/ops/core/signature.h"
 #include "lib/ops/registry.h"
@@ -16,48 +16,17 @@ namespace tensorctl {
 namespace {
 
 constexpr int kMostOutputs = 1 << 20;
-// Up to this version a Placeholder's empty shape could mean "unknown".
-constexpr int kLastVersionWithoutScalarPlaceholders = 21;
-
-using NameIndex = std::unordered_map<std::string_view, int>;
-
-// What all the flows of one graph share.
-struct Library {
-  const Graph& graph;
-  Findings& findings;
-  std::unordered_map<std::string_view, const Function*> functions;
-  std::map<const std::vector<Node>*, NameIndex> indexes;
-  bool has_switches = false;
-  CallBudget budget{graph};
-
-  const NameIndex& IndexOf(const std::vector<Node>& nodes) {
-    const auto [entry, is_new] = indexes.try_emplace(&nodes);
-    if (!is_new) return entry->second;
-    entry->second.reserve(nodes.size());
-    for (int i = 0; i < std::ssize(nodes); ++i) {
-      const auto [name, is_first] = entry->second.try_emplace(nodes[i].name, i);
-      if (!is_first) name->second = -1;
-      has_switches = has_switches || nodes[i].op == "Switch" || nodes[i].op == "RefSwitch";
-    }
-    return entry->second;
-  }
-
-  const Function& FunctionNamed(std::string_view name) const {
-    const auto found = functions.find(name);
-    Require(found != functions.end(), "function {} is not in the graph's library", name);
-    return *found->second;
-  }
-};
 
 // The top level of a graph, or one use of a function.
 struct Scope {
   const std::vector<Node>* nodes = nullptr;
-  const NameIndex* index = nullptr;
+  const FunctionLibrary::NameIndex* index = nullptr;
   const Function* function = nullptr;
   AttrMap attrs;  // What the function's attribute placeholders stand for.
   std::string prefix;
-  const Scope* outer = nullptr;  // The one that has the call, loop or branch.
-  std::vector<int> made;         // Per node, its place in the flow. For a call, the NoOp that follows its effects.
+  std::shared_ptr<const Call> use;  // Null at the top level.
+  const Scope* outer = nullptr;     // The one that has the call, loop or branch.
+  std::vector<int> made;            // Per node, its place in the flow. For a call, the NoOp that follows its effects.
   std::map<int, Scope*> callees;
   std::map<int, int> arguments;  // From a position to the flow's node, once there is one.
   std::map<int, int> results;
@@ -66,12 +35,9 @@ struct Scope {
   Scope* caller = nullptr;
   const Node* call = nullptr;
   int start = -1;  // The node that its body waits for, if any.
-};
 
-bool IsControl(const std::string& input) { return input.starts_with('^'); }
-int CountDataInputs(const Node& node) {
-  return static_cast<int>(std::ranges::count_if(node.inputs, std::not_fn(IsControl)));
-}
+  Origin OriginOf(const Node& node) const { return {&node, use}; }
+};
 
 AttrMap Substituted(const AttrMap& attrs, const AttrMap& values) {
   AttrMap result = attrs;
@@ -87,44 +53,31 @@ int PositionOf(const std::vector<Function::Argument>& arguments, std::string_vie
   return found != arguments.end() ? static_cast<int>(found - arguments.begin()) : -1;
 }
 
-// What the graph declares of a tensor that is fed. Its node need not be one that we can run.
-FlowNode InputFor(const Graph& graph, const Node& node, int output) {
-  DType dtype = DType::kUnknown;
-  Shape shape = Shape::Unknown();
-  OpNode bound{node.name, FindOp(node.op), node.attrs};
-  try {
-    if (bound.op != nullptr) {
-      CompleteAttrs(bound, CountDataInputs(node));
-      dtype = DeclaredType(SignatureOf(*bound.op).outputs, bound.attrs, output);
-    }
-    for (const char* name : {"output_types", "component_types", "Tout"}) {
-      if (bound.op != nullptr || node.attrs.FindAs<AttrList>(name) == nullptr) continue;
-      if (const std::vector<DType> dtypes = node.attrs.Types(name); output < std::ssize(dtypes)) dtype = dtypes[output];
-    }
-    if (node.op.starts_with("Placeholder")) shape = bound.attrs.ShapeValue("shape");
-  } catch (const Error&) {
-    // The node is not going to run. The dtype will come from its consumers or from the feed.
-  }
-  const bool is_old = graph.producer_version <= kLastVersionWithoutScalarPlaceholders;
-  if (is_old && node.op == "Placeholder" && shape.rank() == 0) shape = Shape::Unknown();
-  FlowNode input = MakeInput(output == 0 ? node.name : fmt::format("{}:{}", node.name, output), dtype, shape);
-  input.line = node.line;
-  return input;
+// The position of a broken node's output that a function knows by name.
+int NumberOutput(FlowNode& node, std::string_view output_name, int index) {
+  if (output_name.empty() || (node.op != nullptr && SignatureOf(*node.op).outputs.size() == 1)) return index;
+  auto outputs = std::make_shared<NamedOutputs>();
+  if (const auto* known = node.ParametersAs<NamedOutputs>()) outputs->names = known->names;
+  const std::string name = fmt::format("{}:{}", output_name, index);
+  const auto position = static_cast<int>(std::ranges::find(outputs->names, name) - outputs->names.begin());
+  if (position == std::ssize(outputs->names)) outputs->names.push_back(name);
+  node.parameters = std::move(outputs);
+  return position;
 }
 
 class Expander {
  public:
-  explicit Expander(Library& library) : library_(library) {}
+  Expander(FunctionLibrary& library, Findings& findings) : library_(library), findings_(findings) {}
 
   Flow ExpandRequest(const FlowRequest& request) {
-    Scope& top = NewScope(library_.graph.nodes);
+    Scope& top = NewScope(library_.graph().nodes);
     const auto named = [&](const std::string& name, FunctionRef<void()> resolve, FunctionRef<void(Port)> stand_in) {
       try {
         resolve();
       } catch (const Error& error) {
         const Port port = flow_.Add(MakeInput(name, DType::kUnknown, Shape::Unknown()));
         flow_.nodes[port.node].op_name.clear();
-        ReportBroken(flow_.nodes[port.node], "unknown-name", error, library_.findings);
+        ReportBroken(flow_.nodes[port.node], "unknown-name", error, findings_);
         stand_in(port);
       }
     };
@@ -144,8 +97,9 @@ class Expander {
     return Finish();
   }
 
-  Flow ExpandBody(const FunctionName& name, const std::string& prefix, const Scope& outer) {
-    Scope& scope = NewScope(name, prefix, outer);
+  Flow ExpandBody(const FunctionName& name, const std::string& prefix, const Scope& outer, const Node& caller) {
+    Scope& scope = NewScope(name, prefix, outer, caller);
+    flow_.call = scope.use;
     for (const Function::Argument& argument : scope.function->inputs) {
       const Port port = flow_.Add(MakeInput(scope.prefix + argument.name, DType::kUnknown, Shape::Unknown()));
       scope.arguments[static_cast<int>(flow_.inputs.size())] = port.node;
@@ -154,7 +108,7 @@ class Expander {
     for (int i = 0; i < std::ssize(scope.function->outputs); ++i) flow_.outputs.push_back(ResolveReturn(scope, i));
     flow_.targets = Effects(scope);
     Flow body = Finish();
-    Legalize(body, library_.findings);
+    Legalize(body, findings_);
     return body;
   }
 
@@ -174,9 +128,9 @@ class Expander {
       try {
         next.connect(inputs, controls);
       } catch (const Error& error) {
-        if (error.kind() == ErrorKind::kResource) throw;
-        if (!flow_.nodes[next.node].is_broken)
-          ReportBroken(flow_.nodes[next.node], "dangling-input", error, library_.findings);
+        // Running gets no further than the first fault, but writing back would lose the edge.
+        if (!flow_.nodes[next.node].is_broken || library_.is_for_writing() || error.kind() == ErrorKind::kResource)
+          ReportBroken(flow_.nodes[next.node], "dangling-input", error, findings_);
       }
       flow_.nodes[next.node].inputs = std::move(inputs);
       flow_.nodes[next.node].control_inputs = std::move(controls);
@@ -194,13 +148,13 @@ class Expander {
         Scope{.nodes = &nodes, .index = &library_.IndexOf(nodes), .made = std::vector(nodes.size(), -1)});
   }
 
-  Scope& NewScope(const FunctionName& name, const std::string& prefix, const Scope& outer) {
+  Scope& NewScope(const FunctionName& name, const std::string& prefix, const Scope& outer, const Node& caller) {
     const Function& function = library_.FunctionNamed(name.name);
     int depth = 0;
     for (const Scope* user = &outer; user != nullptr; user = user->outer, ++depth) {
       if (user->function == &function) FailUnsupported("function {} is recursive, which is not supported", name.name);
     }
-    library_.budget.Spend(function, depth);
+    library_.budget().Spend(function, depth);
     for (const auto* arguments : {&function.inputs, &function.outputs}) {
       for (const Function::Argument& argument : *arguments) {
         if (argument.number_attr.empty() && argument.type_list_attr.empty()) continue;
@@ -211,6 +165,7 @@ class Expander {
     scope.function = &function;
     if (name.attrs) scope.attrs = *name.attrs;
     scope.prefix = prefix + '/';
+    scope.use = std::make_shared<Call>(Call{outer.OriginOf(caller), &function, scope.prefix});
     scope.outer = &outer;
     return scope;
   }
@@ -226,12 +181,8 @@ class Expander {
     const TensorName name = TensorName::Parse(text);
     const int index = Find(top, name.node);
     Require(!feeds_.contains({index, name.output}), "it is an input twice");
-    flow_.inputs.push_back(flow_.Add(InputFor(library_.graph, (*top.nodes)[index], name.output)).node);
+    flow_.inputs.push_back(flow_.Add(InputFor(library_.graph(), (*top.nodes)[index], name.output)).node);
     feeds_[{index, name.output}] = flow_.inputs.back();
-  }
-
-  bool IsCall(const Node& node) const {
-    return node.op == "PartitionedCall" || node.op == "StatefulPartitionedCall" || library_.functions.contains(node.op);
   }
 
   Port Resolve(Scope& scope, std::string_view text) {
@@ -249,7 +200,7 @@ class Expander {
     if (const auto fed = feeds_.find({index, name.output}); scope.function == nullptr && fed != feeds_.end())
       return {fed->second, 0};
     Require(0 <= name.output && name.output < kMostOutputs, "{} is not a tensor", text);
-    if (IsCall((*scope.nodes)[index])) {
+    if (library_.IsInlined((*scope.nodes)[index])) {
       const Function& function = *Callee(scope, index).function;
       const bool by_name = !output_name.empty() && function.name == (*scope.nodes)[index].op;
       return {Result(scope, index, by_name ? PositionOf(function.outputs, output_name) : name.output), 0};
@@ -257,6 +208,7 @@ class Expander {
     const int made = Make(scope, index);
     FlowNode& producer = flow_.nodes[made];
     if (producer.is_broken) {
+      name.output = NumberOutput(producer, output_name, name.output);
       if (name.output >= std::ssize(producer.outputs)) producer.outputs.resize(name.output + 1);
     } else if (!output_name.empty()) {
       const std::optional<ArgRange> range = FindArg(SignatureOf(*producer.op).outputs, producer.attrs, output_name);
@@ -276,13 +228,15 @@ class Expander {
     const int index = Find(scope, name);
     const Node& node = (*scope.nodes)[index];
     const auto fed = feeds_.find({index, 0});
-    if (scope.function == nullptr && fed != feeds_.end() && node.op.starts_with("Placeholder")) return fed->second;
-    return IsCall(node) ? CallDone(scope, index) : Make(scope, index);
+    if (scope.function == nullptr && fed != feeds_.end() &&
+        Is(node, OpRole::kPlaceholder, ops::kPlaceholderWithDefault))
+      return fed->second;
+    return library_.IsInlined(node) ? CallDone(scope, index) : Make(scope, index);
   }
 
   void ConnectControls(Scope& scope, const Node& node, std::vector<int>& controls) {
     for (const std::string& input : node.inputs) {
-      if (IsControl(input)) controls.push_back(ResolveControl(scope, std::string_view(input).substr(1)));
+      if (IsControlInput(input)) controls.push_back(ResolveControl(scope, std::string_view(input).substr(1)));
     }
     if (scope.start >= 0) controls.push_back(scope.start);
   }
@@ -293,21 +247,20 @@ class Expander {
     FlowNode node;
     node.name = scope.prefix + source.name;
     node.op_name = source.op;
-    node.op = source.op.starts_with('@') ? nullptr : FindOp(source.op);
+    node.op = OpOf(source);
     node.attrs = Substituted(source.attrs, scope.attrs);
-    node.line = source.line;
+    node.origin = scope.OriginOf(source);
     try {
       if (node.op == nullptr)
         FailUnsupported("{}", ExplainMissingOp(source.op, scope.function == nullptr ? source.name : ""));
       Complete(node, CountDataInputs(source), scope);
     } catch (const Error& error) {
-      if (error.kind() == ErrorKind::kResource) throw;
-      ReportBroken(node, error.kind() == ErrorKind::kUnsupported ? "unsupported-op" : "bad-node", error,
-                   library_.findings);
+      node.bodies.clear();
+      ReportBroken(node, error.kind() == ErrorKind::kUnsupported ? "unsupported-op" : "bad-node", error, findings_);
     }
     return scope.made[index] = Add(std::move(node), [this, &scope, &source](auto& inputs, auto& controls) {
              for (const std::string& input : source.inputs) {
-               if (!IsControl(input)) inputs.push_back(Resolve(scope, input));
+               if (!IsControlInput(input)) inputs.push_back(Resolve(scope, input));
              }
              ConnectControls(scope, source, controls);
            });
@@ -315,9 +268,9 @@ class Expander {
 
   void Complete(FlowNode& node, int num_inputs, const Scope& scope) {
     for (const std::string& name : CompleteAttrs(node, num_inputs)) {
-      library_.findings.push_back({Severity::kWarning, "unknown-attribute", node.name, node.op_name,
-                                   fmt::format("attribute {} is not one that this op has here, and is ignored", name),
-                                   node.line});
+      findings_.push_back({Severity::kWarning, "unknown-attribute", node.name, node.op_name,
+                           fmt::format("attribute {} is not one that this op has here, and is ignored", name),
+                           node.line()});
     }
     const OpSignature& signature = SignatureOf(*node.op);
     node.outputs.resize(CountArgs(signature.outputs, node.attrs));
@@ -327,28 +280,36 @@ class Expander {
            spec.is_list ? node.attrs.Functions(spec.name) : std::vector{node.attrs.Function(spec.name)}) {
         const std::string prefix =
             fmt::format("{}/{}", node.name, spec.is_list ? std::string_view(name.name) : spec.name);
-        node.bodies.push_back(std::make_shared<Flow>(Expander(library_).ExpandBody(name, prefix, scope)));
+        AddBody(node, name, prefix, scope);
       }
     }
+  }
+
+  void AddBody(FlowNode& node, const FunctionName& name, const std::string& prefix, const Scope& scope) {
+    Findings faults;
+    Expander expander(library_, library_.is_for_writing() ? faults : findings_);
+    node.bodies.push_back(std::make_shared<Flow>(expander.ExpandBody(name, prefix, scope, *node.origin.node)));
+    if (const auto fault = std::ranges::find_if(faults, BreaksEdges); fault != faults.end())
+      Fail("{}", ToString(*fault));
   }
 
   Scope& Callee(Scope& scope, int index) {
     if (const auto found = scope.callees.find(index); found != scope.callees.end()) return *found->second;
     const Node& call = (*scope.nodes)[index];
     const AttrMap attrs = Substituted(call.attrs, scope.attrs);
-    const bool is_direct = library_.functions.contains(call.op);
+    const bool is_direct = library_.Has(call.op);
     Scope& callee = NewScope(is_direct ? FunctionName{call.op, std::make_shared<AttrMap>(attrs)} : attrs.Function("f"),
-                             scope.prefix + call.name, scope);
+                             scope.prefix + call.name, scope, call);
     const int count = CountDataInputs(call);
     Require(count == std::ssize(callee.function->inputs), "{} passes {} arguments to {}, which takes {}", call.name,
             count, callee.function->name, callee.function->inputs.size());
     callee.caller = &scope;
     callee.call = &call;
     // A call in the branch of a Switch must not start at all when its arguments are dead.
-    const bool waits_for_arguments = library_.has_switches;
+    const bool waits_for_arguments = library_.has_switches();
     if (waits_for_arguments || scope.start >= 0 || count < std::ssize(call.inputs)) {
       callee.start =
-          Add(MakeNode(callee.prefix + "start", "NoOp", {}), [=, this, &scope, &callee](auto&, auto& controls) {
+          Add(MakeNode(callee.prefix + "start", ops::kNoOp, {}), [=, this, &scope, &callee](auto&, auto& controls) {
             ConnectControls(scope, *callee.call, controls);
             for (int i = 0; waits_for_arguments && i < count; ++i) controls.push_back(Argument(callee, i));
           });
@@ -359,7 +320,7 @@ class Expander {
   int Argument(Scope& scope, int position) {
     if (const auto found = scope.arguments.find(position); found != scope.arguments.end()) return found->second;
     return scope.arguments[position] =
-               Add(MakeNode(scope.prefix + scope.function->inputs[position].name, "Identity", {Port()}),
+               Add(MakeNode(scope.prefix + scope.function->inputs[position].name, ops::kIdentity, {Port()}),
                    [this, &scope, position](auto& inputs, auto&) {
                      inputs = {Resolve(*scope.caller, scope.call->inputs[position])};
                    });
@@ -380,7 +341,7 @@ class Expander {
     if (const auto found = callee.results.find(position); found != callee.results.end()) return found->second;
     const std::string name = scope.prefix + callee.call->name + (position > 0 ? fmt::format(":{}", position) : "");
     return callee.results[position] =
-               Add(MakeNode(name, "Identity", {Port()}), [=, this, &scope, &callee](auto& inputs, auto& controls) {
+               Add(MakeNode(name, ops::kIdentity, {Port()}), [=, this, &scope, &callee](auto& inputs, auto& controls) {
                  inputs = {ResolveReturn(callee, position)};
                  controls = {CallDone(scope, index)};
                });
@@ -390,7 +351,7 @@ class Expander {
     if (scope.made[index] >= 0) return scope.made[index];
     Scope& callee = Callee(scope, index);
     return scope.made[index] =
-               Add(MakeNode(callee.prefix + "done", "NoOp", {}), [this, &callee](auto&, auto& controls) {
+               Add(MakeNode(callee.prefix + "done", ops::kNoOp, {}), [this, &callee](auto&, auto& controls) {
                  controls = Effects(callee);
                  if (callee.start >= 0) controls.push_back(callee.start);
                });
@@ -404,13 +365,14 @@ class Expander {
     if (!effects.empty()) return effects;
     // Functions from before control returns existed.
     for (int i = 0; i < std::ssize(*scope.nodes); ++i) {
-      const OpDef* op = FindOp((*scope.nodes)[i].op);
-      if (op != nullptr && (op->has(kWritesState) || op->name == "Assert")) effects.push_back(Make(scope, i));
+      const OpDef* op = OpOf((*scope.nodes)[i]);
+      if (op != nullptr && (op->has(kWritesState) || op->Is(ops::kAssert))) effects.push_back(Make(scope, i));
     }
     return effects;
   }
 
-  Library& library_;
+  FunctionLibrary& library_;
+  Findings& findings_;
   Flow flow_;
   std::deque<Scope> scopes_;
   std::vector<Pending> pending_;
@@ -420,9 +382,8 @@ class Expander {
 }  // namespace
 
 Flow ExpandGraph(const Graph& graph, const FlowRequest& request, Findings& findings) {
-  Library library{graph, findings};
-  for (const Function& function : graph.functions) library.functions[function.name] = &function;
-  return Expander(library).ExpandRequest(request);
+  FunctionLibrary library(graph, request.inlining);
+  return Expander(library, findings).ExpandRequest(request);
 }
 
 }  // namespace tensorctl

@@ -8,6 +8,12 @@ namespace tensorctl {
 // Copies the nodes that the request needs, inlines calls, and builds the bodies of If, Case and While.
 Flow ExpandGraph(const Graph& graph, const FlowRequest& request, Findings& findings);
 
+// What the graph declares of a tensor that is fed. Its node need not be one that we can run.
+FlowNode InputFor(const Graph& graph, const Node& node, int output);
+
+inline bool IsControlInput(std::string_view input) { return input.starts_with('^'); }
+int CountDataInputs(const Node& node);
+
 // Replaces the ops that stand for several others, such as _FusedConv2D, with those.
 void DecomposeComposites(Flow& flow, Findings& findings);
 

@@ -10,6 +10,7 @@
 #include <map>
 
 #include "lib/analysis/flow_stages.h"
+#include "lib/analysis/traces.h"
 
 namespace tensorctl {
 namespace {
@@ -25,6 +26,7 @@ class LoopRaiser {
   void RaiseAll() {
     for (int i = 0; i < std::ssize(flow_.nodes); ++i) {
       if (const int condition = ConditionOfExit(i); condition >= 0) exits_[condition].push_back(i);
+      if (ConditionOfSwitch(i) >= 0) switches_[InputOf(i, 0)] = i;
     }
     while (!exits_.empty()) Raise(exits_.begin()->first, 0);
   }
@@ -70,31 +72,31 @@ class LoopRaiser {
     return extents_[flow] = extent;
   }
 
-  bool Is(int index, std::string_view op) const { return !flow_.nodes[index].is_broken && flow_.nodes[index].Is(op); }
+  bool Is(int index, OpHandle op) const { return !flow_.nodes[index].is_broken && flow_.nodes[index].Is(op); }
   int InputOf(int index, int input) const { return flow_.nodes[index].inputs[input].node; }
 
-  int FindInput(int index, std::string_view op) const {
+  int FindInput(int index, OpHandle op) const {
     for (Port port : flow_.nodes[index].inputs) {
       if (Is(port.node, op)) return port.node;
     }
     return -1;
   }
 
-  bool IsLoopMerge(int index) const { return Is(index, "Merge") && FindInput(index, "NextIteration") >= 0; }
+  bool IsLoopMerge(int index) const { return Is(index, ops::kMerge) && FindInput(index, ops::kNextIteration) >= 0; }
 
   int ConditionOfSwitch(int index) const {
-    return Is(index, "Switch") && IsLoopMerge(InputOf(index, 0)) && Is(InputOf(index, 1), "LoopCond")
+    return Is(index, ops::kSwitch) && IsLoopMerge(InputOf(index, 0)) && Is(InputOf(index, 1), ops::kLoopCond)
                ? InputOf(index, 1)
                : -1;
   }
 
-  int ConditionOfExit(int index) const { return Is(index, "Exit") ? ConditionOfSwitch(InputOf(index, 0)) : -1; }
+  int ConditionOfExit(int index) const { return Is(index, ops::kExit) ? ConditionOfSwitch(InputOf(index, 0)) : -1; }
 
   int PositionOf(Loop& loop, int index) {
     const auto [entry, is_new] = loop.positions.try_emplace(index, static_cast<int>(loop.carried.size()));
     if (!is_new) return entry->second;
-    const bool changes = Is(index, "Merge");
-    loop.carried.push_back(changes ? Carried{FindInput(index, "Enter"), FindInput(index, "NextIteration")}
+    const bool changes = Is(index, ops::kMerge);
+    loop.carried.push_back(changes ? Carried{FindInput(index, ops::kEnter), FindInput(index, ops::kNextIteration)}
                                    : Carried{index});
     Require(loop.carried.back().enter >= 0, "the loop variable {} has no Enter", flow_.nodes[index].name);
     for (Part* part : {&loop.test, &loop.body}) {
@@ -112,7 +114,7 @@ class LoopRaiser {
     }
     if (part.is_body && port.output != 0 && ConditionOfSwitch(port.node) == loop.condition)
       port = {InputOf(port.node, 0), 0};
-    if (IsLoopMerge(port.node) || Is(port.node, "Enter") || Is(port.node, kInputOp)) {
+    if (IsLoopMerge(port.node) || Is(port.node, ops::kEnter) || Is(port.node, ops::kInput)) {
       if (port.output > 0) FailUnsupported("the value_index of a loop's Merge is not supported");
       const int position = PositionOf(loop, port.node);
       return {part.flow.inputs[position], 0};
@@ -137,6 +139,24 @@ class LoopRaiser {
     return copy;
   }
 
+  std::shared_ptr<const LoopFrame> FrameOf(const Loop& loop, const std::vector<int>& exits) const {
+    auto frame = std::make_shared<LoopFrame>();
+    frame->condition = flow_.nodes[loop.condition].origin;
+    frame->variables.resize(loop.carried.size());
+    for (const auto& [index, position] : loop.positions) {
+      LoopFrame::Variable& variable = frame->variables[position];
+      variable.enter = flow_.nodes[loop.carried[position].enter].origin;
+      if (loop.carried[position].next < 0) continue;
+      variable.merge = flow_.nodes[index].origin;
+      variable.next = flow_.nodes[loop.carried[position].next].origin;
+      if (const auto route = switches_.find(index); route != switches_.end())
+        variable.route = flow_.nodes[route->second].origin;
+    }
+    for (int exit : exits)
+      frame->variables[loop.positions.at(InputOf(InputOf(exit, 0), 0))].exit = flow_.nodes[exit].origin;
+    return frame;
+  }
+
   FlowNode MakeWhile(Loop& loop) {
     loop.test.flow.outputs = {CopyWithAncestors(loop, loop.test, {loop.condition, 0})};
     // The list grows as the body turns out to need more variables.
@@ -149,17 +169,17 @@ class LoopRaiser {
     std::vector<int> controls;
     for (const Carried& carried : loop.carried) {
       const FlowNode& enter = flow_.nodes[carried.enter];
-      inputs.push_back(enter.Is(kInputOp) ? Port{carried.enter, 0} : enter.inputs[0]);
+      inputs.push_back(enter.Is(ops::kInput) ? Port{carried.enter, 0} : enter.inputs[0]);
       controls.insert(controls.end(), enter.control_inputs.begin(), enter.control_inputs.end());
     }
     const std::string& name = flow_.nodes[loop.condition].name;
-    FlowNode node = MakeNode(name.substr(0, name.rfind('/')), "While", std::move(inputs),
+    FlowNode node = MakeNode(name.substr(0, name.rfind('/')), ops::kWhile, std::move(inputs),
                              {{"cond", FunctionName()}, {"body", FunctionName()}});
     node.control_inputs = std::move(controls);
     for (Part* part : {&loop.test, &loop.body}) {
       for (FlowNode& inner : part->flow.nodes) {
-        if (!inner.is_broken && (inner.Is("LoopCond") || inner.Is("NextIteration")))
-          Rebuild(inner, "Identity", inner.inputs);
+        if (!inner.is_broken && inner.Is(ops::kLoopCond, ops::kNextIteration))
+          Rebuild(inner, ops::kIdentity, inner.inputs);
       }
       OrderNodes(part->flow, findings_);
       const Extent& extent = Measure(node.bodies.emplace_back(std::make_shared<Flow>(std::move(part->flow))));
@@ -177,8 +197,9 @@ class LoopRaiser {
       std::vector<int> positions(exits.size());
       for (size_t i = 0; i < exits.size(); ++i) positions[i] = PositionOf(loop, InputOf(InputOf(exits[i], 0), 0));
       const int raised = flow_.Add(MakeWhile(loop)).node;
+      flow_.nodes[raised].parameters = FrameOf(loop, exits);
       for (size_t i = 0; i < exits.size(); ++i) {
-        Rebuild(flow_.nodes[exits[i]], "Identity", {{raised, positions[i]}});
+        Rebuild(flow_.nodes[exits[i]], ops::kIdentity, {{raised, positions[i]}});
         flow_.nodes[exits[i]].control_inputs.clear();
       }
     } catch (const Error& error) {
@@ -193,6 +214,7 @@ class LoopRaiser {
   Flow& flow_;
   Findings& findings_;
   std::map<int, std::vector<int>> exits_;  // By LoopCond, of the loops that are still to be raised.
+  std::map<int, int> switches_;            // By Merge.
   std::map<std::shared_ptr<const Flow>, Extent> extents_;
 };
 

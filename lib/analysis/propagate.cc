@@ -7,33 +7,14 @@
 namespace tensorctl {
 namespace {
 
-// Shape arithmetic, anchors and masks fit in this; weights mostly do not.
-constexpr int64_t kSmallElements = 4096;
-// Broadcasting a constant is cheaper at run time than keeping the result, past about this many elements.
-constexpr int64_t kMostGrowth = 1 << 18;
-
-bool IsWorthFolding(const NodeState& state, Folding folding) {
-  double consumed = 0;
-  double produced = 0;
-  for (const TensorInfo& input : state.inputs) {
-    if (!input.value) return false;
-    consumed += static_cast<double>(input.value.size());
-  }
-  for (const TensorInfo& output : state.outputs) {
-    if (kHandles.contains(output.dtype)) return false;
-    produced += static_cast<double>(std::max<int64_t>(output.shape.size(), 0));
-  }
-  return folding == Folding::kAll ? produced <= 2 * consumed + kMostGrowth
-                                  : std::max(consumed, produced) <= kSmallElements;
-}
-
-void Fold(NodeState& state) {
+void Fold(NodeState& state, FoldingBudget& budget) {
   std::vector<Tensor> inputs;
   for (TensorInfo& input : state.inputs) {
     if (!state.node->op->has(kReadsUnaligned)) input.value = input.value.Aligned();
     inputs.push_back(input.value);
   }
   const std::vector<Tensor> results = RunKernel(PrepareKernel(state), std::move(inputs), state.outputs, nullptr);
+  if (!budget.Spend(results)) return;
   for (size_t i = 0; i < results.size(); ++i) {
     if (results[i]) state.outputs[i] = TensorInfo::OfValue(results[i]);
   }
@@ -46,16 +27,16 @@ bool HasUnknownDType(const NodeState& state) {
 
 bool IsDead(const Flow& flow, const FlowNode& node) {
   const auto dead = [&](Port port) { return IsDead(flow, port); };
-  if (node.Is("Merge")) return std::ranges::all_of(node.inputs, dead);
-  if (node.Is("ControlTrigger")) return false;
+  if (node.Is(OpRole::kMerge)) return std::ranges::all_of(node.inputs, dead);
+  if (node.Is(ops::kControlTrigger)) return false;
   return std::ranges::any_of(node.inputs, dead) ||
          std::ranges::any_of(node.control_inputs, [&](int control) { return flow.nodes[control].is_dead; });
 }
 
-void InferNode(Flow& flow, FlowNode& node, const Environment& environment, Findings& findings, Folding folding) {
+void InferNode(Flow& flow, FlowNode& node, const Environment& environment, Findings& findings, FoldingBudget& budget) {
   NodeState state = StateOf(flow, node, environment);
   if (HasUnknownDType(state)) return;
-  if (node.Is("Merge")) {
+  if (node.Is(OpRole::kMerge)) {
     const auto live = std::ranges::find_if(node.inputs, [&](Port port) { return !IsDead(flow, port); });
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (IsDead(flow, node.inputs[i])) state.inputs[i] = flow.info(*live);
@@ -66,12 +47,13 @@ void InferNode(Flow& flow, FlowNode& node, const Environment& environment, Findi
   Infer(state);
   bodies.AppendFindings(findings);
   const bool is_known = std::ranges::all_of(state.outputs, [](const TensorInfo& info) { return !!info.value; });
-  const bool routes = node.Is("Switch") || node.Is("Merge");
+  const bool routes = node.Is(OpRole::kSwitch, OpRole::kMerge);
   if (!is_known && !routes && !node.inputs.empty() && node.bodies.empty() && !IsStateful(state) &&
-      IsWorthFolding(state, folding)) {
-    Fold(state);
+      budget.Allows(state)) {
+    Fold(state, budget);
   }
   node.outputs = std::move(state.outputs);
+  if (node.Is(ops::kConst) && is_known) budget.Credit(StoredBytes(node));
 }
 
 }  // namespace
@@ -110,11 +92,9 @@ NodeState StateOf(const Flow& flow, const FlowNode& node, const Environment& env
 
 bool IsPure(const Flow& flow, const FlowNode& node) {
   if (node.is_broken || node.op->has(kStateful) || node.op->has(kWritesState)) return false;
-  const auto may_change = [](const TensorInfo& info) {
-    return info.dtype == DType::kResource && !info.contents().item.value;
-  };
-  if (std::ranges::any_of(node.outputs, may_change)) return false;
-  if (std::ranges::any_of(node.inputs, [&](Port port) { return may_change(flow.info(port)); })) return false;
+  const auto is_resource = [](const TensorInfo& info) { return info.dtype == DType::kResource; };
+  if (std::ranges::any_of(node.outputs, is_resource)) return false;
+  if (std::ranges::any_of(node.inputs, [&](Port port) { return is_resource(flow.info(port)); })) return false;
   // A body's resources are the node's own inputs, or come from the variables and tables in it.
   const auto has_state = [](const auto& self, const FlowNode& outer) -> bool {
     return std::ranges::any_of(outer.bodies, [&](const std::shared_ptr<const Flow>& body) {
@@ -127,28 +107,46 @@ bool IsPure(const Flow& flow, const FlowNode& node) {
   return !has_state(has_state, node);
 }
 
+int64_t StoredBytes(const FlowNode& constant) {
+  const Tensor& elements = constant.attrs.ConstantValue("value").elements;
+  return elements ? ContentBytes(elements) : 0;
+}
+
 bool IsDead(const Flow& flow, Port port) {
   const FlowNode& node = flow.nodes[port.node];
-  if (node.is_dead || node.is_broken || !node.Is("Switch")) return node.is_dead;
+  if (node.is_dead || node.is_broken || !node.Is(OpRole::kSwitch)) return node.is_dead;
   const Tensor& predicate = flow.info(node.inputs[1]).value;
   return predicate && predicate.scalar<bool>() != (port.output == 1);
 }
 
 void PropagateShapes(Flow& flow, std::span<const TensorInfo> inputs, const Environment& environment, Findings& findings,
                      Folding folding) {
-  for (size_t i = 0; i < inputs.size(); ++i) flow.nodes[flow.inputs[i]].outputs[0] = inputs[i];
+  FoldingBudget budget(folding);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    flow.nodes[flow.inputs[i]].outputs[0] = inputs[i];
+    if (inputs[i].value) budget.Credit(static_cast<int64_t>(inputs[i].value.byte_size()));
+  }
   for (FlowNode& node : flow.nodes) {
-    if (node.Is(kInputOp)) continue;
+    if (node.Is(ops::kInput)) continue;
     node.is_dead = IsDead(flow, node);
     if (node.is_broken || node.is_dead) continue;
     try {
-      InferNode(flow, node, environment, findings, folding);
+      InferNode(flow, node, environment, findings, budget);
     } catch (const Error& error) {
       for (TensorInfo& output : node.outputs) output = {output.dtype};
       ReportBroken(node, error.kind() == ErrorKind::kUnsupported ? "unsupported-op" : "shape-mismatch", error,
                    findings);
     }
   }
+}
+
+void InferAndFold(Flow& flow, FlowNode& node, const Environment& environment) {
+  FoldingBudget budget(Folding::kAll);
+  for (Port port : node.inputs) {
+    if (const Tensor& value = flow.info(port).value) budget.Credit(static_cast<int64_t>(value.byte_size()));
+  }
+  Findings findings;
+  InferNode(flow, node, environment, findings, budget);
 }
 
 std::vector<TensorInfo> DeclaredInputs(const Flow& flow) {

@@ -4,21 +4,20 @@
 #include <span>
 
 #include "lib/analysis/flow.h"
+#include "lib/analysis/folding_budget.h"
 #include "lib/ops/core/bodies.h"
 #include "lib/ops/core/context.h"
 
 namespace tensorctl {
-
-enum class Folding {
-  kSmall,  // Enough to work out shapes.
-  kAll,    // Also weights, unless the result would be far larger than what it is computed from.
-};
 
 // Fills in every node's outputs, given what is known of the inputs, which are in the order of
 // flow.inputs. Tensors that depend on constants alone are computed. A node that fails is
 // reported once and marked broken, and nodes after it see unknown shapes.
 void PropagateShapes(Flow& flow, std::span<const TensorInfo> inputs, const Environment& environment, Findings& findings,
                      Folding folding = Folding::kSmall);
+
+// The same for one node that is new to the flow. It throws what is wrong.
+void InferAndFold(Flow& flow, FlowNode& node, const Environment& environment);
 
 // The bodies of a node, for inference. What is wrong in each, as of the last time that it was inferred, is kept.
 class FlowBodies : public Bodies {
@@ -43,9 +42,11 @@ class FlowBodies : public Bodies {
 // A node with what the flow knows of its inputs and outputs.
 NodeState StateOf(const Flow& flow, const FlowNode& node, const Environment& environment);
 
-// Whether the node's results depend on nothing but its inputs, and it has no other effect. Reading a
-// variable whose value is known to be fixed counts as that.
+// Whether the node's results depend on nothing but its inputs, and it has no other effect.
 bool IsPure(const Flow& flow, const FlowNode& node);
+
+// Of a Const, in its file. That can be far less than its value takes.
+int64_t StoredBytes(const FlowNode& constant);
 
 // Whether it is known that no run gives this output a value.
 bool IsDead(const Flow& flow, Port port);

@@ -2,72 +2,103 @@
 
 #include <algorithm>
 
-#include "lib/ops/core/signature.h"
+#include "lib/analysis/references.h"
 
 namespace tensorctl {
 namespace {
 
 using Uses = std::map<std::string, StateUse>;
+using States = std::vector<StateUse*>;  // Behind each of some tensors; null where there is none.
 
-bool HandsOnFirstInput(const FlowNode& node) {
-  const std::vector<ArgSpec>& outputs = SignatureOf(*node.op).outputs;
-  return node.op->has(kView) || node.Is("Switch") || (!outputs.empty() && outputs[0].is_ref);
+void Escape(std::span<StateUse* const> states) {
+  for (StateUse* use : states) {
+    if (use != nullptr) use->escapes = true;
+  }
 }
 
-// `owner` is the top-level node whose body this is, or -1. Returns the state behind each output.
-std::vector<StateUse*> Trace(const Flow& flow, std::span<StateUse* const> arguments, int owner, Uses& uses) {
-  std::map<Port, StateUse*> origins;
-  const auto origin = [&](Port port) {
-    const auto found = origins.find(port);
-    return found != origins.end() ? found->second : nullptr;
-  };
-  const auto escape = [](StateUse* use) {
-    if (use != nullptr) use->escapes = true;
-  };
-  for (size_t i = 0; i < arguments.size(); ++i) origins[{flow.inputs[i], 0}] = arguments[i];
-  for (int i = 0; i < std::ssize(flow.nodes); ++i) {
-    const FlowNode& node = flow.nodes[i];
-    if (node.is_broken) continue;
-    const int writer = owner >= 0 ? owner : i;
-    if (node.op->holds_state()) {
-      StateUse& use = uses[ResourceName(node)];
-      if (use.holder == nullptr) use.holder = &node;
-      origins[{i, 0}] = &use;
-    }
-    std::vector<StateUse*> inputs(node.inputs.size());
-    std::ranges::transform(node.inputs, inputs.begin(), origin);
-    if (node.bodies.empty() && std::ranges::count(inputs, nullptr) == std::ssize(inputs)) continue;
-    if (node.op->has(kWritesState) && inputs[0] != nullptr) {
-      if (inputs[0]->writers.empty() || inputs[0]->writers.back() != writer) inputs[0]->writers.push_back(writer);
-      if (node.Is("Assign") && !node.attrs.Bool("validate_shape")) inputs[0]->changes_shape = true;
-    }
-    if (node.op_name.ends_with("While")) {
-      Trace(*node.bodies[0], inputs, writer, uses);
-      const std::vector<StateUse*> results = Trace(*node.bodies[1], inputs, writer, uses);
-      for (int k = 0; k < std::ssize(inputs) && k < std::ssize(results); ++k) {
-        origins[{i, k}] = inputs[k];
-        if (results[k] != inputs[k]) std::ranges::for_each(std::array{inputs[k], results[k]}, escape);
-      }
-    } else if (!node.bodies.empty()) {
-      for (const auto& body : node.bodies)
-        std::ranges::for_each(Trace(*body, std::span(inputs).subspan(1), writer, uses), escape);
-    } else if (node.Is("IdentityN")) {
-      for (int k = 0; k < std::ssize(inputs); ++k) origins[{i, k}] = inputs[k];
-    } else if (HandsOnFirstInput(node)) {
-      for (int k = 0; k < std::ssize(node.outputs); ++k) origins[{i, k}] = inputs[0];
-    } else if (std::ranges::any_of(node.outputs,
-                                   [](const TensorInfo& info) { return kHandles.contains(info.dtype); })) {
-      std::ranges::for_each(inputs, escape);
-    }
+// Where two ways lead to one tensor, they must bring the same state.
+void Join(States& states, const States& others) {
+  states.resize(std::max(states.size(), others.size()));
+  for (size_t i = 0; i < states.size(); ++i) {
+    StateUse* other = i < others.size() ? others[i] : nullptr;
+    if (states[i] != other) Escape(std::array{states[i], other});
   }
-  std::vector<StateUse*> results(flow.outputs.size());
-  std::ranges::transform(flow.outputs, results.begin(), origin);
+}
+
+States Trace(const Flow& flow, std::span<StateUse* const> arguments, int owner, Uses& uses);
+
+States TraceBodies(const FlowNode& node, const States& inputs, int writer, Uses& uses) {
+  const std::span arguments = std::span(inputs).last(ArgumentsOf(node).size());
+  States results = Trace(*node.bodies[0], arguments, writer, uses);
+  if (node.Is(OpRole::kLoop)) results = inputs;
+  for (const auto& body : std::span(node.bodies).subspan(1)) Join(results, Trace(*body, arguments, writer, uses));
   return results;
 }
 
-}  // namespace
+// A read that names another dtype has to meet the variable, which refuses it.
+bool IsPlainRead(const FlowNode& node, const StateUse& use) {
+  const auto* dtype = node.attrs.FindAs<DType>("dtype");
+  return node.Is(OpRole::kRead) && (dtype == nullptr || WithoutRef(*dtype) == use.holder->attrs.Type("dtype"));
+}
 
-bool IsVariable(const FlowNode& holder) { return holder.op_name.starts_with("Var"); }
+// Returns the state behind each of the node's outputs.
+States TraceNode(const FlowNode& node, const States& inputs, int writer) {
+  StateUse* const first = inputs[0];
+  if (node.Is(ops::kIdentityN)) return inputs;
+  if (node.Is(OpRole::kMerge)) {
+    States merged = {first};
+    for (StateUse* other : inputs) Join(merged, {other});
+    return merged;
+  }
+  const bool writes = first != nullptr && node.op->has(kWritesState);
+  if (writes) {
+    if (first->writers.empty() || first->writers.back() != writer) first->writers.push_back(writer);
+    if (node.Is(ops::kAssign) && !node.attrs.Bool("validate_shape")) first->changes_shape = true;
+  }
+  const bool forwards = node.op->has(kView) || node.Is(OpRole::kSwitch) || MakesReference(*node.op);
+  const bool may_keep = !forwards && std::ranges::any_of(node.outputs, [](const TensorInfo& info) {
+    return kHandles.contains(info.dtype);
+  });
+  for (StateUse* use : inputs) {
+    if (use == nullptr) continue;
+    const bool is_understood =
+        use == first && (writes || node.Is(OpRole::kSwitch) || IsIdentity(node) || IsPlainRead(node, *use));
+    if (may_keep || (IsVariable(*use->holder) && !is_understood)) use->escapes = true;
+  }
+  return States(forwards ? node.outputs.size() : 0, first);
+}
+
+// `owner` is the top-level node whose body this is, or -1. Returns the state behind each output.
+States Trace(const Flow& flow, std::span<StateUse* const> arguments, int owner, Uses& uses) {
+  std::vector<States> behind(flow.nodes.size());
+  const auto states_at = [&](std::span<const Port> ports) {
+    States states(ports.size());
+    for (size_t k = 0; k < ports.size(); ++k) {
+      if (ports[k].output < std::ssize(behind[ports[k].node])) states[k] = behind[ports[k].node][ports[k].output];
+    }
+    return states;
+  };
+  for (size_t i = 0; i < arguments.size(); ++i) behind[flow.inputs[i]] = {arguments[i]};
+  for (int i = 0; i < std::ssize(flow.nodes); ++i) {
+    const FlowNode& node = flow.nodes[i];
+    const States inputs = states_at(node.inputs);
+    const int writer = owner >= 0 ? owner : i;
+    if (node.is_broken) {
+      Escape(inputs);
+    } else if (node.op->holds_state()) {
+      StateUse& use = uses[ResourceName(node)];
+      if (use.holder == nullptr) use.holder = &node;
+      behind[i] = {&use};
+    } else if (!node.bodies.empty()) {
+      behind[i] = TraceBodies(node, inputs, writer, uses);
+    } else if (std::ranges::count(inputs, nullptr) < std::ssize(inputs)) {
+      behind[i] = TraceNode(node, inputs, writer);
+    }
+  }
+  return states_at(flow.outputs);
+}
+
+}  // namespace
 
 Uses FindStateUses(const Flow& flow) {
   Uses uses;

@@ -20,7 +20,7 @@ struct StateUse {
 };
 
 // Otherwise it is a table.
-bool IsVariable(const FlowNode& holder);
+inline bool IsVariable(const FlowNode& holder) { return holder.Is(OpRole::kVariable); }
 
 // By ResourceName. The flow must outlive the result.
 std::map<std::string, StateUse> FindStateUses(const Flow& flow);

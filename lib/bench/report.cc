@@ -78,7 +78,9 @@ std::string StepsJson(std::span<const StepProfile> steps) {
     JsonObject item;
     item.AddString("node", step.node).AddString("op", step.op).AddString("device", step.device);
     item.Add("shape", JsonShape(step.output_shape)).AddNumber("flops", step.flops).AddNumber("ms", step.seconds * 1e3);
-    items.push_back(item.Text());
+    std::vector<std::string> origins(step.origins.size());
+    std::ranges::transform(step.origins, origins.begin(), JsonString);
+    items.push_back(item.Add("origins", JsonList(origins)).Text());
   }
   return JsonList(items);
 }

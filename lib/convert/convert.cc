@@ -20,6 +20,12 @@ void DropShapeHints(Graph& graph) {
   for (Function& function : graph.functions) function.attrs.Erase("_input_shapes");
 }
 
+// What a user says of the passes is about the conversion, not about the runs that serve it.
+SessionOptions WithoutPassOptions(SessionOptions options) {
+  options.passes = {.verifies = options.passes.verifies};
+  return options;
+}
+
 class Converter {
  public:
   Converter(const Names& original, const Conversion& conversion) : conversion_(conversion), model_(original.model()) {
@@ -28,18 +34,18 @@ class Converter {
     if (narrows && original.signature() != nullptr) model_.signatures = {*original.signature()};
     for (const ScopeRename& rename : conversion.renames) RenameScope(model_, rename);
     source_ = model_;
-    for (const Endpoint& output : conversion.outputs) roots_.push_back(conversion.Renamed(output.tensor));
+    for (const Endpoint& output : conversion.outputs) roots_.tensors.push_back(conversion.Renamed(output.tensor));
     for (const Signature& signature : conversion.outputs.empty() ? model_.signatures : std::vector<Signature>()) {
-      for (const Signature::Entry& output : signature.outputs) roots_.push_back(output.tensor);
+      for (const Signature::Entry& output : signature.outputs) roots_.tensors.push_back(output.tensor);
     }
     // Before any rewrite leaves nodes that nothing uses, which would look like outputs.
-    if (conversion.outputs.empty()) optional_roots_ = OtherOutputs();
-    if (roots_.empty() && !model_.checkpoint) roots_ = std::exchange(optional_roots_, {});
+    if (conversion.outputs.empty()) roots_.optional_tensors = OtherOutputs();
+    if (roots_.tensors.empty() && !model_.checkpoint) roots_.tensors = std::exchange(roots_.optional_tensors, {});
   }
 
   Model Convert() && {
     // A SavedModel whose variables have gone missing is frozen too, which reports them.
-    const auto is_variable = [](const Node& node) { return node.op.starts_with("Var"); };
+    const auto is_variable = [](const Node& node) { return Is(node, OpRole::kVariable); };
     const bool needs_checkpoint = !model_.tags.empty() && std::ranges::any_of(model_.graph.nodes, is_variable);
     const bool freezes = conversion_.freezes || model_.checkpoint || !model_.assets.empty() || needs_checkpoint;
     const bool prunes = !conversion_.outputs.empty() || !conversion_.inputs.empty() || !conversion_.constants.empty() ||
@@ -47,17 +53,16 @@ class Converter {
     if (freezes || prunes || conversion_.repairs) DropShapeHints(model_.graph);
     SetOutputs();
     CutAndSet();
+    // Freezing reads its values from the source, so it needs no initializers here.
+    if (!conversion_.constants.empty()) RunPasses(kSetting, !freezes);
     if (freezes) {
-      Freeze(model_, source_, roots_, optional_roots_, conversion_.session, conversion_.warn);
+      Freeze(model_, source_, roots_, WithoutPassOptions(conversion_.session), conversion_.warn);
     } else if (prunes) {
-      Prune(model_, WithInitializers(model_, AllRoots()));
+      Prune(model_, WithInitializers().All());
       NameTableInitializers();
     }
-    if (conversion_.repairs) Repair(model_.graph);
-    if (conversion_.optimizes) Optimize(model_, WithInitializers(model_, AllRoots()));
-    const NodeIndex index(model_.graph.nodes);
-    for (const std::string& root : roots_)
-      Require(index.Find(root) != nullptr, "{} is in a branch that is never taken", root);
+    if (conversion_.repairs) Repair(model_, conversion_.session.passes);
+    if (conversion_.optimizes) RunPasses(kOptimizing, true);
     Require(!model_.graph.nodes.empty() || source_.graph.nodes.empty(),
             "it has no obvious output; name one with --fetch");
     return std::move(model_);
@@ -65,28 +70,37 @@ class Converter {
 
  private:
   // A SavedModel of TensorFlow 2 has nothing else but calls that save and restore.
-  std::vector<std::string> OtherOutputs() const {
+  std::vector<std::string> OtherOutputs() {
+    const std::set<std::string> in_loops = NodesInLoops(model_.graph);
     const NodeIndex index(model_.graph.nodes);
     if (index.Find("saver_filename") != nullptr && !model_.signatures.empty()) return {};
-    return RealOutputs(model_.graph, index);
+    std::vector<std::string> outputs = RealOutputs(model_.graph, index);
+    std::erase_if(outputs, [&](const std::string& output) {
+      return in_loops.contains(std::string(TensorName::Parse(output).node));
+    });
+    return outputs;
   }
 
-  std::vector<std::string> AllRoots() const {
-    std::vector<std::string> all = roots_;
-    all.insert(all.end(), optional_roots_.begin(), optional_roots_.end());
-    return all;
+  Roots WithInitializers() const {
+    return {roots_.tensors, roots_.optional_tensors, InitializersFor(model_, roots_.All())};
+  }
+
+  void RunPasses(PassUse use, bool keeps_initializers) {
+    Roots roots = keeps_initializers ? WithInitializers() : roots_;
+    RunPortablePasses(model_, roots, use, conversion_.session.passes);
+    roots_.optional_tensors = roots.optional_tensors;
   }
 
   // We would find them unaided, but whoever runs the result in TensorFlow has to be told.
   void NameTableInitializers() {
     if (!model_.init_ops.empty() ||
-        std::ranges::any_of(model_.graph.nodes, [](const Node& node) { return node.op.starts_with("Restore"); }))
+        std::ranges::any_of(model_.graph.nodes, [](const Node& node) { return Is(node, OpRole::kRestore); }))
       return;
     const NodeIndex index(model_.graph.nodes);
-    const std::vector<bool> runs_anyway = index.Ancestors(AllRoots());
+    const std::vector<bool> runs_anyway = index.Ancestors(roots_.All());
     for (const Node& node : model_.graph.nodes) {
-      const Node* table = FillsTable(node) && !node.inputs.empty() ? index.Find(node.inputs[0]) : nullptr;
-      const bool is_fixed = table != nullptr && table->op.starts_with("HashTable");  // A mutable one may start empty.
+      const Node* table = Is(node, OpRole::kFillTable) && !node.inputs.empty() ? index.Find(node.inputs[0]) : nullptr;
+      const bool is_fixed = table != nullptr && Is(*table, OpRole::kTable) && !OpOf(*table)->has(kMutableTable);
       if (is_fixed && !runs_anyway[index.IndexOf(node.name)]) model_.init_ops.push_back(node.name);
     }
   }
@@ -97,7 +111,7 @@ class Converter {
       if (signature.key == "serving_default" || model_.signatures.size() == 1) return signature;
     }
     Signature& signature = model_.signatures.emplace_back(Signature{.key = "serving_default"});
-    for (const std::string& root : AllRoots()) signature.outputs.push_back({root, root});
+    for (const std::string& root : roots_.All()) signature.outputs.push_back({root, root});
     return signature;
   }
 
@@ -119,7 +133,7 @@ class Converter {
     const std::string tensor = conversion_.Renamed(feed.input.tensor);
     if (feed.shape) info.shape = *feed.shape;
     std::string placeholder = CutAt(model_.graph, tensor, info);
-    std::ranges::replace(roots_, tensor, placeholder);
+    std::ranges::replace(roots_.tensors, tensor, placeholder);
     for (Signature& signature : model_.signatures) {
       for (auto* entries : {&signature.inputs, &signature.outputs}) {
         for (Signature::Entry& entry : *entries) {
@@ -148,13 +162,13 @@ class Converter {
     for (const Feed& feed : feeds) tensors.push_back(conversion_.Renamed(feed.input.tensor));
     std::vector<TensorInfo> infos = InferTensors(model_.graph, tensors);
     Findings ignored;  // After an op that we do not have, only a tensor's users say what it is.
-    const std::vector<TensorInfo> declared = DeclaredInputs(BuildFlow(model_.graph, {tensors, AllRoots()}, ignored));
+    const std::vector<TensorInfo> declared = DeclaredInputs(BuildFlow(model_.graph, {tensors, roots_.All()}, ignored));
 
     for (size_t i = 0; i < feeds.size(); ++i) {
       if (infos[i].dtype == DType::kUnknown) infos[i] = declared[i];
       const std::string placeholder = Cut(feeds[i], infos[i]);
       if (!feeds[i].read) {
-        optional_roots_.push_back(placeholder);
+        roots_.optional_tensors.push_back(placeholder);
         continue;
       }
       const Tensor value = feeds[i].read(infos[i]);
@@ -166,14 +180,12 @@ class Converter {
         std::erase_if(signature.inputs, [&](const Signature::Entry& entry) { return entry.tensor == placeholder; });
       }
     }
-    if (!conversion_.constants.empty()) RemoveDeadBranches(model_.graph, AllRoots());
   }
 
   const Conversion& conversion_;
   Model model_;
   Model source_;  // Renamed, but still with its saver and initializers.
-  std::vector<std::string> roots_;
-  std::vector<std::string> optional_roots_;
+  Roots roots_;
 };
 
 }  // namespace
@@ -200,7 +212,7 @@ std::vector<std::string> Verify(const Names& original, const Model& converted, c
     }
   }
   AddNeededInputs(original, outputs, feeds);
-  SessionOptions options = conversion.session;
+  SessionOptions options = WithoutPassOptions(conversion.session);
   options.inputs = TensorsOf(InputsOf(feeds));
   options.outputs = TensorsOf(outputs);
   Session before(original.model(), options);
@@ -228,7 +240,7 @@ std::vector<std::string> Verify(const Names& original, const Model& converted, c
   for (size_t i = 0; i < feeds.size(); ++i) {
     const std::string tensor = translate(feeds[i].input, &Signature::inputs);
     const Node* node = names.nodes().Find(tensor);
-    if (node == nullptr || node->op == "Const") continue;
+    if (node == nullptr || Is(*node, ops::kConst)) continue;
     options.inputs.push_back(tensor);
     kept_values.push_back(values[i]);
   }
@@ -247,7 +259,7 @@ std::vector<NamedTensor> WeightsOf(const Model& model) {
   if (model.checkpoint) return WeightsOf(*model.checkpoint);
   std::vector<NamedTensor> weights;
   for (const Node& node : model.graph.nodes) {
-    if (node.op == "Const" && kPlainTypes.contains(TypeOf(node, "dtype"))) {
+    if (Is(node, ops::kConst) && kPlainTypes.contains(TypeOf(node, "dtype"))) {
       weights.push_back({node.name, node.attrs.ConstantValue("value").ToTensor()});
     }
   }

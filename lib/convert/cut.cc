@@ -38,12 +38,48 @@ void DropLostColocations(Graph& graph, const NodeIndex& index) {
   }
 }
 
-bool SetsState(const Node& node) { return node.op == "Assign" || node.op == "AssignVariableOp" || FillsTable(node); }
+// For each node, whether it or one before it has the role.
+std::vector<bool> Follows(const std::vector<Node>& nodes, const std::vector<std::vector<int>>& users, OpRole role) {
+  std::vector<bool> follows(nodes.size());
+  std::vector<int> pending;
+  for (int i = 0; i < std::ssize(nodes); ++i) {
+    if (Is(nodes[i], role)) pending.push_back(i);
+  }
+  while (!pending.empty()) {
+    const int node = pending.back();
+    pending.pop_back();
+    if (!follows[node]) pending.insert(pending.end(), users[node].begin(), users[node].end());
+    follows[node] = true;
+  }
+  return follows;
+}
+
+// By the state that they set. An assignment that needs a feed is an update; a restore op stays even with no
+// checkpoint, so that the variable is still known to need one.
+std::multimap<std::string, int> FindInitializers(const std::vector<Node>& nodes, const NodeIndex& index) {
+  std::vector<std::vector<int>> users(nodes.size());
+  for (int i = 0; i < std::ssize(nodes); ++i) {
+    for (const std::string& input : nodes[i].inputs) {
+      if (const int source = index.IndexOf(input); source >= 0) users[source].push_back(i);
+    }
+  }
+  const std::vector<bool> is_fed = Follows(nodes, users, OpRole::kPlaceholder);
+  const std::vector<bool> is_restored = Follows(nodes, users, OpRole::kRestore);
+  std::multimap<std::string, int> initializers;
+  for (int i = 0; i < std::ssize(nodes); ++i) {
+    if (!Is(nodes[i], OpRole::kAssign, OpRole::kFillTable) || nodes[i].inputs.empty() || (is_fed[i] && !is_restored[i]))
+      continue;
+    if (const Node* holder = index.Find(nodes[i].inputs[0])) initializers.emplace(StateHeldBy(*holder), i);
+  }
+  initializers.erase("");
+  return initializers;
+}
 
 }  // namespace
 
-bool FillsTable(const Node& node) {
-  return node.op.starts_with("InitializeTable") || node.op.starts_with("LookupTableImport");
+std::string StateHeldBy(const Node& node) {
+  const OpDef* op = OpOf(node);
+  return op != nullptr && op->holds_state() ? ResourceName({node.name, op, node.attrs}) : "";
 }
 
 std::string CutAt(Graph& graph, const std::string& tensor, const TensorInfo& info) {
@@ -89,40 +125,33 @@ void Prune(Model& model, std::span<const std::string> roots) {
   std::erase_if(model.signatures, [](const Signature& signature) { return signature.outputs.empty(); });
   std::erase_if(model.init_ops, is_lost);
   std::erase_if(model.assets, [&](const auto& asset) { return is_lost(asset.first); });
+  std::erase_if(model.aliases, [&](const auto& alias) { return is_lost(alias.second); });
   if (is_lost(model.restore_op)) model.restore_op.clear();
 }
 
-std::vector<std::string> WithInitializers(const Model& model, std::vector<std::string> roots) {
+std::vector<std::string> InitializersFor(const Model& model, std::span<const std::string> roots) {
   const std::vector<Node>& nodes = model.graph.nodes;
   const NodeIndex index(nodes);
-  // A restore op stays even with no checkpoint, so that the variable is still known to need one.
-  const auto is_update = [&](const Node& setter) {
-    const std::vector<bool> sources = index.Ancestors(std::span(&setter.name, 1));
-    bool is_fed = false;
-    for (size_t i = 0; i < nodes.size(); ++i) {
-      if (sources[i] && nodes[i].op.starts_with("Restore")) return false;
-      is_fed = is_fed || (sources[i] && IsPlaceholder(nodes[i]));
-    }
-    return is_fed;
-  };
-  roots.insert(roots.end(), model.init_ops.begin(), model.init_ops.end());
-  std::vector<bool> is_decided(nodes.size());
-  for (size_t count = 0; count != roots.size();) {  // An initializer may read other state.
-    count = roots.size();
-    const std::vector<bool> is_needed = index.Ancestors(roots);
-    std::set<std::string> state;
-    for (size_t i = 0; i < nodes.size(); ++i) {
-      if (is_needed[i]) state.insert(StateHeldBy(nodes[i]));
-    }
-    state.erase("");
-    for (size_t i = 0; i < nodes.size(); ++i) {
-      const Node* holder = SetsState(nodes[i]) && !nodes[i].inputs.empty() ? index.Find(nodes[i].inputs[0]) : nullptr;
-      if (is_decided[i] || holder == nullptr || !state.contains(StateHeldBy(*holder))) continue;
-      is_decided[i] = true;
-      if (!is_update(nodes[i])) roots.push_back(nodes[i].name);
-    }
+  std::multimap<std::string, int> unused = FindInitializers(nodes, index);
+  std::vector<int> pending;
+  for (const std::span<const std::string> names : {roots, std::span(model.init_ops)}) {
+    for (const std::string& name : names) pending.push_back(index.IndexOf(name));
   }
-  return roots;
+  std::set<int> used;
+  std::vector<bool> is_needed(nodes.size());
+  while (!pending.empty()) {
+    const int node = pending.back();
+    pending.pop_back();
+    if (node < 0 || is_needed[node]) continue;
+    is_needed[node] = true;
+    for (const std::string& input : nodes[node].inputs) pending.push_back(index.IndexOf(input));
+    // An initializer may read other state.
+    const std::string state = StateHeldBy(nodes[node]);
+    while (const auto initializer = unused.extract(state)) pending.push_back(*used.insert(initializer.mapped()).first);
+  }
+  std::vector<std::string> names = model.init_ops;
+  for (int node : used) names.push_back(nodes[node].name);
+  return names;
 }
 
 }  // namespace tensorctl

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "lib/ops/core/signature.h"
-#include "lib/ops/registry.h"
+#include "lib/ops/handles.h"
 
 namespace tensorctl {
 namespace {
@@ -42,12 +42,6 @@ DType TypeOf(const Node& node, std::string_view attr) {
   return dtype != nullptr ? WithoutRef(*dtype) : DType::kFloat32;
 }
 
-bool GivesReference(const Node& node) {
-  const OpDef* op = FindOp(node.op);
-  return op != nullptr &&
-         (node.op.starts_with("Ref") || std::ranges::any_of(SignatureOf(*op).outputs, &ArgSpec::is_ref));
-}
-
 void ForEachCallee(const Node& node, FunctionRef<void(const std::string&)> visit) {
   for (const auto& [name, attr] : node.attrs) VisitCallees(attr, visit);
 }
@@ -57,7 +51,8 @@ NodeEditor::NodeEditor(std::vector<Node>& nodes, Function* function)
   home_.clear();
   for (Node& node : nodes_) {
     by_name_.emplace(node.name, &node);
-    has_loop_frames_ = has_loop_frames_ || node.op.ends_with("Enter");
+    names_.Take(node.name);
+    has_loop_frames_ = has_loop_frames_ || Is(node, ops::kEnter);
   }
 }
 
@@ -78,7 +73,7 @@ std::vector<Node*> NodeEditor::Ordered() {
   for (Node& node : nodes_) {
     for (const std::string& input : node.inputs) {
       const Node* source = Find(input);
-      if (source == nullptr || source->op.ends_with("NextIteration")) continue;
+      if (source == nullptr || Is(*source, ops::kNextIteration)) continue;
       ++waiting[&node];
       consumers.emplace(source, &node);
     }
@@ -107,8 +102,7 @@ std::string NodeEditor::FirstOutput(const Node& node) const {
 }
 
 std::string NodeEditor::Add(const std::string& name, std::string op, std::vector<std::string> inputs, AttrMap attrs) {
-  std::string unique = name;
-  for (int number = 1; by_name_.contains(unique); ++number) unique = fmt::format("{}_{}", name, number);
+  std::string unique = names_.TakeLike(name);
   Node& node = nodes_.emplace_back(Node{unique, std::move(op), std::move(inputs), std::move(attrs)});
   by_name_.emplace(std::move(unique), &node);
   return FirstOutput(node);

@@ -1,5 +1,5 @@
 // Edits the nodes of a graph or of a function's body as a file states them, so that the result can be written.
-// (lib/passes rewrites flows, which have lost what a file needs.)
+// It is for edits that must keep all else as it is; lib/passes has the rewrites.
 #pragma once
 
 #include <deque>
@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "lib/base/function_ref.h"
+#include "lib/convert/unique_names.h"
 #include "lib/graph/graph.h"
 
 namespace tensorctl {
@@ -22,9 +23,6 @@ std::vector<std::string> ControlInputs(const Node& node);
 
 // The type attribute of that name, or float32, which is what stripped graphs leave out.
 DType TypeOf(const Node& node, std::string_view attr = "T");
-
-// Whether TensorFlow gives its first output a reference type: that of a variable, an assignment, RefEnter and the like.
-bool GivesReference(const Node& node);
 
 // Calls `visit` with the name of each function that the node's attributes refer to.
 void ForEachCallee(const Node& node, FunctionRef<void(const std::string&)> visit);
@@ -66,6 +64,7 @@ class NodeEditor {
   bool has_loop_frames_ = false;
   std::deque<Node> nodes_;
   std::unordered_map<std::string, Node*> by_name_;
+  UniqueNames names_;
   std::unordered_map<std::string, std::string> redirections_;
 };
 

@@ -1,11 +1,13 @@
 #include <algorithm>
 
-#include "lib/analysis/composites.h"
+#include "lib/analysis/references.h"
 #include "lib/base/place.h"
 #include "lib/convert/node_editor.h"
 #include "lib/convert/rewrites.h"
 #include "lib/ops/core/signature.h"
-#include "lib/ops/registry.h"
+#include "lib/ops/fused/composites.h"
+#include "lib/ops/removed.h"
+#include "lib/passes/portable/channels_last.h"
 
 namespace tensorctl {
 namespace {
@@ -16,48 +18,14 @@ class Legalizer {
   Legalizer(NodeEditor& editor, Node& node) : editor_(editor), node_(node), in_(DataInputs(node)) {}
 
   void Legalize() {
-    if (IsComposite(node_.op)) return Finish(Pieces());
-    if (node_.op == "Prelu") return Finish(Prelu(Input(0), Input(1)));
-    if (node_.op == "TopK") {
+    if (Is(node_, OpRole::kComposite)) return Finish(Pieces());
+    if (Is(node_, ops::kPrelu)) return Finish(Prelu(Input(0), Input(1)));
+    if (Is(node_, ops::kTopK)) {
       const std::string k = Constant(Tensor::Scalar(static_cast<int32_t>(node_.attrs.Int("k"))));
-      return editor_.Replace(node_, "TopKV2", {Input(0), k}, node_.attrs);
+      return editor_.Replace(node_, std::string(ops::kTopKV2.name), {Input(0), k}, node_.attrs);
     }
-    for (std::string_view prefix :
-         {"BatchFFT", "BatchIFFT", "BatchMatrix", "BatchCholesky", "BatchSvd", "BatchSelfAdjointEigV2"}) {
-      if (node_.op.starts_with(prefix)) return editor_.Replace(node_, node_.op.substr(5), in_, node_.attrs);
-    }
-  }
-
-  // TensorFlow's CPU kernels for these take only channels last.
-  void PutChannelsLast() {
-    const auto* format = node_.attrs.FindAs<std::string>("data_format");
-    if (format == nullptr || (*format != "NCHW" && *format != "NCDHW")) return;
-    const bool has_window = node_.attrs.Find("strides") != nullptr;
-    if (!has_window && node_.op != "DepthToSpace" && node_.op != "SpaceToDepth") return;
-    const bool is_3d = *format == "NCDHW";
-    const std::vector<int32_t> to_last = is_3d ? std::vector{0, 2, 3, 4, 1} : std::vector{0, 2, 3, 1};
-    const std::vector<int32_t> to_first = is_3d ? std::vector{0, 4, 1, 2, 3} : std::vector{0, 3, 1, 2};
-
-    AttrMap attrs = node_.attrs;
-    attrs.Set("data_format", std::string(is_3d ? "NDHWC" : "NHWC"));
-    for (const char* name : {"strides", "ksize", "dilations", "explicit_paddings"}) {
-      if (attrs.Find(name) == nullptr) continue;
-      std::vector<int64_t> values = attrs.Ints(name);
-      const auto per_axis = std::ssize(values) / std::ssize(to_last);
-      std::rotate(values.begin() + per_axis, values.begin() + 2 * per_axis, values.end());
-      attrs.Set(name, Attr::ListOf(values));
-    }
-    std::vector<std::string> inputs = in_;
-    const std::string order = Constant(Tensor::Vector(to_last));
-    const bool is_transposed = node_.op.find("BackpropInput") != std::string::npos;
-    const size_t image = is_transposed ? 2 : 0;
-    inputs.at(image) = Add("Transpose", {Input(image), order});
-    if (is_transposed) {
-      const DType index = attrs.Find("Tshape") != nullptr ? attrs.Type("Tshape") : DType::kInt32;
-      inputs[0] = editor_.Add(node_.name + "/sizes", "Gather", {Input(0), order},
-                              {{"Tparams", index}, {"Tindices", DType::kInt32}});
-    }
-    Finish(Add("Transpose", {Add(node_.op, inputs, attrs), Constant(Tensor::Vector(to_first))}));
+    if (const std::string_view successor = SuccessorOf(node_.op); !successor.empty())
+      editor_.Replace(node_, std::string(successor), in_, node_.attrs);
   }
 
  private:
@@ -88,13 +56,13 @@ class Legalizer {
     OpNode complete{node_.name, FindOp(node_.op), node_.attrs};
     CompleteAttrs(complete, static_cast<int>(in_.size()));
     std::vector<std::string> values = in_;
-    for (const Piece& piece : PiecesOf(node_.op, complete.attrs, in_.size())) {
+    for (const Piece& piece : PiecesOf(complete, in_.size())) {
       std::vector<std::string> inputs;
       inputs.reserve(piece.operands.size());
       for (const size_t operand : piece.operands) inputs.push_back(values[operand]);
-      values.push_back(piece.value           ? Constant(piece.value)
-                       : piece.op == "Prelu" ? Prelu(inputs[0], inputs[1])
-                                             : Add(piece.op, inputs, piece.attrs));
+      values.push_back(piece.value                       ? Constant(piece.value)
+                       : RowOf(piece.op).Is(ops::kPrelu) ? Prelu(inputs[0], inputs[1])
+                                                         : Add(std::string(piece.op.name), inputs, piece.attrs));
     }
     return values.back();
   }
@@ -114,6 +82,16 @@ void DropUnknownAttrs(Node& node) {
   }
 }
 
+// Repair drops nothing that could be fetched or run.
+Roots EveryNode(Model& model) {
+  const std::set<std::string> in_loops = NodesInLoops(model.graph);
+  Roots roots;
+  for (const Node& node : model.graph.nodes) {
+    if (!in_loops.contains(node.name)) roots.nodes.push_back(node.name);
+  }
+  return roots;
+}
+
 }  // namespace
 
 void RepairReferences(Graph& graph) {
@@ -124,29 +102,34 @@ void RepairReferences(Graph& graph) {
   };
   for (Node* node : editor.Ordered()) {
     const std::vector<std::string> inputs = DataInputs(*node);
-    if (node->op.starts_with("Ref") && FindOp(node->op.substr(3)) != nullptr) {
-      const bool is_merge = node->op == "RefMerge";
-      if (!inputs.empty() && (is_merge ? std::ranges::any_of(inputs, gives_value) : gives_value(inputs[0])))
-        node->op.erase(0, 3);
-    } else if (inputs.size() == 2 && gives_value(inputs[0])) {
-      if (node->op == "Assign") editor.Replace(*node, "Identity", {inputs[1]}, {{"T", TypeOf(*node)}});
-      if (node->op == "AssignAdd" || node->op == "AssignSub")
-        editor.Replace(*node, node->op.substr(6), inputs, {{"T", TypeOf(*node)}});
+    const OpDef* op = OpOf(*node);
+    if (op == nullptr || inputs.empty()) continue;
+    if (op->has(kReferenceForm)) {
+      if (op->Is(OpRole::kMerge) ? std::ranges::any_of(inputs, gives_value) : gives_value(inputs[0]))
+        node->op = op->alias;
+    } else if (const std::optional<OpHandle> plain = UpdateOfValue(*op);
+               plain && inputs.size() == 2 && gives_value(inputs[0])) {
+      editor.Replace(*node, std::string(plain->name), op->Is(ops::kAssign) ? std::vector{inputs[1]} : inputs,
+                     {{"T", TypeOf(*node)}});
     }
   }
 }
 
-void Repair(Graph& graph) {
-  RepairReferences(graph);
-  EditEverywhere(graph, [](NodeEditor& editor) {
+void Repair(Model& model, const PassOptions& options) {
+  RepairReferences(model.graph);
+  bool has_channels_first = false;
+  EditEverywhere(model.graph, [&](NodeEditor& editor) {
     for (Node* node : editor.Ordered()) At(std::string(node->name), [&] { Legalizer(editor, *node).Legalize(); });
-    for (Node* node : editor.Ordered())
-      At(std::string(node->name), [&] { Legalizer(editor, *node).PutChannelsLast(); });
     for (Node* node : editor.Ordered()) {
       node->device.clear();
       DropUnknownAttrs(*node);
+      has_channels_first =
+          has_channels_first || (OpOf(*node) != nullptr && NeedsChannelsLast(*OpOf(*node), node->attrs));
     }
   });
+  if (!has_channels_first) return;
+  Roots roots = EveryNode(model);
+  RunPortablePasses(model, roots, kRepairing, options);
 }
 
 }  // namespace tensorctl

@@ -9,7 +9,7 @@ namespace tensorctl {
 namespace {
 
 void BuildProgram(Builder& b) {
-  const FloatProgram program = ProgramOf(b.attrs());
+  const FloatProgram program = ProgramOf(b.node());
   DeclineUnless(b.num_inputs() <= gpu::kMostProgramInputs && program.size() <= gpu::kMostProgramSteps);
   std::vector<Buffer> inputs;
   std::vector<Shape> shapes;

@@ -10,8 +10,7 @@ namespace {
 
 void BuildDense(Builder& b) {
   const Buffer rows = b.FloatInput(0);
-  const auto axes = static_cast<int>(b.attrs().Int("axes"));
-  const int64_t depth = b.shape(0).Slice(-axes).size();
+  const int64_t depth = b.shape(0)[-1];
   const int64_t columns = b.shape(1).size() / depth;
   const Layer layer(b, columns, b.FloatOutput(0));
   const Buffer weights = layer.Weights(

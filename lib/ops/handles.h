@@ -155,9 +155,12 @@ inline constexpr OpHandle kDense{"@Dense"};
 inline constexpr OpHandle kDepthwiseConv{"@DepthwiseConv"};
 inline constexpr OpHandle kElementwise{"@Elementwise"};
 inline constexpr OpHandle kGatedConv{"@GatedConv"};
+inline constexpr OpHandle kGelu{"@Gelu"};
+inline constexpr OpHandle kGeluTanh{"@GeluTanh"};
 inline constexpr OpHandle kInput{"@Input"};
 inline constexpr OpHandle kRow{"@Row"};
 inline constexpr OpHandle kSeparable{"@Separable"};
+inline constexpr OpHandle kSwish{"@Swish"};
 inline constexpr OpHandle kTransposedConv{"@TransposedConv"};
 
 }  // namespace tensorctl::ops

@@ -1,1 +1,1 @@
-tensorctl_library(tensorctl_passes PUBLIC tensorctl_analysis)
+tensorctl_library(tensorctl_passes PUBLIC tensorctl_analysis PRIVATE tensorctl_kernels_cpu)

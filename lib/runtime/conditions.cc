@@ -32,7 +32,7 @@ std::vector<int> NumberConditions(const Flow& flow) {
   std::vector<const Condition*> conditions;
   const auto of_port = [&](Port port) {
     Condition condition = *conditions[port.node];
-    if (flow.nodes[port.node].Is("Switch")) condition.emplace(flow.nodes[port.node].inputs[1], port.output);
+    if (flow.nodes[port.node].Is(OpRole::kSwitch)) condition.emplace(flow.nodes[port.node].inputs[1], port.output);
     return condition;
   };
   std::vector<int> result;
@@ -40,10 +40,10 @@ std::vector<int> NumberConditions(const Flow& flow) {
     const FlowNode& node = flow.nodes[i];
     const Condition own = {{{i, 0}, kAlive}};
     Condition condition;
-    if (node.Is("Merge")) {
+    if (node.Is(OpRole::kMerge)) {
       condition =
           node.inputs.size() == 2 ? EitherOf(of_port(node.inputs[0]), of_port(node.inputs[1])).value_or(own) : own;
-    } else if (!node.Is("ControlTrigger")) {
+    } else if (!node.Is(ops::kControlTrigger)) {
       for (Port port : node.inputs) condition.merge(of_port(port));
       for (int control : node.control_inputs)
         condition.insert(conditions[control]->begin(), conditions[control]->end());

@@ -179,7 +179,8 @@ class Executor::Frame {
     if (step.kind == Step::Kind::kNothing || step.kind == Step::Kind::kOffload) return;
     const FlowNode& node = plan_.flow.nodes[step.node];
     const Tensor& output = slots_[step.first_output];
-    profile.push_back({node.name, node.op_name, "cpu", output ? output.shape() : Shape(), step.flops, elapsed.count()});
+    profile.push_back({node.name, node.op_name, "cpu", output ? output.shape() : Shape(), step.flops, elapsed.count(),
+                       node.OriginPaths()});
   }
 
   const Plan& plan_;

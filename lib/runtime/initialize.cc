@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/analysis/freeze_variables.h"
 #include "lib/base/text.h"
 #include "lib/ops/state/variable.h"
 #include "lib/runtime/executor.h"
@@ -12,8 +13,8 @@ namespace {
 // How long a chain of variables, each initialized from the next, may be.
 constexpr int kDeepestInitializer = 256;
 
-bool IsRestore(const FlowNode& node) { return node.Is("Restore") || node.Is("RestoreSlice") || node.Is("RestoreV2"); }
-bool IsPlaceholder(const FlowNode& node) { return node.Is("Placeholder") || node.Is("PlaceholderV2"); }
+bool IsRestore(const FlowNode& node) { return node.Is(OpRole::kRestore); }
+bool IsPlaceholder(const FlowNode& node) { return node.Is(OpRole::kPlaceholder); }
 
 // A node with what its inputs come from. Control inputs are left out, but for those that tie a node
 // to its branch: they only order one assignment after another, which the caller sees to.
@@ -33,7 +34,8 @@ Flow SliceFor(const Flow& flow, int target) {
     if (IsRestore(slice.nodes[i]) && inputs.size() > 1) inputs[0] = inputs[1];
     for (int control : std::vector(slice.nodes[i].control_inputs)) {
       const FlowNode& node = flow.nodes[control];
-      if (!node.inputs.empty() && flow.nodes[node.inputs[0].node].Is("Switch")) controls.push_back(copy(control));
+      if (!node.inputs.empty() && flow.nodes[node.inputs[0].node].Is(OpRole::kSwitch))
+        controls.push_back(copy(control));
     }
     for (Port& port : inputs) port.node = copy(port.node);
     slice.nodes[i].inputs = std::move(inputs);
@@ -44,8 +46,8 @@ Flow SliceFor(const Flow& flow, int target) {
 }
 
 std::string ConstantString(const Flow& flow, Port port, int index) {
-  while (flow.nodes[port.node].Is("Identity")) port = flow.nodes[port.node].inputs[0];
-  if (!flow.nodes[port.node].Is("Const")) FailUnsupported("a restore op whose keys are computed is not supported");
+  while (flow.nodes[port.node].Is(ops::kIdentity)) port = flow.nodes[port.node].inputs[0];
+  if (!flow.nodes[port.node].Is(ops::kConst)) FailUnsupported("a restore op whose keys are computed is not supported");
   const Tensor strings = flow.nodes[port.node].attrs.ConstantValue("value").ToTensor();
   Require(index < strings.size(), "{} has too few entries for its restore op", flow.nodes[port.node].name);
   return strings.data<std::string>()[index];
@@ -71,7 +73,7 @@ void ReadRestored(Flow& slice, const Checkpoint& checkpoint) {
       const std::string key = ConstantString(slice, restore.inputs[1], port.output);
       if (!checkpoint.entries().contains(key)) FailMissingKey(checkpoint, key);
       const Tensor value =
-          checkpoint.Read(key, restore.Is("Restore") ? "" : ConstantString(slice, restore.inputs[2], port.output));
+          checkpoint.Read(key, restore.Is(ops::kRestore) ? "" : ConstantString(slice, restore.inputs[2], port.output));
       Require(value.dtype() == slice.info(port).dtype, "{} is {} in the checkpoint {}, but {} in the graph", key,
               value.dtype(), checkpoint.path(), slice.info(port).dtype);
       const Port constant = slice.Add(MakeConstant(key, value));
@@ -81,13 +83,12 @@ void ReadRestored(Flow& slice, const Checkpoint& checkpoint) {
   OrderNodes(slice);
 }
 
-void MarkFixed(Flow& flow, const std::map<std::string, AttrMap::Entry>& marks) {
+void ForgetShapes(Flow& flow, const std::set<std::string>& variables) {
   for (FlowNode& node : flow.nodes) {
-    const auto mark = node.op->holds_state() ? marks.find(ResourceName(node)) : marks.end();
-    if (mark != marks.end()) node.attrs.Set(mark->second.first, mark->second.second);
+    if (IsVariable(node) && variables.contains(ResourceName(node))) node.attrs.Set("shape", Shape::Unknown());
     for (std::shared_ptr<const Flow>& shared : node.bodies) {
       Flow body = *shared;
-      MarkFixed(body, marks);
+      ForgetShapes(body, variables);
       shared = std::make_shared<Flow>(std::move(body));
     }
   }
@@ -131,7 +132,7 @@ void ReportMissingFeeds(const Flow& flow, Findings& findings, const Signature* s
       findings.push_back({Severity::kError, "missing-feed", node.name, node.op_name,
                           fmt::format("it needs a value, {}{}: add --feed {}=FILE", node.outputs[0].dtype,
                                       shape.rank() > 0 ? " " + ToString(shape) : "", FeedName(node, signature)),
-                          node.line});
+                          node.line()});
     }
     for (const auto& body : node.bodies) ReportMissingFeeds(*body, findings, signature);
   }
@@ -147,6 +148,7 @@ const Initializer::Source& Initializer::SourceFor(std::optional<Source>& source,
   source = Source();
   if (!targets.empty()) source->flow = BuildModelFlow(model_, {.targets = targets}, source->findings);
   source->uses = FindStateUses(source->flow);
+  for (int target : source->flow.targets) source->target_ranks.emplace(target, source->target_ranks.size());
   return *source;
 }
 
@@ -154,8 +156,7 @@ const Initializer::Source& Initializer::AllAssignments() {
   if (assignments_) return *assignments_;
   std::vector<std::string> targets;
   for (const Node& node : model_.graph.nodes) {
-    const bool fills_table = node.op.starts_with("InitializeTable") || node.op.starts_with("LookupTableImport");
-    if (fills_table || node.op == "Assign" || node.op == "AssignVariableOp") targets.push_back(node.name);
+    if (Is(node, OpRole::kAssign, OpRole::kFillTable)) targets.push_back(node.name);
   }
   return SourceFor(assignments_, targets);
 }
@@ -178,9 +179,11 @@ std::vector<Initializer::Job> Initializer::RestoreJobs(const std::string& name) 
 std::optional<Initializer::Job> Initializer::FindInitializer(const std::string& name, const FlowNode& holder) {
   const Source& source = AllAssignments();
   const auto use = source.uses.find(name);
-  if (use == source.uses.end() || holder.op_name.starts_with("Mutable")) return std::nullopt;
-  for (int target : source.flow.targets) {
-    if (!std::ranges::binary_search(use->second.writers, target)) continue;
+  if (use == source.uses.end() || holder.op->has(kMutableTable)) return std::nullopt;
+  std::vector<int> writers = use->second.writers;
+  std::erase_if(writers, [&](int writer) { return !source.target_ranks.contains(writer); });
+  std::ranges::sort(writers, {}, [&](int writer) { return source.target_ranks.at(writer); });
+  for (int target : writers) {
     Flow slice = SliceFor(source.flow, target);
     if (std::ranges::any_of(slice.nodes, [](const FlowNode& node) { return IsRestore(node) || IsPlaceholder(node); }))
       continue;
@@ -271,22 +274,21 @@ void Initializer::RunNode(const std::string& name, const std::vector<std::string
 }
 
 void FixVariables(Flow& flow, const Resources& resources) {
-  std::map<std::string, AttrMap::Entry> marks;
+  std::map<std::string, Tensor> values;
+  std::set<std::string> reshaped;
   for (const auto& [name, use] : FindStateUses(flow)) {
     if (!IsVariable(*use.holder)) continue;
     const auto variable = std::dynamic_pointer_cast<Variable>(resources.Find(name));
     const Tensor value = variable && variable->is_initialized() ? variable->Read() : Tensor();
-    if (value && !use.may_change() && !kHandles.contains(value.dtype())) {
-      marks[name] = {std::string(kFixedValueAttr),
-                     Constant::Of(kInts.contains(value.dtype()) ? value.Aligned() : value)};
-      continue;
-    }
-    if (value) variable->Assign(value.Aligned());
-    if (use.changes_shape || (value && !Compatible(value.shape(), use.holder->attrs.ShapeValue("shape")))) {
-      marks[name] = {"shape", Shape::Unknown()};
-    }
+    if (value) values[name] = value;
+    if (use.changes_shape || (value && !Compatible(value.shape(), use.holder->attrs.ShapeValue("shape"))))
+      reshaped.insert(name);
   }
-  if (!marks.empty()) MarkFixed(flow, marks);
+  const std::set<std::string> frozen = values.empty() ? std::set<std::string>() : FreezeVariables(flow, values);
+  for (const auto& [name, value] : values) {
+    if (!frozen.contains(name)) std::static_pointer_cast<Variable>(resources.Find(name))->Assign(value.Aligned());
+  }
+  if (!reshaped.empty()) ForgetShapes(flow, reshaped);
 }
 
 }  // namespace tensorctl

@@ -38,6 +38,7 @@ class Initializer {
     Flow flow;
     Findings findings;
     std::map<std::string, StateUse> uses;
+    std::map<int, size_t> target_ranks;  // From a target to its place among them.
   };
   using Job = std::pair<const Source*, int>;
 
@@ -61,7 +62,7 @@ class Initializer {
   std::set<Job> finished_jobs_;
 };
 
-// Marks the variables that the flow never changes as fixed, so that reading them is a constant.
+// Makes constants of the variables that the flow never changes, and readies the others for it.
 void FixVariables(Flow& flow, const Resources& resources);
 
 }  // namespace tensorctl

@@ -7,7 +7,7 @@
 #include <set>
 
 #include "lib/analysis/propagate.h"
-#include "lib/passes/fuse.h"
+#include "lib/passes/device/float_programs.h"
 #include "lib/runtime/conditions.h"
 #include "lib/runtime/deferred.h"
 #include "lib/runtime/segment.h"
@@ -81,8 +81,9 @@ class Placer {
 
   bool MayLeaveHost(const FlowNode& node) const {
     const auto is_handle = [](const TensorInfo& info) { return kHandles.contains(info.dtype); };
-    return !node.inputs.empty() && !node.is_dead && node.bodies.empty() && !node.Is("Switch") && !node.Is("Merge") &&
-           !node.Is("ControlTrigger") && IsPure(flow_, node) && std::ranges::none_of(node.outputs, is_handle) &&
+    return !node.inputs.empty() && !node.is_dead && node.bodies.empty() && !node.Is(OpRole::kSwitch) &&
+           !node.Is(OpRole::kMerge) && !node.Is(ops::kControlTrigger) && IsPure(flow_, node) &&
+           std::ranges::none_of(node.outputs, is_handle) &&
            std::ranges::none_of(node.inputs, [&](Port port) { return is_handle(flow_.info(port)); }) &&
            std::ranges::none_of(settings_.cpu_scopes,
                                 [&](const std::string& scope) { return IsInScope(node.name, scope); });
@@ -233,7 +234,7 @@ std::vector<std::shared_ptr<const Offload>> PlaceOnGpu(Flow& flow, const PlanSet
   return offloads;
 }
 
-bool RunsOnGpu(const OpDef& op) { return HasGpuKernel(op) || BecomesFloatFunction(op.name); }
+bool RunsOnGpu(const OpDef& op) { return HasGpuKernel(op) || BecomesFloatProgram(op); }
 
 bool IsInScope(std::string_view node, std::string_view scope) {
   if (scope.ends_with('/')) scope.remove_suffix(1);

@@ -4,8 +4,7 @@
 
 #include "lib/analysis/propagate.h"
 #include "lib/ops/core/evaluate.h"
-#include "lib/passes/fuse.h"
-#include "lib/passes/simplify.h"
+#include "lib/passes/pipeline.h"
 #include "lib/runtime/executor.h"
 #include "lib/runtime/placement.h"
 
@@ -29,15 +28,22 @@ class CompilingBodies : public FlowBodies {
   PlanSettings settings_;
 };
 
-bool IsConstant(const FlowNode& node) { return node.Is("Const") && node.outputs[0].value; }
+void RunPasses(Flow& flow, Stage stage, const PlanSettings& settings, bool rewrites) {
+  if (!rewrites && settings.gpu == nullptr) return;
+  const PassUse use = settings.gpu == nullptr ? kCpuRuns : rewrites ? kGpuRuns : kPlainGpuRuns;
+  RunPasses(flow, stage, {use, *settings.environment, *settings.passes});
+}
+
+bool IsConstant(const FlowNode& node) { return node.Is(ops::kConst) && node.outputs[0].value; }
 
 // Weights stay where they lie in the file only if all their readers can take them from there.
-void AlignConstants(Flow& flow) {
+void AlignConstants(Flow& flow, const PlanSettings& settings) {
+  const bool sinks_constants = settings.rewrite && !settings.passes->Disables("constants");
   for (const FlowNode& node : flow.nodes) {
     if (node.op->has(kReadsUnaligned)) continue;
     for (int k = 0; k < std::ssize(node.inputs); ++k) {
       // A loop's body gets what passes through it as a constant of its own.
-      if (node.op_name.ends_with("While") && PassesThrough(*node.bodies[1], k)) continue;
+      if (sinks_constants && node.Is(OpRole::kLoop) && PassesThrough(*node.bodies[1], k)) continue;
       Tensor& value = flow.nodes[node.inputs[k].node].outputs[node.inputs[k].output].value;
       if (value) value = value.Aligned();
     }
@@ -70,8 +76,10 @@ void PrepareEarly(Step& step, const Plan& plan) {
     EstimateCost(step, state);
   } catch (const ValueNotKnownYet&) {
     return;
-  } catch (const Error&) {
-    return;
+  } catch (Error& error) {
+    if (error.kind() != ErrorKind::kInternal) return;
+    error.AddPlace(PlaceOf(node));
+    throw;
   }
 }
 
@@ -84,20 +92,21 @@ void AddGuards(Step& step, const Plan& plan, const std::vector<bool>& may_be_dea
     if (may_be_dead[control])
       step.guards.push_back(plan.SlotOf({control, static_cast<int>(plan.flow.nodes[control].outputs.size())}));
   }
-  if (node.Is("ControlTrigger")) step.guards.clear();
-  step.may_be_dead = !step.guards.empty() || node.Is("Switch");
+  if (node.Is(ops::kControlTrigger)) step.guards.clear();
+  step.may_be_dead = !step.guards.empty() || node.Is(OpRole::kSwitch);
 }
 
 }  // namespace
 
-std::string PlaceOf(const FlowNode& node) { return fmt::format("{} ({})", node.name, node.op_name); }
+std::string PlaceOf(const FlowNode& node) { return fmt::format("{} ({})", node.name, node.stated_op()); }
 
 void Specialize(Flow& flow, std::span<const TensorInfo> inputs, const PlanSettings& settings, bool refuse_early) {
   Findings findings;
   PropagateShapes(flow, inputs, *settings.environment, findings, settings.rewrite ? Folding::kAll : Folding::kSmall);
-  const bool has_branches = std::ranges::any_of(flow.nodes, [](const FlowNode& node) { return node.Is("Switch"); });
+  const bool has_branches =
+      std::ranges::any_of(flow.nodes, [](const FlowNode& node) { return node.Is(OpRole::kSwitch); });
   if (refuse_early && !has_branches && std::ranges::any_of(flow.nodes, &FlowNode::is_broken)) ThrowIfErrors(findings);
-  if (settings.rewrite) Simplify(flow);
+  RunPasses(flow, Stage::kPortable, settings, settings.rewrite);
 }
 
 Kernel PrepareNode(NodeState& state, const FlowNode& node, const PlanSettings& settings) {
@@ -110,10 +119,8 @@ Kernel PrepareNode(NodeState& state, const FlowNode& node, const PlanSettings& s
 
 Plan MakePlan(Flow flow, const PlanSettings& settings) {
   // A part that was put off has been fused already.
-  if (settings.rewrite && settings.deferrals == 0) Fuse(flow);
-  if (settings.rewrite && settings.gpu == nullptr) FuseForCpu(flow);
-  if (!settings.rewrite && settings.gpu != nullptr) LowerElementwise(flow);
-  AlignConstants(flow);
+  RunPasses(flow, Stage::kDevice, settings, settings.rewrite && settings.deferrals == 0);
+  AlignConstants(flow, settings);
   std::vector<std::shared_ptr<const Offload>> offloads;
   if (settings.gpu != nullptr) offloads = PlaceOnGpu(flow, settings);
   Plan plan{std::move(flow), settings};
@@ -131,9 +138,9 @@ Plan MakePlan(Flow flow, const PlanSettings& settings) {
       step.offload = offloads[i];
     } else if (IsConstant(node)) {
       plan.constants.emplace_back(step.first_output, node.outputs[0].value);
-    } else if (node.Is("Switch") || node.Is("Merge")) {
-      step.kind = node.Is("Switch") ? Step::Kind::kSwitch : Step::Kind::kMerge;
-    } else if (!node.Is(kInputOp) && !node.Is("NoOp")) {
+    } else if (node.Is(OpRole::kSwitch, OpRole::kMerge)) {
+      step.kind = node.Is(OpRole::kSwitch) ? Step::Kind::kSwitch : Step::Kind::kMerge;
+    } else if (!node.Is(ops::kInput, ops::kNoOp)) {
       PrepareEarly(step, plan);
     }
     plan.steps.push_back(std::move(step));

@@ -19,6 +19,7 @@ class Gpu;
 // What a session and all its plans share.
 struct PlanSettings {
   const Environment* environment = nullptr;
+  const PassOptions* passes = nullptr;
   bool rewrite = true;
   Gpu* gpu = nullptr;  // Null to use the CPU alone.
   std::span<const std::string> cpu_scopes;
@@ -80,7 +81,7 @@ struct Plan {
   int SlotOf(Port port) const { return first_slots[port.node] + port.output; }
 };
 
-// Propagates shapes and simplifies. A fault in a node that every run reaches is thrown, if
+// Propagates shapes and runs the portable passes. A fault in a node that every run reaches is thrown, if
 // `refuse_early`; any other waits until its node runs.
 void Specialize(Flow& flow, std::span<const TensorInfo> inputs, const PlanSettings& settings, bool refuse_early);
 

@@ -16,10 +16,10 @@ namespace {
 void WarnOfTrainingMode(const Flow& flow, Findings& findings) {
   const auto is_training = [&](const FlowNode& node) { return NormalizesOverBatch(flow, node); };
   // With a Switch, whether that node runs is up to a feed.
-  if (std::ranges::any_of(flow.nodes, [](const FlowNode& node) { return node.Is("Switch"); })) return;
+  if (std::ranges::any_of(flow.nodes, [](const FlowNode& node) { return node.Is(OpRole::kSwitch); })) return;
   if (const auto node = std::ranges::find_if(flow.nodes, is_training); node != flow.nodes.end()) {
-    findings.push_back({Severity::kWarning, "training-mode", node->name, node->op_name,
-                        "it is in training mode, so each result depends on the rest of its batch", node->line});
+    findings.push_back({Severity::kWarning, "training-mode", node->name, node->stated_op(),
+                        "it is in training mode, so each result depends on the rest of its batch", node->line()});
   }
 }
 
@@ -31,7 +31,7 @@ struct Session::State {
         options(std::move(session_options)),
         gpu(options.device == "cpu" ? nullptr : std::make_unique<Gpu>(options.device, options.precision)),
         environment{options.seed, model.folder, model.file},
-        settings{&environment, options.rewrite, gpu.get(), options.cpu_scopes} {
+        settings{&environment, &options.passes, options.rewrite, gpu.get(), options.cpu_scopes} {
     Findings findings;
     flow = BuildModelFlow(model, {options.inputs, options.outputs}, findings);
     ReportMissingFeeds(flow, findings, options.signature);
@@ -46,7 +46,8 @@ struct Session::State {
   void Initialize(std::span<const Tensor> feeds) {
     const SubnormalMode mode(true);
     // Initializers run once, and leave their results on the host.
-    Initializer initializer(model, {&environment, options.rewrite}, resources, options.warn);
+    const PassOptions undumped{.disabled = options.passes.disabled, .verifies = options.passes.verifies};
+    Initializer initializer(model, {&environment, &undumped, options.rewrite}, resources, options.warn);
     initializer.InitializeFor(flow, options.init.empty());
     for (const std::string& name : options.init) initializer.RunNode(name, options.inputs, feeds);
     FixVariables(flow, resources);

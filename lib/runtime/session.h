@@ -9,6 +9,7 @@
 
 #include "lib/analysis/flow.h"
 #include "lib/graph/model.h"
+#include "lib/passes/options.h"
 
 namespace tensorctl {
 
@@ -23,6 +24,7 @@ struct SessionOptions {
   std::vector<std::string> cpu_scopes;  // Nodes within these stay on the CPU.
   uint64_t seed = 0;
   bool rewrite = true;  // Off, every node runs as the graph states it: the reference for testing rewrites.
+  PassOptions passes;
   std::function<void(const Finding&)> warn;
 };
 
@@ -33,6 +35,7 @@ struct StepProfile {
   Shape output_shape;
   double flops = 0;
   double seconds = 0;
+  std::vector<std::string> origins;  // The paths of the graph's nodes whose work it does.
 };
 
 class Session {

@@ -35,7 +35,7 @@ class WaveFormer {
   bool IsWorthAThread(int index) const {
     const Step& step = plan_.steps[index];
     const bool is_sized = kLeastCycles <= step.cycles && step.cycles <= kMostCyclesPerThread * ThreadCount();
-    const bool is_loop = NodeOf(index).op_name.ends_with("While");
+    const bool is_loop = NodeOf(index).Is(OpRole::kLoop);
     return step.kind == Step::Kind::kKernel && (is_loop || (is_sized && !NodeOf(index).op->has(kView))) &&
            IsPure(plan_.flow, NodeOf(index));
   }

@@ -87,11 +87,22 @@ bool Agreement::IsSensitive(size_t output) const {
   return false;
 }
 
-void Agreement::Check(std::string_view way, FunctionRef<std::vector<Tensor>()> compute) const {
+void Agreement::Check(std::string_view way, FunctionRef<std::vector<Tensor>(bool rewrites)> compute) const {
   std::vector<Tensor> results;
-  // What is known earlier or later shows other faults in parts that do not run, so a refusal is no disagreement.
-  Accepts([&] { results = compute(); });
-  if (results.empty() || results_.empty() || !AllNodes(model_.graph, NeedsNoOrder)) return;
+  std::string refusal;
+  Accepts([&] {
+    try {
+      results = compute(true);
+    } catch (const Error& error) {
+      // A rewrite may need more memory than the small limit here allows.
+      if (error.kind() != ErrorKind::kResource) refusal = error.what();
+      throw;
+    }
+  });
+  if (results_.empty() || !AllNodes(model_.graph, NeedsNoOrder)) return;
+  // Which feeds there are decides what is found early, so the same way is asked again.
+  if (!refusal.empty() && Accepts([&] { compute(false); }))
+    Fail(ErrorKind::kInternal, "{}, only the rewritten graph is refused: {}", way, refusal);
   for (size_t i = 0; i < results.size(); ++i) {
     const std::string difference = Difference(results[i], results_[i]);
     if (!difference.empty() && AllNodes(model_.graph, HasMildNumbers) && !IsSensitive(i))

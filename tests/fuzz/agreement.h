@@ -18,8 +18,9 @@ class Agreement {
   // Of the graph as it is written. Empty if that was refused.
   const std::vector<Tensor>& results() const { return results_; }
 
-  // Throws an internal error that names the `way`, if that gives other results than rounding can explain.
-  void Check(std::string_view way, FunctionRef<std::vector<Tensor>()> compute) const;
+  // Throws an internal error that names the `way`, if that gives other results than rounding can explain, or if it is
+  // refused only when it rewrites.
+  void Check(std::string_view way, FunctionRef<std::vector<Tensor>(bool rewrites)> compute) const;
 
  private:
   std::vector<Tensor> RunPlainly(const Model& model) const;

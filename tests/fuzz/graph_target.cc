@@ -78,6 +78,7 @@ Model Optimized(Model model, const SessionOptions& options) {
   EnsureInput(model.graph);
   const Names names(model);
   Conversion conversion{.outputs = names.Outputs(options.outputs), .optimizes = true, .warn = [](const auto&) {}};
+  conversion.session.passes.verifies = true;
   for (const std::string& input : options.inputs) conversion.inputs.push_back({names.Input(input)});
   return Convert(names, conversion);
 }
@@ -95,16 +96,20 @@ void RunWithConstantsFed(const Model& model, uint64_t seed) {
     options.inputs.resize(std::min(count, values.size()));
     return options;
   };
-  const auto run = [&](const Model& which, const SessionOptions& options) {
+  const auto run = [&](const Model& which, SessionOptions options, bool rewrites) {
+    options.rewrite = rewrites;
+    options.passes.verifies = true;
     return Session(which, options).Run(std::span(values).first(options.inputs.size()));
   };
   const Agreement agreement(model, all.outputs);
   // Constants are folded, into tensors whose bounds a sanitizer knows. Feeds reach the fused kernels and the arena.
-  agreement.Check("with no feed", [&] { return run(model, feeding(0)); });
-  agreement.Check("with one feed", [&] { return run(model, feeding(1)); });
-  if (values.size() > 1) agreement.Check("with all feeds", [&] { return run(model, all); });
-  agreement.Check("on the emulated GPU", [&] { return run(model, feeding(1, "emulated")); });
-  agreement.Check("once optimized", [&] { return run(Optimized(model, feeding(1)), feeding(1)); });
+  agreement.Check("with no feed", [&](bool rewrites) { return run(model, feeding(0), rewrites); });
+  agreement.Check("with one feed", [&](bool rewrites) { return run(model, feeding(1), rewrites); });
+  if (values.size() > 1) agreement.Check("with all feeds", [&](bool rewrites) { return run(model, all, rewrites); });
+  agreement.Check("on the emulated GPU", [&](bool rewrites) { return run(model, feeding(1, "emulated"), rewrites); });
+  agreement.Check("once optimized", [&](bool rewrites) {
+    return run(rewrites ? Optimized(model, feeding(1)) : model, feeding(1), rewrites);
+  });
   std::minstd_rand random(seed);
   CheckInference(model.graph, all, values, agreement.results(), random);
 }

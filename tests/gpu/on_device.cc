@@ -46,6 +46,7 @@ std::vector<std::string> OnDevice::Compare(const std::vector<std::string>& fetch
   options.outputs = fetches;
   Session reference(model, {options.inputs, fetches});
   options.device = GetParam();
+  options.passes.verifies = true;
   Session session(model, options);
   std::vector<Tensor> values = FeedValues();
   std::vector<StepProfile> profile;

@@ -58,7 +58,7 @@ std::string Infers(std::string_view op, const std::string& inputs, AttrMap attrs
   std::istringstream words(inputs);
   for (std::string word; words >> word;) dtypes.push_back(state.inputs.emplace_back(ParseInput(word)).dtype);
   try {
-    FlowNode node = MakeNode("node", op, std::vector<Port>(dtypes.size()), std::move(attrs));
+    FlowNode node = MakeNode("node", {op}, std::vector<Port>(dtypes.size()), std::move(attrs));
     state.node = &node;
     for (DType dtype : BindTypes(node, dtypes)) state.outputs.push_back({dtype});
     Infer(state);

@@ -22,13 +22,7 @@ class ConvolutionRewrites : public testing::Test, protected TestGraph {
     return Op("Mean", {input, Const(Tensor::Vector<int32_t>({1, 2}))}, {{"keep_dims", keeps_axes}});
   }
 
-  Names StepsFor(const Names& fetches) {
-    const std::vector<Tensor> plain = Fetch(feeds_, fetches, {.rewrite = false});
-    const std::vector<Tensor> rewritten = Fetch(feeds_, fetches);
-    for (size_t i = 0; i < plain.size(); ++i) EXPECT_TRUE(Close(rewritten[i], plain[i])) << fetches[i];
-    std::erase(steps, "Identity");
-    return steps;
-  }
+  Names StepsFor(const Names& fetches) { return RewrittenSteps(feeds_, fetches); }
 
   RandomTensors random_;
   const std::string x_ = Input("x");

@@ -26,12 +26,7 @@ class Rewrites : public testing::Test, protected TestGraph {
               {{"is_training", false}});
   }
 
-  Names StepsFor(const Names& fetches) {
-    const std::vector<Tensor> plain = Fetch(feeds_, fetches, {.rewrite = false});
-    const std::vector<Tensor> rewritten = Fetch(feeds_, fetches);
-    for (size_t i = 0; i < plain.size(); ++i) EXPECT_TRUE(Close(rewritten[i], plain[i])) << fetches[i];
-    return steps;
-  }
+  Names StepsFor(const Names& fetches) { return RewrittenSteps(feeds_, fetches); }
 
   RandomTensors random_;
   const std::string x_ = Input("x");
@@ -66,6 +61,10 @@ TEST_F(Rewrites, SwishAndGeluAreActivations) {
     return Op("Mul", {Op("Mul", {Const(0.5), y}), Op("AddV2", {Const(1), curve})});
   };
   EXPECT_EQ(StepsFor({gelu(Op("Erf", {Op("RealDiv", {y, Const(1.4142135)})}))}), Names{"@DepthwiseConv"});
+  for (const std::string& scaled : {Op("Mul", {Op("Neg", {y}), Const(0.70710678)}), Op("Mul", {y, Const(-0.70710678)})})
+    EXPECT_EQ(StepsFor({Op("Mul", {Op("Mul", {Const(0.5), y}), Op("Erfc", {scaled})})}), Names{"@DepthwiseConv"});
+  const std::string mirrored = Op("Erfc", {Op("Mul", {y, Const(0.70710678)})});
+  EXPECT_THAT(StepsFor({Op("Mul", {Op("Mul", {Const(0.5), y}), mirrored})}), testing::Contains("Erfc"));
   const auto tanh = [&](float cubic) {
     return Op(
         "Tanh",
@@ -98,7 +97,36 @@ TEST_F(Rewrites, MatMulsFuseThroughReshapes) {
   EXPECT_EQ(StepsFor({Op("Tanh", {Op("BiasAdd", {Op("Reshape", {matmul, Op("Shape", {x_})}), Weights({4})})})}),
             (Names{"Reshape", "@Dense"}));
   const std::string einsum = Op("Einsum", {x_, Weights({8, 4, 3, 5})}, {{"equation", Text("abcd,cdef->abef")}});
-  EXPECT_EQ(StepsFor({Op("AddV2", {einsum, Weights({3, 5})})}), Names{"@Dense"});
+  EXPECT_EQ(StepsFor({Op("AddV2", {einsum, Weights({3, 5})})}), (Names{"Reshape", "@Dense"}));
+}
+
+TEST_F(Rewrites, AnEinsumIsAMatMulWhateverIsKnownOfItsRows) {
+  const auto einsum = [&](const std::string& x, const char* equation, Shape weights) {
+    return Op("Einsum", {x, Weights(std::move(weights))}, {{"equation", Text(equation)}});
+  };
+  const std::string some = Op("GatherNd", {x_, Op("Where", {Op("Greater", {Op("Sum", {x_, Int(3)}), Const(0)})})});
+  for (const std::string& y : {einsum(x_, "...d,ed->...e", {3, 4}), einsum(x_, "abcd,efcd->abef", {2, 3, 8, 4}),
+                               einsum(some, "ad,def->aef", {4, 2, 3}), einsum(x_, "abcd,abcde->e", {2, 6, 8, 4, 3})}) {
+    EXPECT_THAT(StepsFor({y}), testing::Contains("@Dense")) << y;
+  }
+  EXPECT_EQ(StepsFor({einsum(x_, "abcd,de->abec", {4, 3})}), Names{"Einsum"});
+}
+
+TEST_F(Rewrites, ALargeOffsetIsNotMergedWithAnything) {
+  feeds_["x"] = Tensor::Scalar(1.7e9F).Reshaped({1, 1, 1, 1});
+  const auto one = [&](float value) { return Const(Tensor::Vector<float>({value})); };
+  const std::string y = Op("Conv2D", {x_, Const(Tensor::Scalar(1.0F).Reshaped({1, 1, 1, 1}))},
+                           {{"strides", Ints({1, 1, 1, 1})}, {"padding", Text("SAME")}});
+  const std::string centred = Op("Sub", {y, Const(1.7e9F)});
+  for (const std::string& zero :
+       {Op("RealDiv", {centred, Const(1000)}), Op("Sub", {Op("RealDiv", {y, Const(1000)}), Const(1.7e6F)}),
+        Op("Sub", {Op("AddV2", {centred, Const(1)}), Const(1)}),
+        Op("Sub", {Op("FusedBatchNormV3", {y, one(0.3F), one(2), one(1.7e9F), one(7)}, {{"is_training", false}}),
+                   Const(2)})}) {
+    EXPECT_EQ(Fetch(feeds_, {zero})[0].data<float>()[0], 0) << zero;
+  }
+  feeds_["x"] = Tensor::Scalar(1e-30F).Reshaped({1, 1, 1, 1});
+  EXPECT_FLOAT_EQ(Fetch(feeds_, {Op("Mul", {Op("Mul", {y, Const(1e30F)}), Const(1e30F)})})[0].data<float>()[0], 1e30F);
 }
 
 TEST_F(Rewrites, ALongElementwiseChainIsAFewPrograms) {
@@ -110,6 +138,22 @@ TEST_F(Rewrites, ALongElementwiseChainIsAFewPrograms) {
 TEST_F(Rewrites, AConstantPredicateRemovesItsDeadBranch) {
   const std::string routed = Op("Switch", {x_, Op("Identity", {Const(Tensor::Scalar(true))})});
   EXPECT_EQ(StepsFor({Op("Merge", {Conv(routed), Op("Neg", {routed + ":1"})})}), Names{"@Elementwise"});
+}
+
+TEST_F(Rewrites, AConstantIfIsItsBranch) {
+  for (const char* op : {"Relu", "Softmax"})
+    model.graph.functions.push_back({.name = op + std::string("Fn"),
+                                     .inputs = {{"x"}},
+                                     .outputs = {{"y"}},
+                                     .nodes = {{"last", op, {"x"}}},
+                                     .returns = {{"y", "last:0"}}});
+  const AttrMap branches = {{"then_branch", FunctionName{"ReluFn"}},
+                            {"else_branch", FunctionName{"SoftmaxFn"}},
+                            {"Tout", AttrList{DType::kFloat32}}};
+  EXPECT_EQ(StepsFor({Op("If", {Const(Tensor::Scalar(true)), Conv(x_)}, branches)}), Names{"@Conv"});
+  const std::string fails = Op("Assert", {Op("Less", {Op("Size", {x_}), Int(0)}), Int(1)});
+  EXPECT_THAT(Refusal(feeds_, {Op("If", {Const(Tensor::Scalar(true)), x_, '^' + fails}, branches)}),
+              testing::HasSubstr(fails));
 }
 
 TEST_F(Rewrites, ALoopsInputMatMulMovesOutOfIt) {
@@ -144,9 +188,7 @@ TEST_F(Rewrites, ARecurrentCellIsOneStep) {
       state = Op("AddV2", {kept, Op("Mul", {Op("Sigmoid", {gates}), Op("Tanh", {gates + ":1"})})});
       output = Op("Mul", {Op("Tanh", {state}), Op("Sigmoid", {gates + ":3"})});
     }
-    Names steps = StepsFor({output, state});
-    std::erase(steps, "Identity");
-    EXPECT_EQ(steps, (Names{"@Elementwise", "@Cell", "@Cell"}));
+    EXPECT_EQ(StepsFor({output, state}), (Names{"@Elementwise", "@Cell", "@Cell"}));
   }
 }
 

@@ -25,13 +25,21 @@ class TestGraph {
   std::string Int(int32_t value) { return Const(Tensor::Scalar(value)); }
   std::string Input(const std::string& name, DType dtype = DType::kFloat32, const Shape& shape = Shape::Unknown());
 
-  // Also notes the ops of the steps that ran.
+  // Verifies each pass, and notes the ops of the steps that ran.
   std::vector<Tensor> Fetch(const Feeds& feeds, std::vector<std::string> fetches, SessionOptions options = {});
+  // Expects three runs to give the results of the graph as written: packed weights appear only in the later ones.
+  // Returns the ops of the steps.
+  std::vector<std::string> RewrittenSteps(const Feeds& feeds, const std::vector<std::string>& fetches,
+                                          PassOptions passes = {});
   // The message of the error that running gives, or "".
   std::string Refusal(const Feeds& feeds, std::vector<std::string> fetches);
 
   Model model;
   std::vector<std::string> steps;
+  std::vector<StepProfile> profile;
+
+ private:
+  std::vector<std::vector<Tensor>> FetchEach(int runs, const Feeds& feeds, SessionOptions options);
 };
 
 }  // namespace tensorctl

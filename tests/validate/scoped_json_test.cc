@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "lib/analysis/names.h"
+#include "lib/codecs/json.h"
 #include "lib/codecs/json_text.h"
 #include "lib/formats/load_model.h"
 #include "lib/runtime/session.h"

@@ -66,7 +66,7 @@ class HabitChecker {
 
   void Warn(const char* code, const FlowNode& node, std::string message) {
     const std::string op = node.Is(ops::kInput) ? "" : node.op_name;
-    ++found_.try_emplace(code, Finding{Severity::kWarning, code, node.name, op, std::move(message), node.line}, 0)
+    ++found_.try_emplace(code, Finding{Severity::kWarning, code, node.name, op, std::move(message), node.line()}, 0)
           .first->second.second;
   }
 

@@ -12,7 +12,9 @@ void InferConst(InferContext& c) {
   c.set_shape(0, constant.shape);
   // A few bytes of a file can stand for gigabytes of one value. Only a run expands those.
   constexpr int64_t kMostExpanded = 1 << 16;
-  if (!constant.elements || constant.shape.size() <= std::max(constant.elements.size(), kMostExpanded)) {
+  const bool repeats_text = constant.dtype == DType::kString && constant.elements && constant.elements.size() > 0;
+  const int64_t width = repeats_text ? 1 + std::ssize(constant.elements.values<std::string>().back()) : 1;
+  if (!constant.elements || constant.shape.size() <= std::max(constant.elements.size(), kMostExpanded / width)) {
     // Only weights are worth leaving unaligned in the file. Inference reads integers.
     c.output(0).value = kInts.contains(constant.dtype) ? constant.ToTensor().Aligned() : constant.ToTensor();
   }

@@ -1,4 +1,4 @@
-// If, Case and While, whose branches and bodies are functions.
+// If, Case, While and calls, whose branches and bodies are functions.
 #include "lib/ops/control/functional.h"
 
 #include "lib/ops/core/bodies.h"
@@ -62,6 +62,13 @@ void InferBranches(InferContext& c) {
     is_first = false;
   }
 }
+
+void InferCall(InferContext& c) {
+  std::vector<TensorInfo> results = InferResults(c, 0, InputsFrom(c, 0));
+  for (int i = 0; i < c.num_outputs(); ++i) c.output(i) = std::move(results[i]);
+}
+
+Kernel InlinedCpu(const PrepareContext& /*c*/) { Fail(ErrorKind::kInternal, "a call is inlined before it runs"); }
 
 std::vector<Tensor> TakeInputsFrom(RunContext& r, int first) {
   std::vector<Tensor> tensors(r.num_inputs() - first);
@@ -171,7 +178,20 @@ constexpr OpDef While(std::string_view name) {
           kAnyShape};
 }
 
+constexpr OpDef Call(std::string_view name) {
+  return {name,
+          "args: Tin",
+          "output: Tout",
+          "Tin: list(type) >= 0; Tout: list(type) >= 0; f: func; config: string = ''; config_proto: string = ''; "
+          "executor_type: string = ''",
+          InferCall,
+          InlinedCpu,
+          kAnyShape};
+}
+
 constexpr OpDef kOps[] = {
+    Call("StatefulPartitionedCall").As(OpRole::kCall),
+    Call("PartitionedCall").As(OpRole::kCall).AliasOf("StatefulPartitionedCall"),
     If("If").As(OpRole::kBranch),
     If("StatelessIf").As(OpRole::kBranch).AliasOf("If"),
     Case("Case").As(OpRole::kBranch),
@@ -188,6 +208,8 @@ constexpr OpDef kOps[] = {
 };
 
 }  // namespace
+
+int ChooseBranch(const OpDef& op, const Tensor& selector, int count) { return Choose(op.variant, selector, count); }
 
 void SetIterationLimit(int64_t steps) { iteration_limit = steps; }
 

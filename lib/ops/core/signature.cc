@@ -203,4 +203,9 @@ DType DeclaredType(std::span<const ArgSpec> args, const AttrMap& attrs, int posi
   return DeclaredType(*arg, attrs, index);
 }
 
+void SetDeclaredType(std::span<const ArgSpec> args, AttrMap& attrs, int position, DType dtype) {
+  const auto [arg, index] = Locate(args, attrs, position);
+  SetDeclaredType(*arg, attrs, index, dtype);
+}
+
 }  // namespace tensorctl

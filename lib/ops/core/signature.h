@@ -57,5 +57,7 @@ const ArgSpec& ArgAt(std::span<const ArgSpec> args, const AttrMap& attrs, int po
 std::string ArgName(std::span<const ArgSpec> args, const AttrMap& attrs, int position);
 // What the attributes say of one argument, which may be nothing. For a Ref, the dtype that it refers to.
 DType DeclaredType(std::span<const ArgSpec> args, const AttrMap& attrs, int position);
+// For an argument whose dtype an attribute gives.
+void SetDeclaredType(std::span<const ArgSpec> args, AttrMap& attrs, int position, DType dtype);
 
 }  // namespace tensorctl

@@ -1,14 +1,25 @@
-// "@Elementwise" runs a FloatProgram, which it keeps in an attribute, on inputs that broadcast together.
+// "@Elementwise" runs a FloatProgram on inputs that broadcast together.
 #pragma once
 
 #include "kernels/common/float_function.h"
-#include "lib/graph/attr.h"
+#include "lib/ops/core/op_def.h"
 
 namespace tensorctl {
 
-inline constexpr std::string_view kElementwiseOp = "@Elementwise";
+struct ElementwiseParameters : OpParameters {
+  explicit ElementwiseParameters(FloatProgram program) : program(std::move(program)) {}
 
-AttrMap ElementwiseAttrs(const FloatProgram& program);
-FloatProgram ProgramOf(const AttrMap& attrs);
+  std::string Describe() const override;
+
+  FloatProgram program;
+};
+
+// The program of one instruction that applies the function to the inputs in their order.
+FloatProgram ProgramFor(FloatFunction function);
+
+// Of an "@Elementwise" node, or of one whose row has a function.
+FloatProgram ProgramOf(const OpNode& node);
+
+std::string ToString(const FloatProgram& program);
 
 }  // namespace tensorctl

@@ -1,17 +1,17 @@
 #include "lib/ops/fused/epilogue.h"
 
+#include <cmath>
+
 #include "lib/ops/core/environment.h"
 
 namespace tensorctl {
 namespace {
 
-void SetFloats(AttrMap& attrs, std::string_view name, const std::vector<float>& values) {
-  attrs.Set(name, Constant::Of(Tensor::Vector(values)));
-}
-
-std::vector<float> GetFloats(const AttrMap& attrs, std::string_view name) {
-  const std::span<const float> values = attrs.ConstantValue(name).elements.values<float>();
-  return {values.begin(), values.end()};
+// All plans use the one in the node's parameters.
+std::shared_ptr<const cpu::Epilogue> SharedEpilogue(const NodeContext& c, int64_t columns) {
+  const auto* fused = c.node().ParametersAs<FusedParameters>();
+  if (fused == nullptr) return std::make_shared<cpu::Epilogue>(columns);
+  return {c.node().parameters, &fused->epilogue};
 }
 
 // Keyed by address, so it keeps the filter from being freed and its address from being used again.
@@ -24,38 +24,29 @@ struct DerivedWeights : Object {
 
 }  // namespace
 
-void SetEpilogue(AttrMap& attrs, const cpu::Epilogue& epilogue) {
-  SetFloats(attrs, "scale", epilogue.scale);
-  SetFloats(attrs, "bias", epilogue.bias);
-  SetFloats(attrs, "slope", epilogue.slope);
-  attrs.Set("low", epilogue.low);
-  attrs.Set("high", epilogue.high);
-  attrs.Set("activation", static_cast<int64_t>(epilogue.activation));
+std::string FusedParameters::Describe() const {
+  const auto differs = [](const std::vector<float>& values, float from) {
+    return std::ranges::count(values, from) < std::ssize(values);
+  };
+  std::string text = "epilogue:";
+  if (differs(epilogue.scale, 1)) text += " scale";
+  if (differs(epilogue.bias, 0)) text += " bias";
+  if (std::isfinite(epilogue.low) || std::isfinite(epilogue.high))
+    text += fmt::format(" clamp({},{})", epilogue.low, epilogue.high);
+  return fmt::format("{} {}", text, NameOf(epilogue.activation));
 }
 
 cpu::Epilogue EpilogueOf(const NodeContext& c, int64_t columns) {
-  return c.op().name.starts_with('@') ? EpilogueOf(c.attrs()) : cpu::Epilogue(columns);
-}
-
-cpu::Epilogue EpilogueOf(const AttrMap& attrs) {
-  cpu::Epilogue epilogue(0);
-  epilogue.scale = GetFloats(attrs, "scale");
-  epilogue.bias = GetFloats(attrs, "bias");
-  epilogue.slope = GetFloats(attrs, "slope");
-  epilogue.low = attrs.Float("low");
-  epilogue.high = attrs.Float("high");
-  epilogue.activation = static_cast<FloatFunction>(attrs.Int("activation"));
-  return epilogue;
+  const auto* fused = c.node().ParametersAs<FusedParameters>();
+  return fused != nullptr ? fused->epilogue : cpu::Epilogue(columns);
 }
 
 int ResidualInput(const NodeContext& c) {
-  return c.op().name.starts_with('@') && c.attrs().Int("residuals") > 0 ? c.num_inputs() - 1 : -1;
+  return c.op().is_internal() && c.attrs().Int("residuals") > 0 ? c.num_inputs() - 1 : -1;
 }
 
 EpilogueWriter::EpilogueWriter(const PrepareContext& c, int64_t columns)
-    : epilogue_(std::make_shared<cpu::Epilogue>(EpilogueOf(c, columns))),
-      columns_(columns),
-      residual_(ResidualInput(c)) {}
+    : epilogue_(SharedEpilogue(c, columns)), columns_(columns), residual_(ResidualInput(c)) {}
 
 cpu::Destination EpilogueWriter::To(const RunContext& r, Tensor& out) const {
   return {out.mutable_data<float>(), columns_, epilogue_.get(),
@@ -63,8 +54,8 @@ cpu::Destination EpilogueWriter::To(const RunContext& r, Tensor& out) const {
 }
 
 void ApplyFusedShape(InferContext& c) {
-  if (c.op().name.starts_with('@') && c.attrs().ShapeValue("shape").has_rank())
-    c.set_shape(0, c.attrs().ShapeValue("shape"));
+  const auto* fused = c.node().ParametersAs<FusedParameters>();
+  if (fused != nullptr && fused->shape.has_rank()) c.set_shape(0, fused->shape);
 }
 
 cpu::Filter ConstantFilter(const PrepareContext& c, int input) {

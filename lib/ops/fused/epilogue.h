@@ -1,5 +1,4 @@
-// What the fused matmuls and convolutions share. Besides their own attributes they take those of a
-// cpu::Epilogue, a `shape` that replaces the output's own, and a residual as an optional last input.
+// What the fused matmuls and convolutions share: FusedParameters, and a residual as an optional last input.
 #pragma once
 
 #include <memory>
@@ -10,8 +9,15 @@
 
 namespace tensorctl {
 
-void SetEpilogue(AttrMap& attrs, const cpu::Epilogue& epilogue);
-cpu::Epilogue EpilogueOf(const AttrMap& attrs);
+struct FusedParameters : OpParameters {
+  FusedParameters(cpu::Epilogue epilogue, Shape shape) : epilogue(std::move(epilogue)), shape(std::move(shape)) {}
+
+  std::string Describe() const override;
+
+  cpu::Epilogue epilogue;
+  Shape shape;  // Replaces the output's own, unless its rank is unknown: the epilogue may have taken in a reshape.
+};
+
 // For an op that is not fused, one that changes nothing, and -1.
 cpu::Epilogue EpilogueOf(const NodeContext& c, int64_t columns);
 int ResidualInput(const NodeContext& c);
@@ -29,7 +35,7 @@ class EpilogueWriter {
   int residual_;
 };
 
-// Gives output 0 the node's `shape`, if it has one.
+// Gives output 0 the shape in the node's parameters, if it has one.
 void ApplyFusedShape(InferContext& c);
 
 // A constant input, whose packed forms the session keeps for all its plans.

@@ -1,17 +1,17 @@
 // The fused ops of a recurrent layer's step.
-//
-// "@Cell" is a "@Dense" of two matrices, a Split of its columns into `gates`, and the "@Elementwise" nodes after that.
-// Each of its `programs` has such a node's attributes, and as `inputs` the numbers that kernels/cpu/cell.h describes.
+#include "lib/ops/fused/recurrence.h"
+
 #include "kernels/cpu/cell.h"
 #include "lib/ops/fused/elementwise.h"
-#include "lib/ops/fused/epilogue.h"
 
 namespace tensorctl {
 namespace {
 
 constexpr int kFirstOperand = 2;
 
-Shape GateShape(const NodeContext& c) { return {c.shape(0)[0], c.shape(1)[1] / c.attrs().Int("gates")}; }
+const CellParameters& CellOf(const NodeContext& c) { return *c.node().ParametersAs<CellParameters>(); }
+
+Shape GateShape(const NodeContext& c) { return {c.shape(0)[0], c.shape(1)[1] / CellOf(c).gates}; }
 
 void InferCell(InferContext& c) {
   for (int i = 0; i < c.num_outputs(); ++i) c.set_shape(i, GateShape(c));
@@ -19,25 +19,23 @@ void InferCell(InferContext& c) {
 
 Kernel CellCpu(const PrepareContext& c) {
   const Shape gate = GateShape(c);
-  const int64_t gates = c.attrs().Int("gates");
+  const int64_t gates = CellOf(c).gates;
   const auto operands = static_cast<int>(c.attrs().Int("N"));
   std::vector<cpu::CellPlan::Program> programs;
-  for (const FunctionName& program : c.attrs().Functions("programs")) {
-    std::vector<int> inputs;
+  for (const auto& [instructions, inputs] : CellOf(c).programs) {
     std::vector<Shape> shapes;
-    for (const int64_t value : program.attrs->Ints("inputs")) {
-      inputs.push_back(static_cast<int>(value));
+    for (const int value : inputs) {
       const bool is_operand = gates <= value && value < gates + operands;
       shapes.push_back(is_operand ? c.shape(static_cast<int>(kFirstOperand + value - gates)) : gate);
     }
-    programs.push_back({{ProgramOf(*program.attrs), gate, shapes}, std::move(inputs)});
+    programs.push_back({{instructions, gate, shapes}, inputs});
   }
   const cpu::Filter filter = ConstantFilter(c, 1);
   const int64_t depth = c.shape(1)[0];
   const int64_t columns = c.shape(1)[1];
   return [plan = cpu::CellPlan(gate[0], depth, gates, gate[1], std::move(programs)), operands, columns,
           weights = cpu::WeightsIn(filter, {filter.tensor.bytes(), depth, columns, columns, 1}),
-          epilogue = EpilogueOf(c.attrs()), residual = ResidualInput(c)](RunContext& r) {
+          epilogue = CellOf(c).epilogue, residual = ResidualInput(c)](RunContext& r) {
     Tensor aligned[cpu::CellPlan::kMostValues];
     const float* inputs[cpu::CellPlan::kMostValues];
     float* results[cpu::CellPlan::kMostValues];
@@ -64,13 +62,19 @@ Kernel RowCpu(const PrepareContext& c) {
 
 constexpr OpDef kOps[] = {
     {"@Cell", "input: float32; weights: float32; operands: N * float32; residual: residuals * float32",
-     "outputs: results * float32", "N: int; residuals: int; results: int; gates: int", InferCell, CellCpu,
-     kReadsUnaligned, 0, CellFlops},
+     "outputs: results * float32", "N: int; residuals: int; results: int", InferCell, CellCpu, kReadsUnaligned, 0,
+     CellFlops},
     // One step of a sequence, with no copy.
     {"@Row", "sequence: float32; index: int32", "row: float32", "", InferRow, RowCpu, kKeepsTensors},
 };
 
 }  // namespace
+
+std::string CellParameters::Describe() const {
+  std::string text = fmt::format("{}; {} gates", FusedParameters::Describe(), gates);
+  for (const Program& program : programs) text += "; " + ToString(program.instructions);
+  return text;
+}
 
 std::span<const OpDef> RecurrenceOps() { return kOps; }
 

@@ -1,28 +1,25 @@
 #include "lib/ops/fused/separable.h"
 
 #include "kernels/cpu/separable.h"
-#include "lib/ops/fused/epilogue.h"
 #include "lib/ops/nn/sliding.h"
 
 namespace tensorctl {
 namespace {
 
+const SeparableParameters& BlockOf(const NodeContext& c) { return *c.node().ParametersAs<SeparableParameters>(); }
+
 cpu::SeparableStages StagesOf(const PrepareContext& c) {
-  std::optional<cpu::ConvStage> stages[std::size(kSeparableStages)];
-  Shape image = c.shape(0);
+  std::optional<cpu::ConvStage> stages[3];
   for (int i = 0, input = 1; i < std::ssize(stages); ++i) {
-    const auto* stage = c.attrs().FindAs<FunctionName>(kSeparableStages[i]);
-    if (stage == nullptr) continue;
-    const ConvShape shape = StageShape(*stage->attrs, i == 1, image, c.shape(input));
-    stages[i] = {shape, ConstantFilter(c, input++), EpilogueOf(*stage->attrs)};
-    image = ResultOf(shape);
+    if (const auto& stage = BlockOf(c).stages[i])
+      stages[i] = {stage->shape, ConstantFilter(c, input++), stage->fused->epilogue};
   }
   return {std::move(stages[0]), std::move(*stages[1]), std::move(stages[2])};
 }
 
 void InferSeparable(InferContext& c) {
-  ApplyFusedShape(c);
-  if (c.num_outputs() > 1) c.set_shape(1, c.attrs().ShapeValue("mean_shape"));
+  c.set_shape(0, BlockOf(c).shape);
+  if (c.num_outputs() > 1) c.set_shape(1, BlockOf(c).mean_shape);
 }
 
 Kernel SeparableCpu(const PrepareContext& c) {
@@ -32,16 +29,28 @@ Kernel SeparableCpu(const PrepareContext& c) {
   };
 }
 
-double SeparableFlops(const PrepareContext& c) { return c.attrs().Float("flops"); }
+double SeparableFlops(const PrepareContext& c) {
+  double flops = 0;
+  for (const auto& stage : BlockOf(c).stages) flops += stage ? stage->shape.flops() : 0;
+  return flops;
+}
 
 constexpr OpDef kOps[] = {
-    {kSeparableOp, "input: float32; filters: stages * float32; residual: residuals * float32",
-     "output: float32; means: averages * float32",
-     "stages: int; residuals: int; averages: int; shape: shape; mean_shape: shape = unknown; flops: float",
-     InferSeparable, SeparableCpu, kReadsUnaligned, 0, SeparableFlops},
+    {"@Separable", "input: float32; filters: stages * float32; residual: residuals * float32",
+     "output: float32; means: averages * float32", "stages: int; residuals: int; averages: int", InferSeparable,
+     SeparableCpu, kReadsUnaligned, 0, SeparableFlops},
 };
 
 }  // namespace
+
+std::string SeparableParameters::Describe() const {
+  constexpr std::string_view kNames[] = {"expand", "depthwise", "project"};
+  std::string text;
+  for (size_t i = 0; i < stages.size(); ++i) {
+    if (stages[i]) text += fmt::format("{}{} {}", text.empty() ? "" : "; ", kNames[i], stages[i]->fused->Describe());
+  }
+  return text;
+}
 
 ConvShape StageShape(const AttrMap& attrs, bool is_depthwise, const Shape& image, const Shape& filter) {
   const ImageFormat format(attrs, 4);

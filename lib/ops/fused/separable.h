@@ -1,15 +1,28 @@
-// "@Separable" stands for a fused depthwise convolution with the ones around it; see kernels/cpu/separable.h. It keeps
-// the attributes of each as those of a function, and gives the channels' means as a second output if it `averages`.
+// "@Separable" stands for a fused depthwise convolution with the ones around it; see kernels/cpu/separable.h. It gives
+// the channels' means as a second output if it `averages`.
 #pragma once
 
+#include <array>
+#include <optional>
+
 #include "kernels/common/window.h"
-#include "lib/graph/attr.h"
+#include "lib/ops/fused/epilogue.h"
 
 namespace tensorctl {
 
-inline constexpr std::string_view kSeparableOp = "@Separable";
-// The attributes that hold the stages, in the order of their filters among the inputs.
-inline constexpr std::string_view kSeparableStages[] = {"expand", "depthwise", "project"};
+struct SeparableParameters : OpParameters {
+  struct Stage {
+    ConvShape shape;
+    std::shared_ptr<const FusedParameters> fused;
+  };
+
+  std::string Describe() const override;
+
+  // Expansion, depthwise and projection, in the order of their filters among the inputs.
+  std::array<std::optional<Stage>, 3> stages;
+  Shape shape;
+  Shape mean_shape;
+};
 
 // Of a channels-last convolution over height and width, whose shapes are known and have been checked.
 ConvShape StageShape(const AttrMap& attrs, bool is_depthwise, const Shape& image, const Shape& filter);

@@ -166,22 +166,18 @@ double MatMulFlops(const PrepareContext& c) {
   return std::accumulate(extents.begin(), extents.end(), 2.0, std::multiplies());
 }
 
-// The last `axes` of the input meet the first of the constant weights, or their last if those are transposed.
-Shape DenseColumns(const NodeContext& c) {
-  const auto axes = static_cast<int>(c.attrs().Int("axes"));
-  return c.attrs().Bool("transposed") ? c.shape(1).Slice(0, -axes) : c.shape(1).Slice(axes);
-}
+// The last axis of the input meets the first of a constant matrix, or its last if that is transposed.
+int64_t DenseColumns(const NodeContext& c) { return c.shape(1)[c.attrs().Bool("transposed") ? 0 : 1]; }
 
 void InferDense(InferContext& c) {
-  const auto axes = static_cast<int>(c.attrs().Int("axes"));
-  const Shape depth = c.attrs().Bool("transposed") ? c.shape(1).Slice(-axes) : c.shape(1).Slice(0, axes);
-  Require(Compatible(c.shape(0).Slice(-axes), depth), "cannot multiply {} by {}", c.shape(0), c.shape(1));
-  c.set_shape(0, c.shape(0).Slice(0, -axes) + DenseColumns(c));
+  const int64_t depth = c.shape(1)[c.attrs().Bool("transposed") ? 1 : 0];
+  Require(Compatible(c.shape(0)[-1], depth), "cannot multiply {} by {}", c.shape(0), c.shape(1));
+  c.set_shape(0, c.shape(0).Slice(0, -1) + Shape{DenseColumns(c)});
   ApplyFusedShape(c);
 }
 
 Kernel DenseCpu(const PrepareContext& c) {
-  const int64_t columns = DenseColumns(c).size();
+  const int64_t columns = DenseColumns(c);
   const cpu::Segment whole{0, c.shape(1).size() / columns};
   const bool transposed = c.attrs().Bool("transposed");
   const cpu::Filter filter = ConstantFilter(c, 1);
@@ -195,7 +191,7 @@ Kernel DenseCpu(const PrepareContext& c) {
 }
 
 double DenseFlops(const PrepareContext& c) {
-  return 2.0 * static_cast<double>(c.shape(0).size()) * static_cast<double>(DenseColumns(c).size());
+  return 2.0 * static_cast<double>(c.shape(0).size()) * static_cast<double>(DenseColumns(c));
 }
 
 constexpr OpDef MatMul(std::string_view name, std::string_view inputs, std::string_view output, std::string_view attrs,
@@ -225,8 +221,7 @@ constexpr OpDef kOps[] = {
         .AliasOf("BatchMatMulV2"),
     MatMul("Einsum", "inputs: N * T", "output: T", "equation: string; N: int >= 1; T: type", kEinsum),
     {"@Dense", "input: T; weights: T; residual: residuals * T", "output: T",
-     "T: {float32}; axes: int; transposed: bool; residuals: int; shape: shape = unknown", InferDense, DenseCpu,
-     kReadsUnaligned, 0, DenseFlops},
+     "T: {float32}; transposed: bool; residuals: int", InferDense, DenseCpu, kReadsUnaligned, 0, DenseFlops},
 };
 
 }  // namespace

@@ -143,8 +143,10 @@ constexpr std::string_view kConv2DAttrs =
 constexpr std::string_view kDepthwiseAttrs =
     "T: {floats}; strides: list(int); padding: {'SAME', 'VALID', 'EXPLICIT'}; explicit_paddings: list(int) = []; "
     "data_format: {'NHWC', 'NCHW'} = 'NHWC'; dilations: list(int) = [1, 1, 1, 1]";
-// They keep the attributes of the op that they stand for; see lib/ops/fused/epilogue.h for the rest.
-constexpr std::string_view kFusedAttrs = "T: {float32}; residuals: int; shape: shape = unknown";
+// Their channels are last. lib/ops/fused/epilogue.h has their parameters.
+constexpr std::string_view kFusedAttrs =
+    "T: {float32}; strides: list(int); padding: {'SAME', 'VALID', 'EXPLICIT'}; explicit_paddings: list(int) = []; "
+    "dilations: list(int) = []; residuals: int";
 
 constexpr OpDef kOps[] = {
     Row("Conv2D", kInputs, kConv2DAttrs, kPlain),
@@ -180,7 +182,7 @@ constexpr OpDef kOps[] = {
 
 ImageFormat ConvolutionFormat(const NodeContext& c) {
   const std::vector<int64_t> strides = c.attrs().Ints("strides");
-  const bool has_any_rank = c.op().name == "Conv" || c.op().name.starts_with('@');
+  const bool has_any_rank = c.op().name == "Conv" || c.op().is_internal();
   const int rank = has_any_rank ? static_cast<int>(strides.size()) : c.op().name.starts_with("Conv3D") ? 5 : 4;
   Require(3 <= rank && rank <= 5, "strides is {}, but needs 3 to 5 values", ListText(strides));
   return {c.attrs(), rank};

@@ -7,6 +7,7 @@
 #include "lib/base/text.h"
 #include "lib/ops/core/environment.h"
 #include "lib/ops/op.h"
+#include "lib/ops/state/lookup.h"
 #include "lib/ops/state/table.h"
 #include "lib/ops/strings/number.h"
 
@@ -315,6 +316,12 @@ constexpr auto kFirstVersions = [] {
 }();
 
 }  // namespace
+
+const OpDef& TableOpFor(const OpDef& table, OpHandle op) {
+  const std::span<const OpDef> rows =
+      table.name.ends_with("V2") ? std::span<const OpDef>(kSecondVersions) : kFirstVersions;
+  return *std::ranges::find_if(rows, [&](const OpDef& row) { return row.Is(op); });
+}
 
 std::span<const OpDef> LookupOps() { return kOps; }
 std::span<const OpDef> LookupV1Ops() { return kFirstVersions; }

@@ -9,9 +9,6 @@
 
 namespace tensorctl {
 
-// Set on a variable's node once it is known that no run changes it: the value, as a tensor.
-inline constexpr std::string_view kFixedValueAttr = "@value";
-
 class Variable : public Forkable {
  public:
   explicit Variable(std::string name) : name_(std::move(name)) {}

@@ -17,9 +17,6 @@ void InferVariable(InferContext& c) {
   TensorInfo held{c.attrs().Type("dtype"), c.attrs().ShapeValue("shape")};
   // The oldest op wrote an unknown shape as an empty one.
   if (c.op().name == "Variable" && held.shape.rank() == 0) held.shape = Shape::Unknown();
-  if (const auto* fixed = c.attrs().FindAs<std::shared_ptr<const Constant>>(kFixedValueAttr)) {
-    held = TensorInfo::OfValue((*fixed)->ToTensor());
-  }
   c.set_shape(0, {});
   c.output(0).set_contents({std::move(held)});
 }

@@ -1,0 +1,51 @@
+#include "lib/analysis/function_library.h"
+
+#include <algorithm>
+
+namespace tensorctl {
+
+FunctionLibrary::FunctionLibrary(const Graph& graph, Inlining inlining)
+    : graph_(graph), inlining_(inlining), budget_(graph) {
+  for (const Function& function : graph.functions) functions_[function.name] = &function;
+}
+
+const FunctionLibrary::NameIndex& FunctionLibrary::IndexOf(const std::vector<Node>& nodes) {
+  const auto [entry, is_new] = indexes_.try_emplace(&nodes);
+  if (!is_new) return entry->second;
+  entry->second.reserve(nodes.size());
+  for (int i = 0; i < std::ssize(nodes); ++i) {
+    const auto [name, is_first] = entry->second.try_emplace(nodes[i].name, i);
+    if (!is_first) name->second = -1;
+    has_switches_ = has_switches_ || Is(nodes[i], OpRole::kSwitch);
+  }
+  return entry->second;
+}
+
+const Function& FunctionLibrary::FunctionNamed(std::string_view name) const {
+  const auto found = functions_.find(name);
+  Require(found != functions_.end(), "function {} is not in the graph's library", name);
+  return *found->second;
+}
+
+bool FunctionLibrary::IsInlined(const Node& node) {
+  if (Has(node.op)) return inlining_ == Inlining::kAll || CanInline(node.op, 1);
+  if (inlining_ == Inlining::kWhereNeeded || !Is(node, OpRole::kCall)) return false;
+  const auto* function = node.attrs.FindAs<FunctionName>("f");
+  return inlining_ == Inlining::kAll || (function != nullptr && CanInline(function->name, 1));
+}
+
+bool FunctionLibrary::CanInline(std::string_view name, int depth) {
+  if (!Has(name) || depth > kMostNestedCalls) return false;
+  // It says no while it is being worked out, which is the answer for a function that calls itself.
+  if (const auto [known, is_new] = can_inline_.try_emplace(name, false); !is_new) return known->second;
+  const Function& function = FunctionNamed(name);
+  const auto is_list = [](const Function::Argument& argument) {
+    return !argument.number_attr.empty() || !argument.type_list_attr.empty();
+  };
+  const auto is_known = [&](const Node& node) { return OpOf(node) != nullptr || CanInline(node.op, depth + 1); };
+  const bool can = std::ranges::none_of(function.inputs, is_list) && std::ranges::none_of(function.outputs, is_list) &&
+                   std::ranges::all_of(function.nodes, is_known);
+  return can_inline_[name] = can;
+}
+
+}  // namespace tensorctl

@@ -1,0 +1,196 @@
+//   Relu(Conv2D(x, w) * scale + bias + residual)   =>   @Conv<scale, bias, clamp>(x, w, residual)
+#include <algorithm>
+#include <cmath>
+
+#include "lib/ops/fused/epilogue.h"
+#include "lib/passes/channels.h"
+#include "lib/passes/editor.h"
+#include "lib/passes/offsets.h"
+
+namespace tensorctl {
+namespace {
+
+using enum FloatFunction;
+
+// A matmul or convolution as the fused op that can stand for it.
+struct Head {
+  OpHandle op;
+  AttrMap attrs;
+  int64_t columns;
+};
+
+std::optional<Head> DenseHead(const FlowNode& node, const Shape& weights) {
+  const bool is_batched = node.Is(ops::kBatchMatMulV2);
+  if (weights.rank() != 2 || node.attrs.Bool(is_batched ? "adj_x" : "transpose_a")) return std::nullopt;
+  const bool transposed = node.attrs.Bool(is_batched ? "adj_y" : "transpose_b");
+  return Head{ops::kDense, {{"transposed", transposed}}, weights[transposed ? 0 : 1]};
+}
+
+std::optional<Head> HeadOf(const Editor& editor, int index) {
+  const FlowNode& node = editor.node(index);
+  if (!editor.IsSound(index, ops::kMatMul, ops::kBatchMatMulV2, ops::kConv2D, ops::kConv3D, ops::kDepthwiseConv2dNative,
+                      ops::kConv2DBackpropInput) ||
+      node.outputs[0].dtype != DType::kFloat32) {
+    return std::nullopt;
+  }
+  const bool is_transposed = node.Is(ops::kConv2DBackpropInput);
+  const TensorInfo& input = editor.info(node.inputs[is_transposed ? 2 : 0]);
+  const Tensor& weights = editor.info(node.inputs[1]).value;
+  if (!weights || weights.size() == 0 || weights.dtype() != DType::kFloat32 || input.dtype != DType::kFloat32 ||
+      !input.shape.has_rank() || input.shape.size() == 0) {
+    return std::nullopt;
+  }
+  if (node.Is(ops::kMatMul, ops::kBatchMatMulV2)) return DenseHead(node, weights.shape());
+  const int64_t columns = node.outputs[0].shape[-1];
+  if (HasChannelsFirst(node) || (is_transposed && columns != weights.dim(-2))) return std::nullopt;
+  const OpHandle forward = node.Is(ops::kDepthwiseConv2dNative) ? ops::kDepthwiseConv : ops::kFusedConv;
+  return Head{is_transposed ? ops::kTransposedConv : forward, node.attrs, columns};
+}
+
+// Follows a head's only reader, and that one's, for as long as they fit into an epilogue.
+class Chain {
+ public:
+  Chain(Editor& editor, int first, Head head)
+      : editor_(editor), head_(std::move(head)), epilogue_(head_.columns), nodes_{first} {}
+
+  void Fuse() {
+    while (Extend()) {
+    }
+    // A view at the end is free, and the residual's shape is the one from before it.
+    while (editor_.node(nodes_.back()).op->has(kView)) nodes_.pop_back();
+    std::vector<Port> inputs = editor_.node(nodes_[0]).inputs;
+    if (residual_) inputs.push_back(*residual_);
+    head_.attrs.Set("residuals", static_cast<int64_t>(residual_ ? 1 : 0));
+    auto parameters =
+        std::make_shared<FusedParameters>(std::move(epilogue_), shape().is_known() ? shape() : Shape::Unknown());
+    editor_.Fuse(nodes_.back(), {head_.op, std::move(inputs), std::move(head_.attrs), std::move(parameters)});
+    editor_.NameAfter(nodes_.back(), nodes_[0]);
+  }
+
+ private:
+  // What an epilogue does, in its order. It can only move forward through them.
+  enum class Phase { kAffine, kAfterResidual, kClamped, kActivated };
+
+  const Shape& shape() const { return editor_.info({nodes_.back(), 0}).shape; }
+
+  bool Extend() {
+    const int next = editor_.OnlyReader(nodes_.back());
+    if (!editor_.IsSound(next) || editor_.node(next).outputs.empty()) return false;
+    const FlowNode& node = editor_.node(next);
+    const bool is_first = node.inputs[0].node == nodes_.back();
+    if (node.op->has(kView)) {
+      const auto is_fixed = [&](Port port) { return editor_.ConstantAt(port) != nullptr; };
+      if (!is_first || !shape().is_known() || !node.outputs[0].shape.is_known() ||
+          !std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_fixed))
+        return false;
+    } else {
+      const std::optional<FloatFunction> function = editor_.FunctionOf(next);
+      if (!function || node.outputs[0].shape != shape() || phase_ == Phase::kActivated) return false;
+      if (!(IsBinary(*function) ? TakeBinary(*function, is_first, node.inputs[is_first ? 1 : 0])
+                                : TakeUnary(*function)))
+        return false;
+    }
+    nodes_.push_back(next);
+    return true;
+  }
+
+  bool Clamp(float low, float high) {
+    if (std::isnan(low) || std::isnan(high)) return false;
+    epilogue_.low = std::clamp(epilogue_.low, low, high);
+    epilogue_.high = std::clamp(epilogue_.high, low, high);
+    phase_ = Phase::kClamped;
+    return true;
+  }
+
+  bool TakeUnary(FloatFunction function) {
+    if (function == kRelu || function == kRelu6) return Clamp(0, function == kRelu ? kInfinity : 6);
+    epilogue_.activation = function;
+    phase_ = Phase::kActivated;
+    return true;
+  }
+
+  // A constant with one value, or one per column, as one per column.
+  std::optional<std::vector<float>> PerColumn(Port port) const {
+    const Tensor* constant = editor_.ConstantAt(port);
+    if (constant == nullptr) return std::nullopt;
+    const Tensor values = constant->Aligned();
+    if (values.size() != 1) {
+      int axes = values.rank();
+      while (values.dim(-axes) == 1) --axes;
+      if (values.size() != head_.columns || values.shape().Slice(-axes) != shape().Slice(-axes)) return std::nullopt;
+    }
+    std::vector<float> result(head_.columns + cpu::kMostLanes, values.data<float>()[0]);
+    std::ranges::copy(values.values<float>(), result.begin());
+    return result;
+  }
+
+  bool TakeBinary(FloatFunction function, bool is_first, Port other) {
+    const std::optional<std::vector<float>> values = PerColumn(other);
+    if (!values) {
+      const TensorInfo& info = editor_.info(other);
+      if (function != kAdd || phase_ != Phase::kAffine || !shape().is_known() || info.shape != shape() || info.value)
+        return false;
+      residual_ = other;
+      phase_ = Phase::kAfterResidual;
+      return true;
+    }
+    if (const std::optional<float> bound = editor_.ScalarAt(other);
+        bound && (function == kMaximum || function == kMinimum)) {
+      return function == kMaximum ? Clamp(*bound, kInfinity) : Clamp(-kInfinity, *bound);
+    }
+    if (function == kLeaky && is_first) {
+      epilogue_.slope = *values;
+      return TakeUnary(kLeaky);
+    }
+    if (function == kAdd || (function == kSub && is_first))
+      return phase_ <= Phase::kAfterResidual && Shift(*values, function == kAdd ? 1 : -1);
+    return (function == kMul || (function == kDiv && is_first)) && phase_ == Phase::kAffine &&
+           Scale(*values, function == kDiv);
+  }
+
+  // An offset that comes first is added as the graph adds it. Any other is reordered or merged.
+  bool Shift(const std::vector<float>& offsets, float sign) {
+    const bool is_exact = is_affine_identity_ && !residual_;
+    if (!is_exact && !(AreMergeable(offsets) && AreMergeable(epilogue_.bias))) return false;
+    for (int64_t i = 0; i < head_.columns; ++i) epilogue_.bias[i] += sign * offsets[i];
+    is_affine_identity_ = false;
+    return true;
+  }
+
+  bool Scale(const std::vector<float>& factors, bool divides) {
+    std::vector<float> scale = epilogue_.scale;
+    std::vector<float> bias = epilogue_.bias;
+    for (int64_t i = 0; i < head_.columns; ++i) {
+      const bool is_zeroed = scale[i] == 0 || factors[i] == 0;
+      for (float* term : {&scale[i], &bias[i]}) *term = divides ? *term / factors[i] : *term * factors[i];
+      // Two factors can overflow or vanish together, where one after the other they would not.
+      if (!std::isfinite(scale[i]) || (!is_zeroed && !std::isnormal(scale[i]))) return false;
+    }
+    if (!AreMergeable(epilogue_.bias) || !AreMergeable(bias)) return false;
+    epilogue_.scale = std::move(scale);
+    epilogue_.bias = std::move(bias);
+    is_affine_identity_ = false;
+    return true;
+  }
+
+  static constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+  Editor& editor_;
+  Head head_;
+  cpu::Epilogue epilogue_;
+  Phase phase_ = Phase::kAffine;
+  std::optional<Port> residual_;
+  std::vector<int> nodes_;
+  bool is_affine_identity_ = true;  // Neither scaled nor shifted yet.
+};
+
+}  // namespace
+
+// From the last node back, so that of two matmuls that are added the later one takes the other as its residual.
+void FuseEpilogues(Editor& editor) {
+  for (int i = editor.size() - 1; i >= 0; --i) {
+    if (std::optional<Head> head = HeadOf(editor, i)) Chain(editor, i, std::move(*head)).Fuse();
+  }
+}
+
+}  // namespace tensorctl

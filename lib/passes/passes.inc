@@ -1,0 +1,53 @@
+// Every pass, in the order in which they run: its name, function, stage, uses and summary.
+
+// Simplification.
+TENSORCTL_PASS("constant-branches", InlineConstantBranches, kPortable, kRuns | kOptimizing | kSetting,
+               "Puts in the place of an If or Case the branch that a constant picks")
+TENSORCTL_PASS("dead-branches", RemoveDeadBranches, kPortable, kRuns | kOptimizing | kSetting,
+               "Removes the side of a Switch that a constant rules out")
+TENSORCTL_PASS("check-numerics", DropNumericChecks, kPortable, kOptimizing,
+               "Drops CheckNumerics")
+TENSORCTL_PASS("constants", FoldConstants, kPortable, kRuns | kOptimizing,
+               "Makes constants of known values, and drops assertions that pass")
+TENSORCTL_PASS("identities", BypassIdentities, kPortable, kRuns | kOptimizing,
+               "Bypasses identities, and control inputs that order nothing")
+
+// Canonical forms.
+TENSORCTL_PASS("channels-last", PutChannelsLast, kPortable, kRepairing,
+               "Runs NCHW convolutions and pools as NHWC, between transposes")
+TENSORCTL_PASS("batch-norm", DecomposeBatchNorms, kPortable, kRuns | kPlainGpuRuns | kOptimizing,
+               "Makes an inference batch norm a Mul and a BiasAdd")
+TENSORCTL_PASS("arithmetic", CanonicalizeArithmetic, kPortable, kRuns | kPlainGpuRuns,
+               "Spells squares, cubes, clips and sums of two with binary ops")
+TENSORCTL_PASS("activations", RecognizeActivations, kPortable, kRuns,
+               "Makes one op of swish or GELU, however it is spelt")
+TENSORCTL_PASS("einsum", CanonicalizeEinsums, kPortable, kRuns,
+               "Makes a matmul of an Einsum that is one")
+TENSORCTL_PASS("windows", AbsorbIntoWindows, kPortable, kRuns,
+               "Moves Pad, and the SpaceToBatchND pair that spells dilation, into a convolution")
+
+// For a smaller file.
+TENSORCTL_PASS("scaled-weights", ScaleWeights, kPortable, kOptimizing,
+               "Moves a scale per channel into the weights before it")
+TENSORCTL_PASS("bodies", RewriteBodies, kPortable, kOptimizing | kSetting | kRepairing,
+               "Runs the passes inside loops, branches and calls; a run does so when it plans them")
+TENSORCTL_PASS("duplicates", MergeDuplicates, kPortable, kOptimizing,
+               "Merges nodes that compute the same")
+
+// Fusion.
+TENSORCTL_PASS("loop-matmuls", LiftLoopMatMuls, kDevice, kRuns,
+               "Multiplies all of an RNN's inputs by their weights at once, before the loop")
+TENSORCTL_PASS("float-programs", LowerToFloatPrograms, kDevice, kRuns | kPlainGpuRuns,
+               "Gives float32 elementwise ops to the SIMD and GPU kernels")
+TENSORCTL_PASS("epilogues", FuseEpilogues, kDevice, kRuns,
+               "Applies scale, bias, residual and activation while a GEMM's tile is in registers")
+TENSORCTL_PASS("elementwise", JoinElementwise, kDevice, kRuns,
+               "Runs any other float32 chain in one pass over memory")
+TENSORCTL_PASS("unread-pixels", SkipUnreadPixels, kDevice, kCpuRuns,
+               "Gives a convolution the strides of the pointwise ones that are its only readers")
+TENSORCTL_PASS("separable-blocks", FuseSeparables, kDevice, kCpuRuns,
+               "Runs expansion, depthwise convolution and projection a few rows at a time")
+TENSORCTL_PASS("gates", FuseGates, kDevice, kCpuRuns,
+               "Scales channels while they are being projected, as in squeeze-and-excitation")
+TENSORCTL_PASS("cells", FuseCells, kDevice, kCpuRuns,
+               "Runs an RNN step's matmul, gates and activations as one step")

@@ -1,0 +1,50 @@
+// The table of passes, and running it.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "lib/analysis/flow.h"
+#include "lib/passes/options.h"
+
+namespace tensorctl {
+
+class Editor;
+struct Environment;
+
+enum class Stage {
+  kPortable,  // Leaves ops that any device or file format can be given.
+  kDevice,    // Fuses those into ops with parameters, for our kernels alone.
+};
+
+// What a flow is being rewritten for.
+enum PassUse : uint32_t {
+  kCpuRuns = 1 << 0,
+  kGpuRuns = 1 << 1,
+  kRuns = kCpuRuns | kGpuRuns,
+  kPlainGpuRuns = 1 << 2,  // With nothing fused: only what it takes to reach the GPU's kernels.
+  kOptimizing = 1 << 3,    // These three are convert's, and leave only ops that TensorFlow has.
+  kSetting = 1 << 4,
+  kRepairing = 1 << 5,
+};
+
+struct Pass {
+  std::string_view name;
+  void (*run)(Editor&);
+  Stage stage;
+  uint32_t uses;
+  std::string_view summary;
+};
+
+std::span<const Pass> AllPasses();  // In the order in which they run.
+
+struct PassContext {
+  PassUse use;
+  const Environment& environment;
+  const PassOptions& options;
+};
+
+// For a flow whose shapes are propagated. It leaves the flow in order, with what is known of each new tensor.
+void RunPasses(Flow& flow, Stage stage, const PassContext& context);
+
+}  // namespace tensorctl

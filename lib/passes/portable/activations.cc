@@ -1,0 +1,109 @@
+// Products are matched however they are bracketed, and a division by a number is a factor too.
+//
+//   x * Sigmoid(x)                                             =>   @Swish(x)
+//   x / 2 * (1 + Erf(x / sqrt 2)), x / 2 * Erfc(-x / sqrt 2)   =>   @Gelu(x)
+//   x / 2 * (1 + Tanh(sqrt(2 / pi) * (x + 0.044715 x^3)))      =>   @GeluTanh(x)
+#include <cmath>
+
+#include "lib/passes/editor.h"
+
+namespace tensorctl {
+namespace {
+
+using enum FloatFunction;
+
+constexpr float kRootOfHalf = 0.70710678F;
+
+// A product: a number, and the factors that are not numbers.
+struct Factors {
+  float number = 1;
+  std::vector<Port> rest;
+
+  bool Are(float expected, const std::vector<Port>& others) const {
+    return std::abs(number - expected) <= 1e-6F * std::abs(expected) && rest == others;
+  }
+};
+
+class ActivationMatcher {
+ public:
+  explicit ActivationMatcher(const Editor& editor) : editor_(editor) {}
+
+  std::optional<Operation> Match(Port port) const {
+    const Factors outer = FactorsOf(port);
+    if (outer.rest.size() != 2) return std::nullopt;
+    for (int order = 0; order < 2; ++order) {
+      const Port x = outer.rest[order];
+      const Port gate = outer.rest[1 - order];
+      if (outer.Are(1, outer.rest) && Is(gate, kSigmoid) && FactorsOf(Argument(gate)).Are(1, {x}))
+        return {{ops::kSwish, {x}}};
+      if (!outer.Are(0.5F, outer.rest)) continue;
+      if (editor_.IsSound(gate.node, ops::kErfc) && FactorsOf(Argument(gate)).Are(-kRootOfHalf, {x}))
+        return {{ops::kGelu, {x}}};
+      const std::optional<Port> curve = OtherTerm(gate, [&](Port term) { return Number(term) == 1; });
+      if (!curve) continue;
+      if (Is(*curve, kErf) && FactorsOf(Argument(*curve)).Are(kRootOfHalf, {x})) return {{ops::kGelu, {x}}};
+      if (Is(*curve, kTanh) && IsGeluCubic(Argument(*curve), x)) return {{ops::kGeluTanh, {x}}};
+    }
+    return std::nullopt;
+  }
+
+ private:
+  bool Is(Port port, FloatFunction function) const { return editor_.FunctionOf(port.node) == function; }
+  Port Argument(Port port, int index = 0) const { return editor_.producer(port).inputs[index]; }
+
+  std::optional<float> Number(Port port) const {
+    return editor_.info(port).shape.rank() == 0 ? editor_.ScalarAt(port) : std::nullopt;
+  }
+
+  bool IsGeluCubic(Port port, Port x) const {
+    const Factors inner = FactorsOf(port);
+    if (inner.rest.size() != 1 || !inner.Are(0.79788456F, inner.rest)) return false;
+    const std::optional<Port> cube = OtherTerm(inner.rest[0], [&](Port term) { return term == x; });
+    return cube && FactorsOf(*cube).Are(0.044715F, {x, x, x});
+  }
+
+  Factors FactorsOf(Port port) const {
+    constexpr int kMostSteps = 12;
+    Factors factors;
+    std::vector<Port> work = {port};
+    for (int steps = 0; !work.empty(); ++steps) {
+      const Port next = work.back();
+      work.pop_back();
+      const FloatFunction function = steps < kMostSteps ? editor_.FunctionOf(next.node).value_or(kIdentity) : kIdentity;
+      if (const std::optional<float> number = Number(next)) {
+        factors.number *= *number;
+      } else if (function == kMul) {
+        work.insert(work.end(), {Argument(next, 0), Argument(next, 1)});
+      } else if (function == kNeg || (function == kDiv && Number(Argument(next, 1)))) {
+        factors.number /= function == kNeg ? -1 : *Number(Argument(next, 1));
+        work.push_back(Argument(next, 0));
+      } else {
+        factors.rest.push_back(next);
+      }
+    }
+    return factors;
+  }
+
+  // If the port is a sum with a term that fits, its other term.
+  std::optional<Port> OtherTerm(Port port, FunctionRef<bool(Port)> fits) const {
+    for (int i = 0; i < 2 && Is(port, kAdd); ++i) {
+      if (fits(Argument(port, i))) return Argument(port, 1 - i);
+    }
+    return std::nullopt;
+  }
+
+  const Editor& editor_;
+};
+
+}  // namespace
+
+void RecognizeActivations(Editor& editor) {
+  for (int i = 0; i < editor.size(); ++i) {
+    const std::optional<FloatFunction> function = editor.FunctionOf(i);
+    if (function != kMul && function != kDiv) continue;
+    if (std::optional<Operation> activation = ActivationMatcher(editor).Match({i, 0}))
+      editor.Fuse(i, std::move(*activation));
+  }
+}
+
+}  // namespace tensorctl
