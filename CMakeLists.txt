@@ -54,15 +54,7 @@ add_library(tensorctl_common_headers OBJECT ${PROJECT_BINARY_DIR}/empty.cc)
 target_link_libraries(tensorctl_common_headers PRIVATE fmt::fmt)
 target_precompile_headers(tensorctl_common_headers PRIVATE ${common_headers})
 
-# Makes the calling folder's sources a library. The arguments are those of target_link_libraries.
-function(tensorctl_library name)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-  add_library(${name} STATIC ${sources})
-  target_link_libraries(${name} ${ARGN})
-  target_precompile_headers(${name} REUSE_FROM tensorctl_common_headers)
-endfunction()
-
-# Compiles the files of each of a library's folders as one unit, which instantiates their common templates once. Private
+# Compiles the files of each of a target's folders as one unit, which instantiates their common templates once. Private
 # names must then differ within a folder, except for kOps, which CMake renames in each file.
 function(tensorctl_compile_by_folder name)
   set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP UNITY_BUILD_UNIQUE_ID kOps)
@@ -72,6 +64,15 @@ function(tensorctl_compile_by_folder name)
     cmake_path(GET folder FILENAME group)
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
   endforeach()
+endfunction()
+
+# Makes the calling folder's sources a library. The arguments are those of target_link_libraries.
+function(tensorctl_library name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} ${ARGN})
+  target_precompile_headers(${name} REUSE_FROM tensorctl_common_headers)
+  tensorctl_compile_by_folder(${name})
 endfunction()
 
 # Each folder may use only those before it.

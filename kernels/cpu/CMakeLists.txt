@@ -1,4 +1,6 @@
 tensorctl_library(tensorctl_kernels_cpu PUBLIC tensorctl_kernels_common PRIVATE Eigen3::Eigen)
+# What is inlined into a tuned loop should not depend on its neighbours.
+set_target_properties(tensorctl_kernels_cpu PROPERTIES UNITY_BUILD OFF)
 # AVX-512, AVX2 and NEON cover the machines that matter; every further target is one more copy to compile.
 set(unused_targets "HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128")
 if(hwy_VERSION VERSION_GREATER_EQUAL 1.0.4)

@@ -1,2 +1,1 @@
 tensorctl_library(tensorctl_bench PUBLIC tensorctl_base tensorctl_codecs tensorctl_runtime PRIVATE nlohmann_json::nlohmann_json)
-tensorctl_compile_by_folder(tensorctl_bench)

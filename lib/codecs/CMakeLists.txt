@@ -7,5 +7,7 @@ pkg_check_modules(re2 REQUIRED IMPORTED_TARGET re2)
 # Debian's CMake files for libzip insist on its command-line tools.
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
 
-tensorctl_library(tensorctl_codecs PUBLIC tensorctl_graph PRIVATE nlohmann_json::nlohmann_json PkgConfig::libzip
+tensorctl_library(tensorctl_codecs PUBLIC tensorctl_graph nlohmann_json::nlohmann_json PRIVATE PkgConfig::libzip
                   GIF::GIF JPEG::JPEG PNG::PNG ICU::uc PkgConfig::re2 protobuf::libprotobuf)
+# Each uses the same private names as a sibling.
+set_source_files_properties(farm_hash.cc npz.cc png.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -4,6 +4,8 @@ find_package(Snappy REQUIRED)
 
 tensorctl_library(tensorctl_formats PUBLIC tensorctl_base tensorctl_codecs tensorctl_graph tensorctl_ops nlohmann_json::nlohmann_json
                   PRIVATE tensorctl_analysis protobuf::libprotobuf PkgConfig::isal Snappy::snappy)
+# Messages have fields of the same names.
+set_source_files_properties(proto/attr_proto.cc proto/graph_proto.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # The schemas, compiled to descriptors, as the bytes of an array.
 file(GLOB schemas CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/schemas/*.proto)

@@ -1,2 +1,1 @@
-tensorctl_library(tensorctl_ops PUBLIC tensorctl_graph tensorctl_kernels_common PRIVATE tensorctl_codecs tensorctl_kernels_cpu)
-tensorctl_compile_by_folder(tensorctl_ops)
+tensorctl_library(tensorctl_ops PUBLIC tensorctl_graph tensorctl_kernels_common tensorctl_kernels_cpu PRIVATE tensorctl_codecs)
