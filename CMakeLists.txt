@@ -35,6 +35,8 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fwrapv -fno-m
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # GCC's -O2 vectorizes only loops whose length it knows. GCC 12 sees overlap in every `"text" + string`.
   add_compile_options(-fvect-cost-model=cheap -Wno-restrict)
+  # It takes a source file that is part of a larger unit for a header.
+  add_compile_options(-Wno-subobject-linkage)
 endif()
 include_directories(${PROJECT_SOURCE_DIR})
 
