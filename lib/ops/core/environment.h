@@ -9,6 +9,7 @@
 
 #include "lib/base/function_ref.h"
 #include "lib/base/tensor.h"
+#include "lib/ops/core/derived_constants.h"
 
 namespace tensorctl {
 
@@ -49,7 +50,7 @@ struct Environment {
   uint64_t seed = 0;         // For random ops that have none of their own.
   std::string model_folder;  // The only folder whose files an op may read.
   std::string model_file;
-  mutable Resources packed_weights;  // They serve every plan.
+  mutable DerivedConstants derived;
 };
 
 // The object behind a scalar resource or variant. `what` names T for the message: "a variable".

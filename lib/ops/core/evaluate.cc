@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/base/cast.h"
+#include "lib/ops/core/environment.h"
 
 namespace tensorctl {
 namespace {
@@ -15,11 +16,18 @@ Tensor Widened(const Tensor& tensor) {
   return tensor && kHalves.contains(tensor.dtype()) ? Cast(tensor, DType::kFloat32) : tensor;
 }
 
+// Plans share the copy of a large one, and so the weights that are packed from it.
+Tensor WidenedConstant(const Tensor& value, const Environment* environment) {
+  constexpr int64_t kSmallestShared = 1024;  // Elements. Fewer take about as long to convert as to look up.
+  if (!value || value.size() < kSmallestShared || environment == nullptr) return Widened(value);
+  return environment->derived.FindOrMakeTensor(value, "float32", [&] { return Widened(value); });
+}
+
 Kernel PrepareWidened(NodeState& state) {
   NodeState wide = state;
   for (std::vector<TensorInfo>* infos : {&wide.inputs, &wide.outputs}) {
     for (TensorInfo& info : *infos) {
-      if (IsHalf(info)) info = {DType::kFloat32, info.shape, Widened(info.value)};
+      if (IsHalf(info)) info = {DType::kFloat32, info.shape, WidenedConstant(info.value, state.environment)};
     }
   }
   for (Tensor& value : wide.run_values) value = Widened(value);

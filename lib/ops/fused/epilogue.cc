@@ -2,8 +2,6 @@
 
 #include <cmath>
 
-#include "lib/ops/core/environment.h"
-
 namespace tensorctl {
 namespace {
 
@@ -13,14 +11,6 @@ std::shared_ptr<const cpu::Epilogue> SharedEpilogue(const NodeContext& c, int64_
   if (fused == nullptr) return std::make_shared<cpu::Epilogue>(columns);
   return {c.node().parameters, &fused->epilogue};
 }
-
-// Keyed by address, so it keeps the filter from being freed and its address from being used again.
-struct DerivedWeights : Object {
-  DerivedWeights(Tensor source, Handle derived) : source(std::move(source)), derived(std::move(derived)) {}
-
-  Tensor source;
-  Handle derived;
-};
 
 }  // namespace
 
@@ -56,16 +46,6 @@ cpu::Destination EpilogueWriter::To(const RunContext& r, Tensor& out) const {
 void ApplyFusedShape(InferContext& c) {
   const auto* fused = c.node().ParametersAs<FusedParameters>();
   if (fused != nullptr && fused->shape.has_rank()) c.set_shape(0, fused->shape);
-}
-
-cpu::Filter ConstantFilter(const PrepareContext& c, int input) {
-  const Tensor& tensor = c.input(input).value;
-  return {
-      tensor, [tensor, cache = &c.environment().packed_weights](std::string_view name, FunctionRef<Handle()> make) {
-        const std::string key = fmt::format("{} {} {}", static_cast<const void*>(tensor.bytes()), tensor.size(), name);
-        return cache->FindOrMake<DerivedWeights>(key, [&] { return std::make_shared<DerivedWeights>(tensor, make()); })
-            ->derived;
-      }};
 }
 
 }  // namespace tensorctl

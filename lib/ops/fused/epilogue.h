@@ -38,7 +38,4 @@ class EpilogueWriter {
 // Gives output 0 the shape in the node's parameters, if it has one.
 void ApplyFusedShape(InferContext& c);
 
-// A constant input, whose packed forms the session keeps for all its plans.
-cpu::Filter ConstantFilter(const PrepareContext& c, int input);
-
 }  // namespace tensorctl

@@ -2,6 +2,7 @@
 #include "lib/ops/fused/recurrence.h"
 
 #include "kernels/cpu/cell.h"
+#include "lib/ops/fused/constant_filter.h"
 #include "lib/ops/fused/elementwise.h"
 
 namespace tensorctl {
@@ -52,10 +53,13 @@ double CellFlops(const PrepareContext& c) { return 2.0 * static_cast<double>(c.s
 void InferRow(InferContext& c) { c.set_shape(0, c.shape(0).Slice(1)); }
 
 Kernel RowCpu(const PrepareContext& c) {
-  return [shape = c.output(0).shape](RunContext& r) {
+  const Shape& row = c.output(0).shape;
+  return [row, size = row.size()](RunContext& r) {
     const int64_t index = r.input(1).ToInt();
     Require(0 <= index && index < r.input(0).dim(0), "index {} is out of range for a list of {} elements", index,
             r.input(0).dim(0));
+    if (size != kUnknownDim) return r.set_output(0, r.input(0).Part(index * size, row));
+    const Shape shape = r.input(0).shape().Slice(1);
     r.set_output(0, r.input(0).Part(index * shape.size(), shape));
   };
 }
@@ -65,7 +69,7 @@ constexpr OpDef kOps[] = {
      "outputs: results * float32", "N: int; residuals: int; results: int", InferCell, CellCpu, kReadsUnaligned, 0,
      CellFlops},
     // One step of a sequence, with no copy.
-    {"@Row", "sequence: float32; index: int32", "row: float32", "", InferRow, RowCpu, kKeepsTensors},
+    {"@Row", "sequence: float32; index: int32", "row: float32", "", InferRow, RowCpu, kKeepsTensors | kAnyShape},
 };
 
 }  // namespace

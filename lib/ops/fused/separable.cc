@@ -1,6 +1,7 @@
 #include "lib/ops/fused/separable.h"
 
 #include "kernels/cpu/separable.h"
+#include "lib/ops/fused/constant_filter.h"
 #include "lib/ops/nn/sliding.h"
 
 namespace tensorctl {

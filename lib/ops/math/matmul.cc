@@ -4,6 +4,7 @@
 
 #include "kernels/cpu/contraction.h"
 #include "lib/base/cast.h"
+#include "lib/ops/fused/constant_filter.h"
 #include "lib/ops/fused/epilogue.h"
 #include "lib/ops/geometry.h"
 

@@ -2,6 +2,7 @@
 #include "kernels/cpu/convolution.h"
 
 #include "kernels/cpu/direct.h"
+#include "lib/ops/fused/constant_filter.h"
 #include "lib/ops/fused/epilogue.h"
 #include "lib/ops/geometry.h"
 
