@@ -6,10 +6,10 @@
 #include "lib/base/place.h"
 #include "lib/base/text.h"
 #include "lib/convert/convert.h"
-#include "lib/convert/evaluate.h"
 #include "lib/convert/node_editor.h"
+#include "lib/convert/tensor_walk.h"
 #include "lib/ops/core/signature.h"
-#include "lib/ops/registry.h"
+#include "lib/ops/handles.h"
 
 namespace tensorctl {
 namespace {
@@ -167,28 +167,39 @@ RunResult Run(const ModelRun& run) {
   });
 }
 
-// The first outputs of the nodes that lead to A's results and that B has too, in the order of computing.
+// A loop variable goes through Enter, Merge, Switch and Exit, and a branch's value through Switch and Merge.
+int NestingChange(const Node& node) {
+  if (Is(node, ops::kEnter)) return 2;
+  if (Is(node, ops::kExit)) return -2;
+  if (Is(node, OpRole::kSwitch)) return 1;
+  return Is(node, OpRole::kMerge) ? -1 : 0;
+}
+
+// A reference variable has a value, but a resource's handle does not.
+bool HasValue(const Node& node) {
+  const OpDef* op = OpOf(node);
+  return op != nullptr && !op->outputs.empty() &&
+         (!op->holds_state() || (op->Is(OpRole::kVariable) && !op->Is(ops::kVarHandleOp)));
+}
+
+// The first outputs of the nodes that lead to the results of both, in the order of computing.
 // Those inside TensorFlow 1's branches and loops have no one value.
-std::vector<std::string> SharedTensors(const ModelRun& a, const Model& b) {
+std::vector<std::string> SharedTensors(const ModelRun& a, const ModelRun& b) {
   Graph graph = a.model.graph;
   const NodeIndex in_a(a.model.graph.nodes);
-  const NodeIndex in_b(b.graph.nodes);
-  const std::vector<bool> is_needed = in_a.Ancestors(a.options.outputs, a.options.inputs);
+  const NodeIndex in_b(b.model.graph.nodes);
+  const std::vector<bool> a_needs = in_a.Ancestors(a.options.outputs, a.options.inputs);
+  const std::vector<bool> b_needs = in_b.Ancestors(b.options.outputs, b.options.inputs);
   std::map<std::string_view, int> nesting;
   std::vector<std::string> tensors;
   NodeEditor editor(graph);
   for (const Node* node : editor.Ordered()) {
     int depth = 0;
     for (const std::string& input : node->inputs) depth = std::max(depth, nesting[ParseInput(input).node]);
-    // A loop variable goes through Enter, Merge, Switch and Exit, and a branch's value through Switch and Merge.
-    if (node->op.ends_with("Switch") || node->op.ends_with("Enter")) depth += node->op.ends_with("Enter") ? 2 : 1;
-    if (node->op.ends_with("Merge") || node->op.ends_with("Exit"))
-      depth = std::max(depth - (node->op.ends_with("Exit") ? 2 : 1), 0);
+    depth = std::max(depth + NestingChange(*node), 0);
     nesting[node->name] = depth;
-    const OpDef* op = FindOp(node->op);
-    const bool has_value =
-        op != nullptr && !op->outputs.empty() && (!op->holds_state() || node->op.starts_with("Variable"));
-    if (depth == 0 && has_value && is_needed[in_a.IndexOf(node->name)] && in_b.Find(node->name) != nullptr)
+    const int twin = in_b.IndexOf(node->name);
+    if (depth == 0 && HasValue(*node) && a_needs[in_a.IndexOf(node->name)] && twin >= 0 && b_needs[twin])
       tensors.push_back(node->name + ":0");
   }
   return tensors;
@@ -196,18 +207,22 @@ std::vector<std::string> SharedTensors(const ModelRun& a, const Model& b) {
 
 std::optional<Difference> FirstDifference(const ModelRun& a, const RunResult& a_result, const ModelRun& b,
                                           const RunResult& b_result, Tolerance tolerance) {
-  const auto evaluate = [](const ModelRun& run, const RunResult& result, std::span<const std::string> tensors) {
+  // Computing this much takes longer than setting up a batch does, for a graph of up to some 100,000 nodes.
+  constexpr size_t kBatchBytes = 64 << 20;
+  const std::vector<std::string> shared = SharedTensors(a, b);
+  const auto walk = [&](const ModelRun& run, const RunResult& result) {
     SessionOptions options = run.options;
-    options.outputs.assign(tensors.begin(), tensors.end());
+    options.outputs = shared;
     options.warn = nullptr;
-    return EvaluateEach(run.model, options, result.feeds);
+    return TensorWalk(run.model, std::move(options), result.feeds, kBatchBytes);
   };
-  constexpr size_t kTensorsAtOnce = 256;  // All of a large model's would not fit in memory.
-  const std::vector<std::string> shared = SharedTensors(a, b.model);
-  for (size_t first = 0; first < shared.size(); first += kTensorsAtOnce) {
-    const auto tensors = std::span(shared).subspan(first, std::min(kTensorsAtOnce, shared.size() - first));
-    const std::vector<Evaluated> x = evaluate(a, a_result, tensors);
-    const std::vector<Evaluated> y = evaluate(b, b_result, tensors);
+  TensorWalk a_walk = walk(a, a_result);
+  TensorWalk b_walk = walk(b, b_result);
+  for (size_t first = 0, count = 0; first < shared.size(); first += count) {
+    count = std::min(a_walk.Affordable(), b_walk.Affordable());
+    const auto tensors = std::span(shared).subspan(first, count);
+    const std::vector<Evaluated> x = a_walk.Next(count);
+    const std::vector<Evaluated> y = b_walk.Next(count);
     for (size_t i = 0; i < tensors.size(); ++i) {
       if (!x[i].value || !y[i].value || kHandles.contains(x[i].value.dtype()) || kHandles.contains(y[i].value.dtype()))
         continue;
