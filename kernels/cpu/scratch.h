@@ -1,4 +1,4 @@
-// Working memory for the span of one call. A thread keeps what it has used, so a warm run allocates nothing.
+// Working memory for the span of one call. It is kept for later calls, so a warm run allocates nothing.
 #pragma once
 
 #include <cstdint>

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "lib/base/error.h"
 
 namespace tensorctl {
@@ -9,12 +11,19 @@ namespace {
 
 uint64_t chosen_limit = 0;
 
+uint64_t InstalledMemory() {
+  static const auto installed = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  return installed;
+}
+
 }  // namespace
 
 void SetMemoryLimit(uint64_t bytes) { chosen_limit = bytes; }
 
+uint64_t MemoryLimit() { return chosen_limit != 0 ? std::min(chosen_limit, InstalledMemory()) : InstalledMemory(); }
+
 void RequireMemory(uint64_t bytes) {
-  static const auto installed = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  const uint64_t installed = InstalledMemory();
   if (chosen_limit != 0 && bytes > chosen_limit)
     Fail(ErrorKind::kResource, "out of memory: {} bytes are needed, but --max-memory allows {}", bytes, chosen_limit);
   if (bytes > installed)

@@ -1,13 +1,15 @@
 #include "lib/runtime/deferred.h"
 
-#include "lib/runtime/plan_cache.h"
+#include "lib/runtime/footprint.h"
+#include "lib/runtime/session_caches.h"
 
 namespace tensorctl {
 namespace {
 
 class Deferred : public Offload {
  public:
-  Deferred(Flow flow, const PlanSettings& settings) : flow_(std::move(flow)), settings_(settings) {
+  Deferred(Flow flow, const PlanSettings& settings)
+      : flow_(std::move(flow)), settings_(settings), number_(settings.caches->plans.NewFlow()) {
     settings_.is_nested = true;
     ++settings_.deferrals;
   }
@@ -16,9 +18,12 @@ class Deferred : public Offload {
     std::vector<Tensor> arguments(r.num_inputs());
     for (int i = 0; i < r.num_inputs(); ++i) arguments[i] = r.Take(i);
     std::vector<Tensor> results(r.num_outputs());
-    plans_.Find(arguments, [&] { return PlanFor(arguments); })->Run(arguments, results, r.resources(), profile);
+    const auto executor = settings_.caches->plans.Find(number_, arguments, [&] { return PlanFor(arguments); });
+    executor->Run(arguments, results, r.resources(), profile);
     for (int i = 0; i < r.num_outputs(); ++i) r.set_output(i, std::move(results[i]));
   }
+
+  void AddTo(Footprint& footprint) const override { footprint.Add(flow_); }
 
  private:
   Plan PlanFor(std::span<const Tensor> arguments) const {
@@ -34,7 +39,7 @@ class Deferred : public Offload {
 
   const Flow flow_;
   PlanSettings settings_;
-  mutable PlanCache plans_;
+  const uint64_t number_;
 };
 
 }  // namespace

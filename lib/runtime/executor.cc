@@ -7,6 +7,7 @@
 #include "lib/base/pages.h"
 #include "lib/base/parallel.h"
 #include "lib/ops/core/evaluate.h"
+#include "lib/runtime/session_caches.h"
 
 namespace tensorctl {
 namespace {
@@ -18,21 +19,42 @@ struct LateKernel {
   Kernel kernel;
 };
 
+bool BorrowsArena(const Plan& plan) {
+  // Hundreds of plans can each keep this much, and a run that needs less is too short to pay for a lock.
+  constexpr size_t kLargestOwn = 16 << 10;
+  // Bodies are few, since plans share them. Loops run side by side, and each arena should stay in its core's cache.
+  constexpr size_t kLargestOwnOfBody = 1 << 20;
+  return plan.settings.caches != nullptr && plan.arena_bytes > (plan.source ? kLargestOwnOfBody : kLargestOwn);
+}
+
 }  // namespace
 
 class Executor::Frame {
  public:
-  explicit Frame(const Plan& plan)
+  // With no arena it makes its own.
+  Frame(const Plan& plan, std::byte* borrowed_arena)
       : plan_(plan),
-        arena_(AllocatePages(plan.arena_bytes)),
+        own_arena_(borrowed_arena == nullptr ? AllocatePages(plan.arena_bytes) : nullptr),
         slots_(plan.slot_count),
         is_dead_(plan.slot_count),
         late_(plan.steps.size()) {
     for (const auto& [slot, value] : plan.constants) slots_[slot] = value;
-    for (const ArenaTensor& tensor : plan.arena_tensors) {
-      const TensorInfo& info = plan.flow.info(tensor.port);
-      slots_[tensor.slot] = Tensor::View(info.dtype, info.shape, arena_.get() + tensor.offset, nullptr);
+    MoveTo(borrowed_arena != nullptr ? borrowed_arena : own_arena_.get());
+    if (plan.settings.caches != nullptr) plan.settings.caches->frame_bytes += Bytes();
+  }
+  Frame(const Frame&) = delete;
+  ~Frame() {
+    if (plan_.settings.caches != nullptr) plan_.settings.caches->frame_bytes -= Bytes();
+  }
+
+  const std::byte* arena() const { return arena_; }
+
+  void MoveTo(std::byte* arena) {
+    for (const ArenaTensor& tensor : plan_.arena_tensors) {
+      const TensorInfo& info = plan_.flow.info(tensor.port);
+      slots_[tensor.slot] = Tensor::View(info.dtype, info.shape, arena + tensor.offset, nullptr);
     }
+    arena_ = arena;
   }
 
   void Run(std::span<Tensor> arguments, std::span<Tensor> results, Resources& resources,
@@ -63,6 +85,15 @@ class Executor::Frame {
   }
 
  private:
+  // Roughly, once every step has run.
+  size_t Bytes() const {
+    constexpr size_t kViewBytes = 192;
+    constexpr size_t kLateKernelBytes = 1024;
+    return (own_arena_ ? plan_.arena_bytes : 0) + slots_.size() * sizeof(Tensor) +
+           plan_.arena_tensors.size() * kViewBytes +
+           std::ranges::count(plan_.steps, Step::Kind::kLate, &Step::kind) * kLateKernelBytes;
+  }
+
   void RunStep(size_t index, std::vector<StepProfile>* profile = nullptr) {
     const Step& step = plan_.steps[index];
     const FlowNode& node = plan_.flow.nodes[step.node];
@@ -157,7 +188,8 @@ class Executor::Frame {
       state.outputs[i].shape =
           MergeShapes(state.outputs[i].shape, node.outputs[i].shape, "its output's real and expected shapes");
     }
-    late.kernel = PrepareNode(state, node, plan_.settings);
+    std::vector<std::shared_ptr<const Executor>> compiled;
+    late.kernel = PrepareNode(state, node, plan_.settings, compiled);
     late.asked_values.clear();
     for (int input : state.asked_inputs) late.asked_values.push_back(state.run_values[input].Owned());
     state.run_values.clear();
@@ -184,27 +216,42 @@ class Executor::Frame {
   }
 
   const Plan& plan_;
-  Pages arena_;
+  Pages own_arena_;
+  std::byte* arena_ = nullptr;  // A borrowed one may be gone while the frame is idle.
   std::vector<Tensor> slots_;
   std::vector<uint8_t> is_dead_;                   // By slot. Bytes, since the steps of a wave write at once.
   std::vector<std::unique_ptr<LateKernel>> late_;  // By step.
   Resources* resources_ = nullptr;
 };
 
-Executor::Executor(Plan plan) : plan_(std::move(plan)) {}
+Executor::Executor(Plan plan) : plan_(std::move(plan)), borrows_arena_(BorrowsArena(plan_)) {}
 Executor::~Executor() = default;
 
-void Executor::Run(std::span<Tensor> arguments, std::span<Tensor> results, Resources& resources,
-                   std::vector<StepProfile>* profile) const {
+// Inline, since a loop pays for it twice in every step.
+[[gnu::always_inline]] inline std::unique_ptr<Executor::Frame> Executor::TakeFrame(std::byte* borrowed_arena) const {
   std::unique_ptr<Frame> frame;
   {
     const std::lock_guard lock(mutex_);
     if (!idle_frames_.empty()) {
+      if (borrowed_arena != nullptr) {
+        const auto in_place = std::ranges::find(idle_frames_, borrowed_arena, &Frame::arena);
+        if (in_place != idle_frames_.end()) std::swap(*in_place, idle_frames_.back());
+      }
       frame = std::move(idle_frames_.back());
       idle_frames_.pop_back();
     }
   }
-  if (!frame) frame = std::make_unique<Frame>(plan_);
+  if (!frame) return std::make_unique<Frame>(plan_, borrowed_arena);
+  if (borrowed_arena != nullptr && frame->arena() != borrowed_arena) frame->MoveTo(borrowed_arena);
+  return frame;
+}
+
+void Executor::Run(std::span<Tensor> arguments, std::span<Tensor> results, Resources& resources,
+                   std::vector<StepProfile>* profile) const {
+  PagePool::Lease arena;
+  if (borrows_arena_) [[unlikely]]
+    arena = plan_.settings.caches->arenas.Take(plan_.arena_bytes);
+  std::unique_ptr<Frame> frame = arena ? TakeFrame(arena->memory.get()) : TakeFrame(nullptr);
   // A run that throws leaves its frame half used, so that frame is not kept.
   frame->Run(arguments, results, resources, profile);
   const std::lock_guard lock(mutex_);

@@ -1,5 +1,5 @@
 // Runs a plan. Threads may share one executor: what a run changes lives in a frame of its own, and
-// frames are kept for later runs.
+// frames are kept for later runs. A large arena is only borrowed from the session, for the span of a run.
 #pragma once
 
 #include <memory>
@@ -23,10 +23,15 @@ class Executor : public Callable {
   void Run(std::span<Tensor> arguments, std::span<Tensor> results, Resources& resources,
            std::vector<StepProfile>* profile) const;
 
+  const Plan& plan() const { return plan_; }
+
  private:
   class Frame;
 
+  std::unique_ptr<Frame> TakeFrame(std::byte* borrowed_arena) const;
+
   const Plan plan_;
+  const bool borrows_arena_;
   mutable std::mutex mutex_;
   mutable std::vector<std::unique_ptr<Frame>> idle_frames_;
 };

@@ -7,25 +7,33 @@
 #include "lib/passes/pipeline.h"
 #include "lib/runtime/executor.h"
 #include "lib/runtime/placement.h"
+#include "lib/runtime/session_caches.h"
 
 namespace tensorctl {
 namespace {
 
 class CompilingBodies : public FlowBodies {
  public:
-  CompilingBodies(const FlowNode& node, const PlanSettings& settings)
-      : FlowBodies(node, *settings.environment), settings_(settings) {
+  CompilingBodies(const FlowNode& node, const PlanSettings& settings,
+                  std::vector<std::shared_ptr<const Executor>>& compiled)
+      : FlowBodies(node, *settings.environment), settings_(settings), compiled_(compiled) {
     settings_.is_nested = true;
   }
 
   std::shared_ptr<const Callable> Compile(int body, std::span<const TensorInfo> arguments) const override {
-    Flow flow = *node_.bodies[body];
-    Specialize(flow, arguments, settings_, false);
-    return std::make_shared<Executor>(MakePlan(std::move(flow), settings_));
+    const auto compile = [&](std::span<const TensorInfo> known) {
+      Flow flow = *node_.bodies[body];
+      Specialize(flow, known, settings_, false);
+      return MakePlan(std::move(flow), settings_);
+    };
+    return compiled_.emplace_back(settings_.caches != nullptr
+                                      ? settings_.caches->bodies.Find(node_, body, arguments, compile)
+                                      : std::make_shared<const Executor>(compile(arguments)));
   }
 
  private:
   PlanSettings settings_;
+  std::vector<std::shared_ptr<const Executor>>& compiled_;
 };
 
 void RunPasses(Flow& flow, Stage stage, const PlanSettings& settings, bool rewrites) {
@@ -36,6 +44,10 @@ void RunPasses(Flow& flow, Stage stage, const PlanSettings& settings, bool rewri
 
 bool IsConstant(const FlowNode& node) { return node.Is(ops::kConst) && node.outputs[0].value; }
 
+bool IsAligned(const Tensor& tensor) {
+  return reinterpret_cast<uintptr_t>(tensor.bytes()) % std::min(tensor.element_size(), sizeof(int64_t)) == 0;
+}
+
 // Weights stay where they lie in the file only if all their readers can take them from there.
 void AlignConstants(Flow& flow, const PlanSettings& settings) {
   const bool sinks_constants = settings.rewrite && !settings.passes->Disables("constants");
@@ -45,7 +57,8 @@ void AlignConstants(Flow& flow, const PlanSettings& settings) {
       // A loop's body gets what passes through it as a constant of its own.
       if (sinks_constants && node.Is(OpRole::kLoop) && PassesThrough(*node.bodies[1], k)) continue;
       Tensor& value = flow.nodes[node.inputs[k].node].outputs[node.inputs[k].output].value;
-      if (value) value = value.Aligned();
+      if (value && !IsAligned(value))
+        value = settings.environment->derived.FindOrMakeTensor(value, "aligned", [&] { return value.Aligned(); });
     }
   }
 }
@@ -61,7 +74,7 @@ void EstimateCost(Step& step, NodeState& state) {
 }
 
 // Leaves the step late if anything stands in the way, even a fault: the run may never get there.
-void PrepareEarly(Step& step, const Plan& plan) {
+void PrepareEarly(Step& step, Plan& plan) {
   const FlowNode& node = plan.flow.nodes[step.node];
   step.kind = Step::Kind::kLate;
   if (node.is_broken || node.is_dead) return;
@@ -71,7 +84,7 @@ void PrepareEarly(Step& step, const Plan& plan) {
   try {
     if (node.bodies.empty()) Infer(state);
     if (state.lacked_value && !node.op->has(kAnyShape)) return;
-    step.kernel = PrepareNode(state, node, plan.settings);
+    step.kernel = PrepareNode(state, node, plan.settings, plan.bodies);
     step.kind = Step::Kind::kKernel;
     EstimateCost(step, state);
   } catch (const ValueNotKnownYet&) {
@@ -109,8 +122,9 @@ void Specialize(Flow& flow, std::span<const TensorInfo> inputs, const PlanSettin
   RunPasses(flow, Stage::kPortable, settings, settings.rewrite);
 }
 
-Kernel PrepareNode(NodeState& state, const FlowNode& node, const PlanSettings& settings) {
-  const CompilingBodies bodies(node, settings);
+Kernel PrepareNode(NodeState& state, const FlowNode& node, const PlanSettings& settings,
+                   std::vector<std::shared_ptr<const Executor>>& compiled) {
+  const CompilingBodies bodies(node, settings, compiled);
   state.bodies = &bodies;
   Kernel kernel = PrepareKernel(state);
   state.bodies = nullptr;
@@ -150,6 +164,10 @@ Plan MakePlan(Flow flow, const PlanSettings& settings) {
   std::erase_if(plan.steps, [](const Step& step) {
     return step.kind == Step::Kind::kNothing && !step.may_be_dead && step.releases.empty();
   });
+  // Compiled bodies need no flows, which would be most of a recurrent network's plan.
+  for (const Step& step : plan.steps) {
+    if (step.kind == Step::Kind::kKernel) std::ranges::fill(plan.flow.nodes[step.node].bodies, nullptr);
+  }
   return plan;
 }
 

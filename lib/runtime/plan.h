@@ -14,7 +14,10 @@
 
 namespace tensorctl {
 
+class Executor;
+class Footprint;
 class Gpu;
+class SessionCaches;
 
 // What a session and all its plans share.
 struct PlanSettings {
@@ -23,8 +26,9 @@ struct PlanSettings {
   bool rewrite = true;
   Gpu* gpu = nullptr;  // Null to use the CPU alone.
   std::span<const std::string> cpu_scopes;
-  bool is_nested = false;  // For a body, or a part that was put off until its shapes were known.
-  int deferrals = 0;       // How often it was put off.
+  SessionCaches* caches = nullptr;  // Null for a plan that runs once, on the CPU.
+  bool is_nested = false;           // For a body, or a part that was put off until its shapes were known.
+  int deferrals = 0;                // How often it was put off.
 };
 
 // What runs a group of nodes that was given to the GPU. Threads may share it.
@@ -34,6 +38,7 @@ class Offload {
 
   // With `profile`, the nodes run one at a time and each is added to it.
   virtual void Run(RunContext& r, std::vector<StepProfile>* profile) const = 0;
+  virtual void AddTo(Footprint& footprint) const = 0;
 };
 
 struct Step {
@@ -76,7 +81,12 @@ struct Plan {
   std::vector<std::pair<int, Tensor>> constants;  // With their slots.
   std::vector<ArenaTensor> arena_tensors;
   size_t arena_bytes = 0;
-  std::vector<int> last_releases;  // The slots that hold on to a tensor until the run ends.
+  std::vector<int> last_releases;                       // The slots that hold on to a tensor until the run ends.
+  std::vector<std::shared_ptr<const Executor>> bodies;  // Those that its kernels call.
+
+  // Of a body: what it was compiled from, and for.
+  std::shared_ptr<const Flow> source;
+  std::vector<TensorInfo> arguments;
 
   int SlotOf(Port port) const { return first_slots[port.node] + port.output; }
 };
@@ -88,8 +98,9 @@ void Specialize(Flow& flow, std::span<const TensorInfo> inputs, const PlanSettin
 // For a flow that has been specialized.
 Plan MakePlan(Flow flow, const PlanSettings& settings);
 
-// The CPU kernel for a node that has been inferred.
-Kernel PrepareNode(NodeState& state, const FlowNode& node, const PlanSettings& settings);
+// The CPU kernel for a node that has been inferred. The bodies that it calls are added to `compiled`.
+Kernel PrepareNode(NodeState& state, const FlowNode& node, const PlanSettings& settings,
+                   std::vector<std::shared_ptr<const Executor>>& compiled);
 
 // The later stages of MakePlan.
 void FormWaves(Plan& plan);

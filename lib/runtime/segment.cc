@@ -10,6 +10,8 @@
 #include "lib/base/parallel.h"
 #include "lib/base/place.h"
 #include "lib/ops/core/evaluate.h"
+#include "lib/runtime/footprint.h"
+#include "lib/runtime/session_caches.h"
 
 namespace tensorctl {
 namespace {
@@ -35,7 +37,8 @@ class Segment : public Offload, public std::enable_shared_from_this<Segment> {
         kernels_(std::move(kernels)),
         stays_on_device_(std::move(stays_on_device)),
         gpu_(*settings.gpu),
-        environment_(*settings.environment) {
+        environment_(*settings.environment),
+        workspaces_(settings.caches->workspaces) {
     FindStorages();
     LayOut();
   }
@@ -61,9 +64,15 @@ class Segment : public Offload, public std::enable_shared_from_this<Segment> {
         r.set_output(i,
                      Tensor::View(info.dtype, info.shape, AddressOf(*frame, flow_.outputs[i]), frame, Memory::kDevice));
       } else {
-        CopyOnHost(frame->pinned.get() + pinned_outputs_[i], r.output(i).mutable_bytes(), BytesOf(info));
+        CopyOnHost(frame->pinned + pinned_outputs_[i], r.output(i).mutable_bytes(), BytesOf(info));
       }
     }
+  }
+
+  void AddTo(Footprint& footprint) const override {
+    constexpr size_t kBytesPerKernel = 2048;  // An allowance for its commands, and its part of a frame and a recording.
+    footprint.Add(flow_);
+    footprint.Add(&kernels_, kernels_.size() * kBytesPerKernel);
   }
 
  private:
@@ -76,11 +85,13 @@ class Segment : public Offload, public std::enable_shared_from_this<Segment> {
     gpu::Allocation resident;  // For a constant, instead of the offset.
   };
 
-  // Both memories start with the fault words, one for each node.
+  // For one workspace, whose addresses a recording holds. Both memories start with the fault words, one for each node.
   struct Frame {
-    gpu::Allocation arena;
-    gpu::Allocation pinned;
-    std::vector<Addresses> addresses;  // By node.
+    std::byte* arena = nullptr;
+    std::byte* pinned = nullptr;
+    std::weak_ptr<std::byte> workspace;  // Its pinned memory, which ends with its arena if not before.
+    BufferPool<Workspace>::Lease lease;  // Null while the frame is idle.
+    std::vector<Addresses> addresses;    // By node.
     bool has_run = false;
     std::unique_ptr<gpu::Recording> recording;
   };
@@ -150,38 +161,49 @@ class Segment : public Offload, public std::enable_shared_from_this<Segment> {
   bool IsCopiedIn(int node) const { return tensors_.contains({node, 0}) && !flow_.info({node, 0}).value; }
 
   std::byte* AddressOf(const Frame& frame, int storage) const {
-    return storages_[storage].resident ? storages_[storage].resident.get()
-                                       : frame.arena.get() + storages_[storage].offset;
+    return storages_[storage].resident ? storages_[storage].resident.get() : frame.arena + storages_[storage].offset;
   }
   std::byte* AddressOf(const Frame& frame, Port port) const {
     return tensors_.contains(port) ? AddressOf(frame, tensors_.at(port)) : nullptr;
   }
 
-  std::unique_ptr<Frame> NewFrame() const {
-    auto frame = std::make_unique<Frame>(
-        Frame{gpu_.backend().Allocate(arena_bytes_), gpu_.backend().AllocatePinned(pinned_bytes_)});
+  std::unique_ptr<Frame> NewFrame(const Workspace& workspace) const {
+    auto frame = std::make_unique<Frame>(Frame{workspace.arena.get(), workspace.pinned.get(), workspace.pinned});
     for (int i = 0; i < std::ssize(kernels_); ++i) {
       Addresses& at = frame->addresses.emplace_back();
       for (Port port : flow_.nodes[i].inputs) at.inputs.push_back(AddressOf(*frame, port));
       for (int k = 0; k < std::ssize(flow_.nodes[i].outputs); ++k) at.outputs.push_back(AddressOf(*frame, Port{i, k}));
       for (int storage : scratch_[i]) at.scratch.push_back(AddressOf(*frame, storage));
-      if (kernels_[i].check) at.fault = frame->arena.get() + i * sizeof(int);
+      if (kernels_[i].check) at.fault = frame->arena + i * sizeof(int);
     }
     return frame;
   }
 
   // The frame is free again once its run has ended, and so have the tensors that stayed in it.
   std::shared_ptr<Frame> TakeFrame() const {
+    BufferPool<Workspace>::Lease lease = workspaces_.Take(arena_bytes_, gpu_.backend());
+    Workspace& workspace = lease->memory;
+    if (workspace.pinned_bytes < pinned_bytes_) {
+      workspace.pinned = nullptr;
+      workspace.pinned_bytes = 0;
+      workspace.pinned = gpu_.backend().AllocatePinned(pinned_bytes_);
+      workspace.pinned_bytes = pinned_bytes_;
+    }
     std::unique_ptr<Frame> frame;
     {
       const std::lock_guard lock(mutex_);
-      if (!idle_frames_.empty()) {
-        frame = std::move(idle_frames_.back());
-        idle_frames_.pop_back();
+      std::erase_if(idle_frames_, [](const std::unique_ptr<Frame>& idle) { return idle->workspace.expired(); });
+      const auto found = std::ranges::find(idle_frames_, workspace.pinned.get(), &Frame::pinned);
+      if (found != idle_frames_.end()) {
+        frame = std::move(*found);
+        idle_frames_.erase(found);
       }
     }
-    if (!frame) frame = NewFrame();
+    if (!frame) frame = NewFrame(workspace);
+    frame->lease = std::move(lease);
     return {frame.release(), [self = shared_from_this()](Frame* used) {
+              // It goes back last, so that whoever takes the workspace next finds its frame.
+              const BufferPool<Workspace>::Lease ended = std::move(used->lease);
               const std::lock_guard lock(self->mutex_);
               self->idle_frames_.emplace_back(used);
             }};
@@ -189,8 +211,8 @@ class Segment : public Offload, public std::enable_shared_from_this<Segment> {
 
   void CopyIn(gpu::Stream& stream, const Frame& frame, const RunContext& r) const {
     if (has_checks_) {
-      std::memset(frame.pinned.get(), 0, fault_bytes());
-      stream.Transfer(Direction::kToDevice, frame.pinned.get(), frame.arena.get(), fault_bytes());
+      std::memset(frame.pinned, 0, fault_bytes());
+      stream.Transfer(Direction::kToDevice, frame.pinned, frame.arena, fault_bytes());
     }
     for (int i = 0; i < r.num_inputs(); ++i) {
       if (!IsCopiedIn(flow_.inputs[i])) continue;
@@ -200,7 +222,7 @@ class Segment : public Offload, public std::enable_shared_from_this<Segment> {
         stream.Transfer(Direction::kWithinDevice, input.bytes(), place, input.byte_size());
         continue;
       }
-      std::byte* pinned = frame.pinned.get() + pinned_inputs_[i];
+      std::byte* pinned = frame.pinned + pinned_inputs_[i];
       for (size_t done = 0; done < input.byte_size(); done += kChunk) {
         const size_t bytes = std::min(kChunk, input.byte_size() - done);
         CopyOnHost(input.bytes() + done, pinned + done, bytes);
@@ -217,11 +239,11 @@ class Segment : public Offload, public std::enable_shared_from_this<Segment> {
   }
 
   void CopyOut(gpu::Stream& stream, const Frame& frame) const {
-    if (has_checks_) stream.Transfer(Direction::kToHost, frame.arena.get(), frame.pinned.get(), fault_bytes());
+    if (has_checks_) stream.Transfer(Direction::kToHost, frame.arena, frame.pinned, fault_bytes());
     for (size_t i = 0; i < flow_.outputs.size(); ++i) {
       if (stays_on_device_[i]) continue;
       const Port port = flow_.outputs[i];
-      stream.Transfer(Direction::kToHost, AddressOf(frame, port), frame.pinned.get() + pinned_outputs_[i],
+      stream.Transfer(Direction::kToHost, AddressOf(frame, port), frame.pinned + pinned_outputs_[i],
                       BytesOf(flow_.info(port)));
     }
   }
@@ -229,7 +251,7 @@ class Segment : public Offload, public std::enable_shared_from_this<Segment> {
   void ReportFaults(const Frame& frame) const {
     for (size_t i = 0; i < fault_bytes() / sizeof(int); ++i) {
       const std::optional<GpuKernel::Check>& check = kernels_[i].check;
-      if (!check || reinterpret_cast<const int*>(frame.pinned.get())[i] == 0) continue;
+      if (!check || reinterpret_cast<const int*>(frame.pinned)[i] == 0) continue;
       const Port port = flow_.nodes[i].inputs[check->input];
       Tensor values(flow_.info(port).dtype, flow_.info(port).shape);
       gpu_.backend().WithStream([&](gpu::Stream& stream) {
@@ -267,6 +289,7 @@ class Segment : public Offload, public std::enable_shared_from_this<Segment> {
   const std::vector<bool> stays_on_device_;
   Gpu& gpu_;
   const Environment& environment_;
+  BufferPool<Workspace>& workspaces_;
 
   std::vector<Storage> storages_;
   std::map<Port, int> tensors_;            // Their storages.

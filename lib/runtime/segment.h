@@ -1,9 +1,9 @@
 // Nodes that run on a GPU one after another, with no return to the host between them.
 //
-// Their tensors have fixed places in an arena on the device. A run copies its inputs in through pinned
-// memory, enqueues the kernels and the copies out, and waits once. From the second run on, the kernels
-// and the copies out are one recording. Threads that run at the same time have an arena and a stream each,
-// so that one's transfers overlap another's kernels.
+// Their tensors have fixed places in an arena on the device, which a run borrows from the session. It copies
+// its inputs in through pinned memory, enqueues the kernels and the copies out, and waits once. From the second
+// run in an arena on, the kernels and the copies out are one recording. Threads that run at the same time have an
+// arena and a stream each, so that one's transfers overlap another's kernels.
 #pragma once
 
 #include <memory>

@@ -8,7 +8,7 @@
 #include "lib/base/subnormals.h"
 #include "lib/gpu/gpu.h"
 #include "lib/runtime/initialize.h"
-#include "lib/runtime/plan_cache.h"
+#include "lib/runtime/session_caches.h"
 
 namespace tensorctl {
 namespace {
@@ -31,7 +31,7 @@ struct Session::State {
         options(std::move(session_options)),
         gpu(options.device == "cpu" ? nullptr : std::make_unique<Gpu>(options.device, options.precision)),
         environment{options.seed, model.folder, model.file},
-        settings{&environment, &options.passes, options.rewrite, gpu.get(), options.cpu_scopes} {
+        settings{&environment, &options.passes, options.rewrite, gpu.get(), options.cpu_scopes, &caches} {
     Findings findings;
     flow = BuildModelFlow(model, {options.inputs, options.outputs}, findings);
     ReportMissingFeeds(flow, findings, options.signature);
@@ -67,7 +67,7 @@ struct Session::State {
   }
 
   std::shared_ptr<const Executor> ExecutorFor(std::span<const Tensor> feeds) {
-    return plans.Find(feeds, [&] {
+    return caches.plans.Find(PlanCache::kSessionFlow, feeds, [&] {
       CheckFeeds(feeds);
       if (!is_initialized) Initialize(feeds);
       std::vector<TensorInfo> inputs(feeds.size());
@@ -82,6 +82,7 @@ struct Session::State {
     std::ranges::transform(feeds, arguments.begin(), [](const Tensor& feed) { return feed.Aligned().Owned(); });
     std::vector<Tensor> results(options.outputs.size());
     ExecutorFor(arguments)->Run(arguments, results, state, profile);
+    caches.CountRun();
     WarnIfGpuIsUnused();
     for (Tensor& result : results) result = result.Aligned();
     return results;
@@ -120,7 +121,7 @@ struct Session::State {
 
   std::once_flag unused_warning;
 
-  PlanCache plans;  // Its lock also guards the rest.
+  SessionCaches caches{environment.derived};  // The lock of its plans also guards the rest.
   Flow flow;
   bool is_initialized = false;
 };
@@ -130,6 +131,8 @@ Session::Session(const Model& model, SessionOptions options)
 Session::~Session() = default;
 
 const std::vector<TensorInfo>& Session::inputs() const { return state_->declared; }
+
+CacheStatistics Session::Statistics() const { return state_->caches.Statistics(); }
 
 std::vector<Tensor> Session::Run(std::span<const Tensor> feeds, std::vector<StepProfile>* profile) {
   return state_->Run(feeds, state_->resources, profile);

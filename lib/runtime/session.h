@@ -38,6 +38,15 @@ struct StepProfile {
   std::vector<std::string> origins;  // The paths of the graph's nodes whose work it does.
 };
 
+// What a session has done, and keeps, to be fast.
+struct CacheStatistics {
+  size_t plans_made = 0;
+  size_t bodies_compiled = 0;
+  size_t plan_bytes = 0;         // An estimate, from the second plan on.
+  size_t arena_bytes = 0;        // Of the idle arenas that plans share.
+  size_t derived_constants = 0;  // Packed weights and the like.
+};
+
 class Session {
  public:
   // Checks the graph and gives its variables and tables their values. Throws one error that lists all
@@ -53,6 +62,8 @@ class Session {
   std::vector<Tensor> Run(std::span<const Tensor> feeds, std::vector<StepProfile>* profile = nullptr);
   // The same, but what it does to variables and random streams ends with it. Tables do keep their changes.
   std::vector<Tensor> RunApart(std::span<const Tensor> feeds);
+
+  CacheStatistics Statistics() const;
 
  private:
   struct State;
