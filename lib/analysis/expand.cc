@@ -107,6 +107,9 @@ class Expander {
     }
     for (int i = 0; i < std::ssize(scope.function->outputs); ++i) flow_.outputs.push_back(ResolveReturn(scope, i));
     flow_.targets = Effects(scope);
+    if (library_.KeepsAllNodes(*scope.function)) {
+      for (const Node& node : *scope.nodes) flow_.targets.push_back(ResolveControl(scope, node.name));
+    }
     Flow body = Finish();
     Legalize(body, findings_);
     return body;

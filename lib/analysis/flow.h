@@ -66,7 +66,7 @@ enum class Inlining {
   kAll,
   // For a flow that is to be written back. A node whose function cannot be followed is then broken, and no more.
   kWherePossible,  // Not if the function has an op that we lack, since its outputs have no known numbers.
-  kWhereNeeded,    // And only if the function's name is the node's op.
+  kWhereNeeded,    // And only if the function's name is the node's op. A body keeps even its unused nodes.
 };
 
 struct FlowRequest {

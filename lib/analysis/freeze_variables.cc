@@ -31,8 +31,7 @@ void ReadValueInstead(Flow& flow, int index) {
   } else if (read.Is(ops::kVariableShape, ops::kResourceGatherNd)) {
     Rebuild(flow.nodes[index], read.Is(ops::kVariableShape) ? ops::kShape : ops::kGatherNd, read.inputs, read.attrs);
   } else if (read.Is(ops::kResourceGather)) {
-    const Port axis = flow.Add(MakeConstant(read.name, Tensor::Scalar(read.attrs.Int("batch_dims"))));
-    flow.nodes[axis.node].is_intermediate = true;
+    const Port axis = flow.Add(MakeConstant(read.name + "/axis", Tensor::Scalar(read.attrs.Int("batch_dims"))));
     Rebuild(flow.nodes[index], ops::kGatherV2, {read.inputs[0], read.inputs[1], axis}, read.attrs);
   } else {  // It asks whether there is a value. Waiting keeps it in its branch.
     const int variable = NodeToAwait(flow, read.inputs[0]);

@@ -34,6 +34,12 @@ bool FunctionLibrary::IsInlined(const Node& node) {
   return inlining_ == Inlining::kAll || (function != nullptr && CanInline(function->name, 1));
 }
 
+// A node inside one of TensorFlow 1's loops cannot be a target.
+bool FunctionLibrary::KeepsAllNodes(const Function& function) const {
+  return inlining_ == Inlining::kWhereNeeded &&
+         std::ranges::none_of(function.nodes, [](const Node& node) { return Is(node, ops::kEnter); });
+}
+
 bool FunctionLibrary::CanInline(std::string_view name, int depth) {
   if (!Has(name) || depth > kMostNestedCalls) return false;
   // It says no while it is being worked out, which is the answer for a function that calls itself.

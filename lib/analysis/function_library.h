@@ -27,6 +27,8 @@ class FunctionLibrary {
 
   // Whether the node is a call that is to be replaced by its function's nodes.
   bool IsInlined(const Node& node);
+  // Whether even those that nothing needs go into its flow, as further targets.
+  bool KeepsAllNodes(const Function& function) const;
 
  private:
   bool CanInline(std::string_view name, int depth);

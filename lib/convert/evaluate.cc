@@ -9,7 +9,7 @@ std::vector<Evaluated> EvaluateEach(const Model& model, const SessionOptions& op
     for (const Tensor& value : Session(model, options).Run(feeds)) results.push_back({value.Owned()});
     return results;
   } catch (const Error& error) {
-    if (error.kind() == ErrorKind::kInternal) throw;
+    if (error.kind() == ErrorKind::kInternal || error.kind() == ErrorKind::kResource) throw;
     if (options.outputs.size() == 1) return {{Tensor(), error}};
   }
   const auto middle = options.outputs.begin() + std::ssize(options.outputs) / 2;

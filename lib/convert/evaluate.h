@@ -16,6 +16,7 @@ struct Evaluated {
 };
 
 // One result per options.outputs. They are computed together, and by halves where that fails.
+// An internal or resource error is no fault of an output, and is thrown.
 std::vector<Evaluated> EvaluateEach(const Model& model, const SessionOptions& options,
                                     std::span<const Tensor> feeds = {});
 

@@ -51,7 +51,6 @@ void FunctionWriter::NameBodies(const FlowNode& node, AttrMap& attrs) {
 std::string FunctionWriter::Write(const Flow& body) {
   const Function& original = *body.call->function;
   Function function = Shell(original);
-  function.name = function_names_.TakeLike(original.name + "_rewritten");
   Draft draft(true);
   std::vector<Written> arguments;
   for (size_t k = 0; k < body.inputs.size(); ++k) {
@@ -70,9 +69,12 @@ std::string FunctionWriter::Write(const Flow& body) {
     Retype(function.outputs[k], written.outputs[k].dtype);
     function.returns[function.outputs[k].name] = draft.NameOf(results[k]);
   }
-  // The signature lists these keys too. A flow's targets are in their order.
+  // The signature lists these keys too. A flow's targets start with them, in their order.
   auto target = written.targets.begin();
   for (const auto& [key, node] : original.control_returns) function.control_returns[key] = draft.NameOf(*target++);
+  do {
+    function.name = fmt::format("{}_frozen_{}", original.name, ++count_);
+  } while (!function_names_.Take(function.name));
   return functions_.emplace_back(std::move(function)).name;
 }
 

@@ -24,6 +24,7 @@ class FunctionWriter {
   std::string Write(const Flow& body);
 
   std::vector<Function> functions_;
+  int count_ = 0;
   UniqueNames function_names_;
   UniqueNames frame_names_;
 };

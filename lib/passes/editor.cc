@@ -69,7 +69,7 @@ bool Editor::IsRead(Port port) {
 
 const Tensor* Editor::ConstantAt(Port port) const {
   const Tensor& value = info(port).value;
-  return value && producer(port).Is(ops::kConst) ? &value : nullptr;
+  return value && producer(port).Is(ops::kConst, ops::kInput) ? &value : nullptr;
 }
 
 std::optional<float> Editor::ScalarAt(Port port) const {
@@ -100,7 +100,7 @@ Port Editor::Add(int beside, Operation operation) {
     BindNodeTypes(flow_, step);
     InferAndFold(flow_, step, context_.environment);
   });
-  const auto is_given = [&](Port port) { return info(port).value && producer(port).Is(ops::kConst, ops::kInput); };
+  const auto is_given = [&](Port port) { return ConstantAt(port) != nullptr; };
   if (step.outputs.size() == 1 && step.outputs[0].value && std::ranges::all_of(step.inputs, is_given)) {
     std::vector<int> controls;
     for (Port port : step.inputs) std::ranges::copy(producer(port).control_inputs, std::back_inserter(controls));

@@ -52,9 +52,9 @@ class Editor {
   // Whether a node reads the port, or it is an output.
   bool IsRead(Port port);
 
-  // Null unless the port is a Const.
+  // Null unless the port is a Const, or a body's argument that one gives.
   const Tensor* ConstantAt(Port port) const;
-  // The value of a float32 Const that has one element.
+  // The value of such a float32 constant that has one element.
   std::optional<float> ScalarAt(Port port) const;
   // Of a sound float32 node that applies one function to its inputs, in their order.
   std::optional<FloatFunction> FunctionOf(int index) const;

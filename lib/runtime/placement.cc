@@ -81,8 +81,8 @@ class Placer {
 
   bool MayLeaveHost(const FlowNode& node) const {
     const auto is_handle = [](const TensorInfo& info) { return kHandles.contains(info.dtype); };
-    return !node.inputs.empty() && !node.is_dead && node.bodies.empty() && !node.Is(OpRole::kSwitch) &&
-           !node.Is(OpRole::kMerge) && !node.Is(ops::kControlTrigger) && IsPure(flow_, node) &&
+    return !node.inputs.empty() && !node.is_dead && node.bodies.empty() &&
+           !node.Is(OpRole::kSwitch, OpRole::kMerge, ops::kControlTrigger) && IsPure(flow_, node) &&
            std::ranges::none_of(node.outputs, is_handle) &&
            std::ranges::none_of(node.inputs, [&](Port port) { return is_handle(flow_.info(port)); }) &&
            std::ranges::none_of(settings_.cpu_scopes,

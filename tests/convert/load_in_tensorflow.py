@@ -48,9 +48,10 @@ class Case:
         return words
 
     def convert(self, out: str, *flags: str) -> None:
-        words = [self.tensorctl, "convert", *self.model_words(), out, *flags]
+        words = [self.tensorctl, "convert", *self.model_words(), out, "--verify-passes", *flags]
         words += [word for name in self.feeds for word in ("--input", name)]
         words += [word for name in self.expected for word in ("--fetch", name)]
+        words += [word for setting in self.spec.get("set", []) for word in ("--set", setting)]
         done = subprocess.run(words, capture_output=True, text=True, check=False)
         if done.returncode != 0:
             raise RuntimeError(done.stderr)

@@ -145,6 +145,21 @@ TEST_F(ThroughFlow, SetAndOptimizeReachInsideFunctions) {
   EXPECT_EQ(Ok("run out.pb --feed 2"), R"({"loop": 162.0})");
 }
 
+TEST_F(ThroughFlow, WeightsThatALoopReadsAreStoredOnceUnderTheirName) {
+  const Function::Argument x{"x", DType::kFloat32};
+  const Function::Argument w{"w", DType::kFloat32};
+  Define("test", {x, w}, {{"more", "Less", {"x", "w"}}, {"any", "ToBool", {"more:z:0"}}},
+         {{"any:output:0", DType::kBool}});
+  Define("step", {x, w}, {{"read", "Identity", {"w"}}, {"y", "Mul", {"x", "read:output:0"}}},
+         {{"y:z:0", DType::kFloat32}, {"w", DType::kFloat32}});
+  Op("Const", {}, {{"dtype", DType::kFloat32}, {"value", Constant::Of(Tensor::Vector<float>({2, 3}))}}, "w");
+  Op("While", {Input("x"), Op("Identity", {"w"})}, {{"cond", FunctionName{"test"}}, {"body", FunctionName{"step"}}},
+     "loop");
+  Convert("--fetch loop --optimize");
+  EXPECT_THAT(Ops(), Contains("Const").Times(1));
+  EXPECT_THAT(Written("loop").inputs, ElementsAre("x", "w"));
+}
+
 TEST_F(ThroughFlow, InlinesBesideASwitch) {
   Define("f", {{"x", DType::kFloat32}}, {{"y", "Neg", {"x"}}}, {{"y:y:0", DType::kFloat32}, {"x", DType::kFloat32}});
   Op("Switch", {Input("x", DType::kFloat32, {}), Input("p", DType::kBool, {})}, kFloats, "s");

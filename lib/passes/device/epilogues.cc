@@ -50,12 +50,15 @@ std::optional<Head> HeadOf(const Editor& editor, int index) {
 // Follows a head's only reader, and that one's, for as long as they fit into an epilogue.
 class Chain {
  public:
-  Chain(Editor& editor, int first, Head head)
-      : editor_(editor), head_(std::move(head)), epilogue_(head_.columns), nodes_{first} {}
+  // With `is_exact`, it takes at most one scale or offset, and so rounds as the graph does.
+  Chain(Editor& editor, int first, Head head, bool is_exact)
+      : editor_(editor), head_(std::move(head)), is_exact_(is_exact), epilogue_(head_.columns), nodes_{first} {}
 
   void Fuse() {
     while (Extend()) {
     }
+    // Subtracting it would lay bare the last bits of what came before.
+    if (meets_large_offset_ && !is_exact_) return Chain(editor_, nodes_[0], head_, true).Fuse();
     // A view at the end is free, and the residual's shape is the one from before it.
     while (editor_.node(nodes_.back()).op->has(kView)) nodes_.pop_back();
     std::vector<Port> inputs = editor_.node(nodes_[0]).inputs;
@@ -150,14 +153,17 @@ class Chain {
 
   // An offset that comes first is added as the graph adds it. Any other is reordered or merged.
   bool Shift(const std::vector<float>& offsets, float sign) {
-    const bool is_exact = is_affine_identity_ && !residual_;
-    if (!is_exact && !(AreMergeable(offsets) && AreMergeable(epilogue_.bias))) return false;
+    if (!is_affine_identity_ || residual_) {
+      meets_large_offset_ = !AreMergeable(offsets);
+      if (is_exact_ || meets_large_offset_ || !AreMergeable(epilogue_.bias)) return false;
+    }
     for (int64_t i = 0; i < head_.columns; ++i) epilogue_.bias[i] += sign * offsets[i];
     is_affine_identity_ = false;
     return true;
   }
 
   bool Scale(const std::vector<float>& factors, bool divides) {
+    if (is_exact_ && (divides || !is_affine_identity_)) return false;
     std::vector<float> scale = epilogue_.scale;
     std::vector<float> bias = epilogue_.bias;
     for (int64_t i = 0; i < head_.columns; ++i) {
@@ -177,10 +183,12 @@ class Chain {
 
   Editor& editor_;
   Head head_;
+  const bool is_exact_;
   cpu::Epilogue epilogue_;
   Phase phase_ = Phase::kAffine;
   std::optional<Port> residual_;
   std::vector<int> nodes_;
+  bool meets_large_offset_ = false;
   bool is_affine_identity_ = true;  // Neither scaled nor shifted yet.
 };
 
@@ -189,7 +197,7 @@ class Chain {
 // From the last node back, so that of two matmuls that are added the later one takes the other as its residual.
 void FuseEpilogues(Editor& editor) {
   for (int i = editor.size() - 1; i >= 0; --i) {
-    if (std::optional<Head> head = HeadOf(editor, i)) Chain(editor, i, std::move(*head)).Fuse();
+    if (std::optional<Head> head = HeadOf(editor, i)) Chain(editor, i, std::move(*head), false).Fuse();
   }
 }
 

@@ -16,8 +16,8 @@ std::vector<TensorInfo> KnownArguments(const Editor& editor, const FlowNode& nod
   std::vector<TensorInfo> arguments;
   for (size_t k = 0; k < ports.size(); ++k) {
     arguments.push_back(node.Is(OpRole::kLoop) ? node.outputs[k] : editor.info(ports[k]));
-    const bool is_stored = editor.producer(ports[k]).Is(ops::kConst, ops::kInput);
-    if (!is_stored && editor.context().use == kOptimizing) arguments.back().value = Tensor();
+    if (editor.ConstantAt(ports[k]) == nullptr && editor.context().use == kOptimizing)
+      arguments.back().value = Tensor();
   }
   return arguments;
 }
@@ -43,10 +43,9 @@ void EmptyUnreadConstants(Editor& editor, int index) {
   for (size_t i = 0; i < node.bodies.size(); ++i) MarkRead(*node.bodies[i], is_loop && i == 1, is_read);
   for (int k = 0; k < std::ssize(is_read); ++k) {
     const Port port = node.inputs[first + k];
-    const Tensor& value = editor.info(port).value;
-    if (is_read[k] || !value || value.size() <= 1 || (is_loop && editor.IsRead({index, k}))) continue;
-    if (!editor.producer(port).Is(ops::kConst, ops::kInput)) continue;
-    const Port empty = editor.AddConstant(port.node, Tensor(value.dtype(), {0}), editor.producer(port).control_inputs);
+    const Tensor* value = editor.ConstantAt(port);
+    if (is_read[k] || value == nullptr || value->size() <= 1 || (is_loop && editor.IsRead({index, k}))) continue;
+    const Port empty = editor.AddConstant(port.node, Tensor(value->dtype(), {0}), editor.producer(port).control_inputs);
     editor.Update(index, [&](FlowNode& caller) {
       caller.inputs[first + k] = empty;
       // A function that is written as it was would still declare the argument's old shape.

@@ -26,8 +26,8 @@ class FileGrowth {
   bool Allows(int index) const {
     constexpr int64_t kAlwaysFolded = 16 << 10;
     const FlowNode& node = flow_.nodes[index];
-    const bool would_copy = node.Is(ops::kInput, ops::kIdentityN) || IsIdentity(node);
-    const int64_t most = std::max(kAlwaysFolded, would_copy ? 0 : 2 * largest_source_[index]);
+    if (node.Is(ops::kInput, ops::kIdentityN) || IsIdentity(node)) return false;  // It would be a second copy.
+    const int64_t most = std::max(kAlwaysFolded, 2 * largest_source_[index]);
     return std::ranges::all_of(node.outputs, [&](const TensorInfo& info) { return ContentBytes(info.value) <= most; });
   }
 

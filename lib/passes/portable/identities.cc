@@ -1,4 +1,4 @@
-//   Neg(Identity(x), ^constant)   =>   Neg(x)
+//   Neg(Identity(x), ^constant, ^NoOp(^x))   =>   Neg(x)
 #include <algorithm>
 
 #include "lib/passes/anchors.h"
@@ -20,6 +20,19 @@ void Bypass(Editor& editor, int index, const Anchors& anchors) {
   editor.ReplaceUses(index, sources);
 }
 
+// Without those that order nothing, and with a NoOp that waits for one node replaced by that node.
+std::vector<int> NeededControls(const Editor& editor, const FlowNode& node, const std::vector<bool>& is_inert) {
+  std::vector<int> needed;
+  for (int control : node.control_inputs) {
+    const FlowNode& awaited = editor.node(control);
+    if (editor.IsSound(control, ops::kNoOp) && awaited.control_inputs.size() == 1) control = awaited.control_inputs[0];
+    const bool is_read =
+        !node.inputs.empty() && node.inputs[0].node == control && !node.is_broken && !node.Is(OpRole::kMerge);
+    if (!is_inert[control] && !is_read) needed.push_back(control);
+  }
+  return needed;
+}
+
 }  // namespace
 
 void BypassIdentities(Editor& editor) {
@@ -30,8 +43,8 @@ void BypassIdentities(Editor& editor) {
   const auto inert = [&](int index) -> bool { return is_inert[index]; };
   for (int i = 0; i < editor.size(); ++i) {
     const FlowNode& node = editor.node(i);
-    if (std::ranges::any_of(node.control_inputs, inert))
-      editor.Update(i, [&](FlowNode& waiting) { std::erase_if(waiting.control_inputs, inert); });
+    if (const std::vector<int> needed = NeededControls(editor, node, is_inert); needed != node.control_inputs)
+      editor.Update(i, [&](FlowNode& waiting) { waiting.control_inputs = needed; });
     if (!anchors.IsReplaceable(i) || !node.control_inputs.empty()) continue;
     is_inert[i] = node.inputs.empty() || (HandsOn(node) && std::ranges::all_of(node.inputs, inert, &Port::node));
     if (HandsOn(node)) Bypass(editor, i, anchors);

@@ -11,11 +11,10 @@
 namespace tensorctl {
 namespace {
 
-// Null unless it is float32 and is in the file as it is: a Const, or an argument that one gives.
+// Null unless it is float32 and is in the file as it is.
 Tensor StoredAt(const Editor& editor, Port port) {
-  const TensorInfo& info = editor.info(port);
-  const bool is_stored = editor.producer(port).Is(ops::kConst, ops::kInput) && info.dtype == DType::kFloat32;
-  return is_stored ? info.value : Tensor();
+  const Tensor* value = editor.ConstantAt(port);
+  return value != nullptr && value->dtype() == DType::kFloat32 ? *value : Tensor();
 }
 
 // Whether the node has one use, its channels last, and stored weights or biases as its second input.
