@@ -44,6 +44,15 @@ void RestoreReference(Node& node, const Origin& origin, const Written& data) {
     node.op = ReferenceFormOf(*OpOf(node)).name;
 }
 
+// By node, whether any but an Identity reads it.
+std::vector<bool> ReadDirectly(const Flow& flow) {
+  std::vector<bool> is_read(flow.nodes.size());
+  for (const FlowNode& node : flow.nodes) {
+    for (Port port : node.inputs) is_read[port.node] = is_read[port.node] || !node.Is(ops::kIdentity);
+  }
+  return is_read;
+}
+
 // What a routing node gives.
 Written Routed(const Node& node, Port port, const Written& data) {
   const auto* dtype = node.attrs.FindAs<DType>("T");
@@ -207,6 +216,13 @@ FlowWriter::Placed FlowWriter::PlaceFrame(const FlowNode& loop, const LoopFrame&
       gates_[placed.outputs[k].port.node] = outer.id;
     }
     values[k].port.output = 1;
+  }
+  // TensorFlow's optimizer counts on the Identity that its own loops have after each Switch.
+  gate_ = {body_gate, values[0]};
+  const std::vector<bool> is_read_directly = ReadDirectly(*loop.bodies[1]);
+  for (size_t k = 0; k < inputs.size(); ++k) {
+    if (changes(k) && !values[k].may_be_reference && is_read_directly[loop.bodies[1]->inputs[k]])
+      values[k].port = {Await(values[k]).back(), 0};
   }
   const std::vector<Written> results = WriteGated(*loop.bodies[1], values, values[0], body_gate).outputs;
   for (size_t k = 0; k < inputs.size(); ++k) {

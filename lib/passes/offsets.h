@@ -8,7 +8,7 @@
 namespace tensorctl {
 
 // (x + b) * s becomes x * s + b * s. Where x and b cancel, the first is exact and the second is off by a rounding of
-// b * s. Up to this size that is less than 1e-5, the default tolerance of --expect.
+// b * s. Up to this size that is about 1e-5 at most.
 inline constexpr float kLargestMergedOffset = 128;
 
 inline bool IsMergeable(float offset) { return std::abs(offset) <= kLargestMergedOffset; }  // NaN is not.

@@ -99,6 +99,10 @@ TEST_F(ThroughFlow, AVariableThatALoopChangesStaysAReference) {
   EXPECT_EQ(Written("total_in").op, "RefEnter");
   EXPECT_EQ(Written("total_in").attrs.Type("T"), DType::kFloat32);
   EXPECT_THAT(Ops(), Not(Contains("ReadVariableOp")));
+  for (const Node& node : result_.nodes) {
+    const bool reads_switch = std::ranges::count(node.inputs, "switch:1") > 0;
+    EXPECT_TRUE(!reads_switch || node.op == "Identity") << "TensorFlow's optimizer breaks a loop without it";
+  }
 }
 
 TEST_F(ThroughFlow, SetAndOptimizeReachInsideAFrame) {

@@ -99,24 +99,33 @@ struct OpDef {
   std::string_view alias;
   std::optional<FloatFunction> function;  // What it is on float32, with the inputs as arguments.
 
-  constexpr OpDef As(OpRole new_role) const { return With(&OpDef::role, new_role); }
-  constexpr OpDef AliasOf(std::string_view canonical) const { return With(&OpDef::alias, canonical); }
-  constexpr OpDef Computing(FloatFunction what) const { return With(&OpDef::function, std::optional(what)); }
-  constexpr OpDef Having(OpTrait trait) const { return With(&OpDef::traits, traits | trait); }
+  // For a row that a function makes: the same with one more fact.
+  constexpr OpDef As(OpRole part) const {
+    OpDef row = *this;
+    row.role = part;
+    return row;
+  }
+  constexpr OpDef AliasOf(std::string_view canonical) const {
+    OpDef row = *this;
+    row.alias = canonical;
+    return row;
+  }
+  constexpr OpDef Computing(FloatFunction what) const {
+    OpDef row = *this;
+    row.function = std::optional(what);
+    return row;
+  }
+  constexpr OpDef Having(OpTrait trait) const {
+    OpDef row = *this;
+    row.traits |= trait;
+    return row;
+  }
 
   bool has(OpTrait trait) const { return (traits & trait) != 0; }
   bool Is(OpRole other) const { return role == other; }
   bool Is(OpHandle handle) const { return name == handle.name || alias == handle.name; }
   bool holds_state() const { return role == OpRole::kVariable || role == OpRole::kTable; }
   bool is_internal() const { return name.starts_with('@'); }  // One of our own, which no file can name.
-
- private:
-  template <class T>
-  constexpr OpDef With(T OpDef::*field, T value) const {
-    OpDef copy = *this;
-    copy.*field = value;
-    return copy;
-  }
 };
 
 // What a node needs that TensorFlow's attributes have no form for. Immutable, so copies of the node share it.
