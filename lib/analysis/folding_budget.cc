@@ -13,6 +13,17 @@ constexpr double kMostGrowth = 1 << 18;
 constexpr double kFreeBytes = 256;
 // Enough for 8-bit weights that become float32 and then pass through seven more ops.
 constexpr double kBytesPerCredit = 32;
+// A regular expression can square a string's length in one step.
+constexpr double kLongestString = 4096;
+
+// Such as AsString's width.
+double LargestIntAttr(const OpNode& node) {
+  int64_t largest = 0;
+  for (const auto& [name, attr] : node.attrs) {
+    if (const auto* number = attr.get_if<int64_t>()) largest = std::max(largest, *number);
+  }
+  return static_cast<double>(largest);
+}
 
 }  // namespace
 
@@ -25,7 +36,8 @@ int64_t ContentBytes(const Tensor& tensor) {
 
 void FoldingBudget::Credit(int64_t bytes) { bytes_left_ += kBytesPerCredit * static_cast<double>(bytes); }
 
-// A string counts as one element for each of its bytes, and a result's is taken to be as long as the inputs' together.
+// A string counts as one element for each of its bytes. A result's is taken to be as long as the inputs' together, and
+// padded to any width that the node names.
 bool FoldingBudget::Allows(const NodeState& state) const {
   double consumed = 0;
   double string_length = 0;
@@ -46,7 +58,8 @@ bool FoldingBudget::Allows(const NodeState& state) const {
   for (const TensorInfo& output : state.outputs) {
     if (kHandles.contains(output.dtype)) return false;
     const auto size = static_cast<double>(std::max<int64_t>(output.shape.size(), 0));
-    const double text = output.dtype == DType::kString ? size * string_length : 0;
+    if (output.dtype == DType::kString && string_length > kLongestString) return false;
+    const double text = output.dtype == DType::kString ? size * (string_length + LargestIntAttr(*state.node)) : 0;
     produced += size;
     bytes += size * static_cast<double>(SizeOf(output.dtype)) + text;
   }

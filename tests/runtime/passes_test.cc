@@ -125,13 +125,17 @@ TEST_F(Passes, FoldingHasABudget) {
     text = Op("Add", {text, text});
     numbers = Op("ConcatV2", {numbers, numbers, Int(0)});
   }
+  std::string squared = Const(Tensor::Scalar(std::string("abab")));
+  for (int i = 0; i < 10; ++i) squared = Op("RegexReplace", {squared, Const(Tensor::Scalar(std::string())), squared});
+  const std::string padded =
+      Op("AsString", {Const(Tensor::Zeros(DType::kInt32, {400}))}, {{"width", int64_t{1} << 20}});
   for (const Folding folding : {Folding::kSmall, Folding::kAll}) {
     Findings findings;
-    Flow flow = BuildFlow(model.graph, {{}, {text, numbers}}, findings);
+    Flow flow = BuildFlow(model.graph, {{}, {text, numbers, squared, padded}}, findings);
     PropagateShapes(flow, {}, environment_, findings, folding);
     int64_t bytes = 0;
     for (const FlowNode& node : flow.nodes) bytes += node.outputs[0].value ? ContentBytes(node.outputs[0].value) : 0;
-    EXPECT_LT(bytes, folding == Folding::kSmall ? 1 << 17 : 1 << 27);
+    EXPECT_LT(bytes, folding == Folding::kSmall ? 1 << 20 : 1 << 27);
     EXPECT_EQ(flow.info(flow.outputs[1]).shape, Shape{int64_t{1000} << 40});
   }
 }
