@@ -102,9 +102,9 @@ TEST_F(Caches, ThreadsWithMixedShapesGetTheirOwnResults) {
     expected.push_back(Open(y).Run({&feeds.back(), 1})[0]);
   }
   Session session = Open(y);
-  std::vector<std::jthread> threads;
-  for (size_t first = 0; first < 3; ++first) {
-    threads.emplace_back([&, first] {
+  std::vector<std::jthread> threads(3);
+  for (size_t first = 0; first < threads.size(); ++first) {
+    threads[first] = std::jthread([&, first] {
       for (size_t i = first; i < 100; ++i) EXPECT_TRUE(Identical(session.Run({&feeds[i % 4], 1})[0], expected[i % 4]));
     });
   }
