@@ -15,8 +15,7 @@ std::string OutputName(const DraftNode& producer, int position) {
   if (outputs.size() == 1) return fmt::format("{}:{}", outputs[0].name, position);
   OpNode complete{producer.node.name, op, producer.node.attrs};
   CompleteAttrs(complete, static_cast<int>(producer.inputs.size()));
-  const std::string_view name = ArgAt(outputs, complete.attrs, position).name;
-  return fmt::format("{}:{}", name, position - FindArg(outputs, complete.attrs, name)->begin);
+  return OutputNameInFunction(complete, position);
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "lib/analysis/flow.h"
-#include "lib/convert/unique_names.h"
+#include "lib/graph/unique_names.h"
 
 namespace tensorctl {
 

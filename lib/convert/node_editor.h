@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "lib/base/function_ref.h"
-#include "lib/convert/unique_names.h"
 #include "lib/graph/graph.h"
+#include "lib/graph/unique_names.h"
 
 namespace tensorctl {
 
@@ -51,13 +51,12 @@ class NodeEditor {
 
   // At the top level: whatever uses `from`, "node:k" or "^node", will use `to`.
   void Redirect(std::string_view from, std::string to);
-  // An input with the redirections so far applied.
-  std::string Current(std::string input) const;
-  void Remove(Node& node) { node.op.clear(); }
 
  private:
   NodeEditor(std::vector<Node>& nodes, Function* function);
   std::string FirstOutput(const Node& node) const;
+  // An input with the redirections so far applied.
+  std::string Current(std::string input) const;
 
   std::vector<Node>& home_;
   Function* function_;

@@ -65,7 +65,7 @@ GraphBuilder::BuiltBody GraphBuilder::AddBody(const std::string& name, Interface
   }
   std::string flat_name = name;
   std::ranges::replace(flat_name, '/', '_');
-  frame.function.name = Claim(flat_name, function_name_uses_);
+  frame.function.name = function_names_.TakeLike(flat_name);
   interface.functions.push_back(model_.graph.functions.size());
   model_.graph.functions.push_back(std::move(frame.function));
   frames_.pop_back();

@@ -43,9 +43,7 @@ std::vector<TensorInfo> InferAlone(const Node& node, std::span<const TensorInfo>
 
 std::string OutputName(const OpNode& node, int output, bool is_in_body) {
   if (!is_in_body) return output == 0 ? node.name : ToString(TensorName{node.name, output});
-  const std::vector<ArgSpec>& args = SignatureOf(*node.op).outputs;
-  const std::string_view arg = ArgAt(args, node.attrs, output).name;
-  return fmt::format("{}:{}:{}", node.name, arg, output - FindArg(args, node.attrs, arg).value_or(ArgRange()).begin);
+  return node.name + ':' + OutputNameInFunction(node, output);
 }
 
 bool HasEffect(const OpNode& node, std::span<const Function> bodies) {
@@ -66,15 +64,6 @@ GraphBuilder::Scope::Scope(GraphBuilder& builder, std::string_view name)
 
 std::string GraphBuilder::ArgumentName(size_t position) { return fmt::format("{}{}", kArgumentPrefix, position); }
 
-std::string GraphBuilder::Claim(const std::string& name, std::unordered_map<std::string, int>& uses) {
-  int& number = uses[name];
-  if (number++ == 0) return name;
-  for (;; ++number) {
-    std::string numbered = fmt::format("{}_{}", name, number - 1);
-    if (uses.emplace(numbered, 1).second) return numbered;
-  }
-}
-
 std::string GraphBuilder::UniqueName(std::string_view name) {
   Frame& frame = frames_.back();
   std::string whole = frame.prefix + std::string(name);
@@ -84,7 +73,7 @@ std::string GraphBuilder::UniqueName(std::string_view name) {
   // A numbered "arg" would look like an argument too.
   const bool is_reserved = is_in_body() && (whole + '_').starts_with(kArgumentPrefix);
   if (whole.empty() || !may_start(whole[0]) || is_reserved) whole.insert(0, "node");
-  return Claim(whole, frame.name_uses);
+  return frame.names.TakeLike(whole);
 }
 
 BuiltTensor GraphBuilder::Capture(BuiltTensor tensor) {

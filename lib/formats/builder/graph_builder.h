@@ -9,6 +9,7 @@
 
 #include "lib/base/function_ref.h"
 #include "lib/graph/model.h"
+#include "lib/graph/unique_names.h"
 #include "lib/ops/core/op_def.h"
 #include "lib/ops/core/tensor_info.h"
 
@@ -93,7 +94,7 @@ class GraphBuilder {
     Interface* interface = nullptr;
     Function function;
     std::string prefix;
-    std::unordered_map<std::string, int> name_uses;
+    UniqueNames names;
   };
 
   struct BuiltBody {
@@ -102,7 +103,6 @@ class GraphBuilder {
   };
 
   static std::string ArgumentName(size_t position);
-  static std::string Claim(const std::string& name, std::unordered_map<std::string, int>& uses);
 
   bool is_in_body() const { return frames_.size() > 1; }
   // The tensor as the innermost body names it.
@@ -118,7 +118,7 @@ class GraphBuilder {
   Inference inference_;
   std::deque<Frame> frames_;  // From the top level inwards.
   int last_frame_id_ = 0;
-  std::unordered_map<std::string, int> function_name_uses_;
+  UniqueNames function_names_;
 };
 
 }  // namespace tensorctl

@@ -198,6 +198,11 @@ std::string ArgName(std::span<const ArgSpec> args, const AttrMap& attrs, int pos
   return is_list ? fmt::format("{}[{}]", arg->name, index) : std::string(arg->name);
 }
 
+std::string OutputNameInFunction(const OpNode& node, int position) {
+  const auto [arg, index] = Locate(SignatureOf(*node.op).outputs, node.attrs, position);
+  return fmt::format("{}:{}", arg->name, index);
+}
+
 DType DeclaredType(std::span<const ArgSpec> args, const AttrMap& attrs, int position) {
   const auto [arg, index] = Locate(args, attrs, position);
   return DeclaredType(*arg, attrs, index);

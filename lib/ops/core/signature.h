@@ -55,6 +55,8 @@ int CountArgs(std::span<const ArgSpec> args, const AttrMap& attrs);
 std::optional<ArgRange> FindArg(std::span<const ArgSpec> args, const AttrMap& attrs, std::string_view name);
 const ArgSpec& ArgAt(std::span<const ArgSpec> args, const AttrMap& attrs, int position);
 std::string ArgName(std::span<const ArgSpec> args, const AttrMap& attrs, int position);
+// How a function's body names an output, after the node: "output_name:index".
+std::string OutputNameInFunction(const OpNode& node, int position);
 // What the attributes say of one argument, which may be nothing. For a Ref, the dtype that it refers to.
 DType DeclaredType(std::span<const ArgSpec> args, const AttrMap& attrs, int position);
 // For an argument whose dtype an attribute gives.
