@@ -93,6 +93,9 @@ TENSORCTL_OP_TABLE(HashingOps)
 TENSORCTL_OP_TABLE(JoiningOps)
 TENSORCTL_OP_TABLE(UnicodeOps)
 
+// xla
+TENSORCTL_OP_TABLE(XlaSliceOps)
+
 // fused
 TENSORCTL_OP_TABLE(CompositeOps)
 TENSORCTL_OP_TABLE(FusedElementwiseOps)

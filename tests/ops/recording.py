@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.eager import context
 from tensorflow.python.framework import op_def_library, op_def_registry
 
 VERSION = 1
@@ -31,6 +32,7 @@ class Case:
     inputs: Sequence[Any]
     tolerance: float | None = None  # Both relative and absolute. By default it follows from the dtypes.
     refused: bool | None = False  # None takes TensorFlow's word for it.
+    oracle: Callable[..., Any] | None = None  # Gives the results where TensorFlow has no CPU kernel for `build`.
 
 
 def op(name: str, /, *inputs: Any, tolerance: float | None = None, **attrs: Any) -> Case:
@@ -57,6 +59,25 @@ def graph(name: str, build: Callable[..., Any], *inputs: Any, tolerance: float |
 def refused(case: Case) -> Case:
     """A case that must end in an error."""
     return dataclasses.replace(case, refused=True)
+
+
+def judged_by(oracle: Callable[..., Any], case: Case) -> Case:
+    """A case whose results come from `oracle`, which gets the inputs as eager tensors."""
+    return dataclasses.replace(case, oracle=oracle)
+
+
+def compiled(case: Case) -> Case:
+    """A case that only XLA can run."""
+
+    def oracle(*inputs: tf.Tensor) -> Any:
+        return tf.function(lambda: case.build(*map(tf.identity, inputs)), jit_compile=True, autograph=False)()
+
+    return judged_by(oracle, case)
+
+
+def ask_oracle(oracle: Callable[..., Any], inputs: Sequence[Any]) -> list[np.ndarray]:
+    with context.eager_mode():
+        return [np.asarray(result) for result in tf.nest.flatten(oracle(*map(tf.constant, inputs)))]
 
 
 def values(*shape: int, dtype: Any = np.float32, low: float = -4, high: float = 4) -> np.ndarray:
@@ -103,11 +124,13 @@ def record(case: Case, scope: str, declare_shapes: bool = False) -> tf.compat.v1
             return record(case, scope, declare_shapes=True)  # A few ops cannot be built without.
         was_refused = False
         try:
-            results = session.run(outputs, {i: tf.get_static_value(c) for i, c in zip(inputs, constants, strict=True)})
+            feeds = {i: tf.get_static_value(c) for i, c in zip(inputs, constants, strict=True)}
+            results = ask_oracle(case.oracle, case.inputs) if case.oracle else session.run(outputs, feeds)
             for i, (result, output) in enumerate(zip(results, outputs, strict=True)):
                 tf.constant(result, output.dtype, name=f"expected_{i}")
         except tf.errors.OpError as error:
             lacks_kernel = "OpKernel" in error.message or isinstance(error, tf.errors.UnimplementedError)
+            lacks_kernel = lacks_kernel and not case.oracle
             if lacks_kernel and case.refused is None:
                 return None
             if lacks_kernel or case.refused is False:
