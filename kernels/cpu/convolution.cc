@@ -66,6 +66,21 @@ Convolution PrepareUpsampling(const ConvShape& shape, const Filter& filter) {
   };
 }
 
+// A transposed depthwise convolution with one filter per channel. Windows overlap, so threads take whole images.
+template <class T>
+void SpreadPerChannel(const ConvShape& shape, const T* input, const T* filter, T* out) {
+  const int64_t channels = shape.channels;
+  const int64_t pixels = shape.output_pixels() / shape.batch;
+  ParallelFor(shape.batch, shape.flops() / static_cast<double>(shape.batch), [&](int64_t begin, int64_t end) {
+    for (int64_t pixel = begin * pixels; pixel < end * pixels; ++pixel) {
+      shape.ForEachTap(pixel, [&](int64_t tap, int64_t target) {
+        for (int64_t c = 0; c < channels; ++c)
+          out[target * channels + c] += input[pixel * channels + c] * filter[tap * channels + c];
+      });
+    }
+  });
+}
+
 constexpr DTypeSet kPlainConvTypes = kFloats | kIndexTypes;
 
 }  // namespace
@@ -139,6 +154,8 @@ void Convolve(const ConvShape& shape, const Tensor& input, const Tensor& filter,
 void ConvolveTransposed(const ConvShape& shape, const Tensor& input, const Tensor& filter, Tensor& out) {
   ClearElements(out);
   Dispatch<kPlainConvTypes>(out.dtype(), [&]<class T>() {
+    if (shape.groups == shape.channels && shape.groups == shape.filters)
+      return SpreadPerChannel(shape, input.data<T>(), filter.data<T>(), out.mutable_data<T>());
     for (int64_t pixel = 0; pixel < shape.output_pixels(); ++pixel) {
       ForEachTerm(shape, pixel, [&](int64_t to, int64_t weight, int64_t from, int64_t count) {
         const T* values = input.data<T>() + from;

@@ -16,11 +16,14 @@ std::string ExplainMissingOp(std::string_view op, std::string_view node) {
         "{}:0=FILE. inspect lists them",
         node);
   }
-  constexpr std::string_view kTraining = "training ops are not run here; --fetch the model's predictions instead";
   constexpr std::pair<OpPurpose, std::string_view> kAdvice[] = {
       {OpPurpose::kPipeline, "input pipelines are not run here; --feed the tensors that come out of it"},
-      {OpPurpose::kGradient, kTraining},
-      {OpPurpose::kOptimizer, kTraining},
+      {OpPurpose::kGradient, "only the gradients of common layers run here; --fetch the model's predictions instead"},
+      {OpPurpose::kOptimizer, "training ops are not run here; --fetch the model's predictions instead"},
+      {OpPurpose::kStableHlo,
+       "it holds a JAX program as StableHLO, not TensorFlow ops. For a Keras model, save it as .keras, load that with "
+       "KERAS_BACKEND=tensorflow and export it again. For other JAX code, pass native_serialization=False and "
+       "enable_xla=False to jax2tf.convert in JAX 0.4.30; current JAX ignores both"},
       {OpPurpose::kPython, "it calls Python code that is not in the file; --feed its outputs"},
       {OpPurpose::kSummary, "summaries are not written here; --fetch the tensors that it records"},
       {OpPurpose::kWriteState, "running a model never writes files; --fetch the tensors instead"},

@@ -23,11 +23,24 @@ struct Family {
 };
 
 constexpr Family kFamilies[] = {
-    {FunctionalOps, kControl},      {RecurrentCellOps, kControl},  {ConvolutionOps, kConvolution},
-    {ResizeConvOps, kConvolution},  {MatMulOps, kMatMul},          {PoolingOps, kResampling},
-    {ResizeOps, kResampling},       {CropOps, kResampling},        {NormalizationOps, kMinorLayer},
-    {CrossEntropyOps, kMinorLayer}, {SuppressionOps, kMinorLayer}, {CtcOps, kMinorLayer},
+    {FunctionalOps, kControl},
+    {RecurrentCellOps, kControl},
+    {ConvolutionOps, kConvolution},
+    {ResizeConvOps, kConvolution},
+    {MatMulOps, kMatMul},
+    {PoolingOps, kResampling},
+    {ResizeOps, kResampling},
+    {CropOps, kResampling},
+    {NormalizationOps, kMinorLayer},
+    {CrossEntropyOps, kMinorLayer},
+    {SuppressionOps, kMinorLayer},
+    {CtcOps, kMinorLayer},
     {ExampleOps, kMinorLayer},
+    {FilterGradientOps, kConvolution},
+    {XlaConvolutionOps, kConvolution},
+    {PoolingGradientOps, kResampling},
+    {ResizeGradientOps, kResampling},
+    {NormalizationGradientOps, kMinorLayer},
 };
 
 // Ops that are unlike the rest of their family. An alias goes with its canonical op.
@@ -37,6 +50,7 @@ struct Members {
 };
 
 constexpr Members kExceptions[] = {
+    {"CudnnRNN CudnnRNNV2 CudnnRNNV3", kControl},
     {"_FusedConv2D FusedDepthwiseConv2dNative FusedPadConv2D QuantizedConv2D", kConvolution},
     {"_FusedMatMul QuantizedMatMul SparseTensorDenseMatMul TridiagonalMatMul", kMatMul},
     {"QuantizedAvgPool QuantizedMaxPool", kResampling},

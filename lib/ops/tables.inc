@@ -21,6 +21,17 @@ TENSORCTL_OP_TABLE(DataFormatOps)
 TENSORCTL_OP_TABLE(FunctionalOps)
 TENSORCTL_OP_TABLE(RoutingOps)
 
+// cudnn
+TENSORCTL_OP_TABLE(CudnnRnnOps)
+
+// gradients
+TENSORCTL_OP_TABLE(ActivationGradientOps)
+TENSORCTL_OP_TABLE(FilterGradientOps)
+TENSORCTL_OP_TABLE(NormalizationGradientOps)
+TENSORCTL_OP_TABLE(PoolingGradientOps)
+TENSORCTL_OP_TABLE(RepeatGradientOps)
+TENSORCTL_OP_TABLE(ResizeGradientOps)
+
 // image
 TENSORCTL_OP_TABLE(CropOps)
 TENSORCTL_OP_TABLE(ResizeOps)
@@ -61,6 +72,7 @@ TENSORCTL_OP_TABLE(TextParsingOps)
 
 // quantized
 TENSORCTL_OP_TABLE(QuantizationOps)
+TENSORCTL_OP_TABLE(FakeQuantOps)
 TENSORCTL_OP_TABLE(QuantizedLayerOps)
 
 // random
@@ -82,6 +94,7 @@ TENSORCTL_OP_TABLE(SetOps)
 TENSORCTL_OP_TABLE(VariableOps)
 TENSORCTL_OP_TABLE(TensorArrayOps)
 TENSORCTL_OP_TABLE(TensorListOps)
+TENSORCTL_OP_TABLE(OptionalOps)
 TENSORCTL_OP_TABLE(LookupOps)
 TENSORCTL_OP_TABLE(LookupV1Ops)
 TENSORCTL_OP_TABLE(LookupV2Ops)
@@ -95,6 +108,8 @@ TENSORCTL_OP_TABLE(UnicodeOps)
 
 // xla
 TENSORCTL_OP_TABLE(XlaSliceOps)
+TENSORCTL_OP_TABLE(XlaGatherOps)
+TENSORCTL_OP_TABLE(XlaConvolutionOps)
 
 // fused
 TENSORCTL_OP_TABLE(CompositeOps)

@@ -22,6 +22,7 @@ constexpr Fact kFacts[] = {
     {kOptimizer, "*Apply*"},
     {kFillTable, "InitializeTable*"},
     {kPython, "*PyFunc*"},
+    {kStableHlo, "XlaCallModule"},
     {kSummary, "*Summary*"},
     {kSave, "Save SaveSlices SaveV2"},
     {kWriteState, "*Save*"},

@@ -17,6 +17,7 @@ enum class OpPurpose : uint8_t {
   kOptimizer,     // Updates the variable that is its input 0.
   kFillTable,     // Gives a table its entries.
   kPython,        // Calls code that is not in the file.
+  kStableHlo,     // Holds a whole program, compiled from JAX.
   kSummary,       // Records for TensorBoard.
   kSave,          // Writes a checkpoint, under the keys that are its input 1.
   kWriteState,    // Writes a checkpoint or any other state to a file.

@@ -70,7 +70,10 @@ def compiled(case: Case) -> Case:
     """A case that only XLA can run."""
 
     def oracle(*inputs: tf.Tensor) -> Any:
-        return tf.function(lambda: case.build(*map(tf.identity, inputs)), jit_compile=True, autograph=False)()
+        try:
+            return tf.function(lambda: case.build(*map(tf.identity, inputs)), jit_compile=True, autograph=False)()
+        except ValueError as error:  # Shape inference has refused it while tracing.
+            raise tf.errors.InvalidArgumentError(None, None, str(error)) from None
 
     return judged_by(oracle, case)
 

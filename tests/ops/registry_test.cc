@@ -47,7 +47,7 @@ TEST(Registry, EveryHandleNamesACanonicalRow) {
 }
 
 TEST(Registry, WhatIsKnownOfUnsupportedOpsNeverAppliesToARow) {
-  EXPECT_TRUE(IsUnsupportedOpFor(OpPurpose::kGradient, "Conv2DBackpropFilter"));
+  EXPECT_TRUE(IsUnsupportedOpFor(OpPurpose::kGradient, "CudnnRNNBackpropV3"));
   EXPECT_FALSE(IsUnsupportedOpFor(OpPurpose::kGradient, "Conv2DBackpropInput"));
   EXPECT_TRUE(IsUnsupportedOpFor(OpPurpose::kPipelineEnd, "QueueDequeueManyV2"));
   EXPECT_FALSE(IsUnsupportedOpFor(OpPurpose::kPipelineEnd, "IteratorGetNextAsOptional"));

@@ -120,6 +120,29 @@ Kernel BroadcastArgsCpu(const PrepareContext& /*c*/) {
   };
 }
 
+// The operand of lower rank gets the other's rank: its axes go to broadcast_dims, and the new ones are 1 long.
+void InferBroadcastHelper(InferContext& c) {
+  const std::optional<std::vector<int64_t>> axes = c.Ints(2);
+  if (!axes || !c.shape(0).has_rank() || !c.shape(1).has_rank()) return;
+  const int lower = c.shape(0).rank() < c.shape(1).rank() ? 0 : 1;
+  const Shape& given = c.shape(lower);
+  const int rank = c.shape(1 - lower).rank();
+  c.set_shape(1 - lower, c.shape(1 - lower));
+  if (axes->empty() && (given.rank() == 0 || given.rank() == rank)) return c.set_shape(lower, given);
+  const bool ascends = std::ranges::adjacent_find(*axes, std::greater_equal()) == axes->end();
+  Require(std::ssize(*axes) == given.rank() && ascends && axes->front() >= 0 && axes->back() < rank,
+          "broadcast_dims is {}, but must place the axes of {} in order among {}", ListText(*axes), given, rank);
+  Shape shape(std::vector<int64_t>(rank, 1));
+  for (int axis = 0; axis < given.rank(); ++axis) shape.Set((*axes)[axis], given[axis]);
+  c.set_shape(lower, shape);
+}
+
+Kernel BroadcastHelperCpu(const PrepareContext& /*c*/) {
+  return [](RunContext& r) {
+    for (int i = 0; i < 2; ++i) CopyElements(r.input(i), 0, r.output(i), 0, r.input(i).size());
+  };
+}
+
 constexpr OpDef kOps[] = {
     {"Pad", "input: T; paddings: Tpaddings", "output: T", "T: type; Tpaddings: {index} = int32", InferPad, PadCpu},
     {"PadV2", "input: T; paddings: Tpaddings; constant_values: T", "output: T", "T: type; Tpaddings: {index} = int32",
@@ -131,6 +154,8 @@ constexpr OpDef kOps[] = {
     {"BroadcastTo", "input: T; shape: Tidx", "output: T", "T: type; Tidx: {index} = int32", InferBroadcastTo,
      BroadcastToCpu},
     {"BroadcastArgs", "s0: T; s1: T", "r0: T", "T: {index} = int32", InferBroadcastArgs, BroadcastArgsCpu},
+    {"XlaBroadcastHelper", "lhs: T; rhs: T; broadcast_dims: Tindices", "lhs_output: T; rhs_output: T",
+     "T: {number}; Tindices: {index}", InferBroadcastHelper, BroadcastHelperCpu},
 };
 
 }  // namespace

@@ -3,7 +3,7 @@
 
 #include "lib/base/cast.h"
 #include "lib/ops/array/copying.h"
-#include "lib/ops/state/tensor_list.h"
+#include "lib/ops/state/variant_arithmetic.h"
 
 namespace tensorctl {
 namespace {
@@ -29,7 +29,7 @@ void InferZerosLike(InferContext& c) {
 }
 
 Kernel ZerosCpu(const PrepareContext& c) {
-  if (c.dtype(0) == DType::kVariant) return [](RunContext& r) { r.set_output(0, ZerosLikeList(r.input(0))); };
+  if (c.dtype(0) == DType::kVariant) return [](RunContext& r) { r.set_output(0, ZerosLikeVariant(r.input(0))); };
   if (kHandles.contains(c.output(0).dtype)) FailUnsupported("zeros of dtype {} are not supported", c.output(0).dtype);
   return [](RunContext& r) { ClearElements(r.output(0)); };
 }
@@ -58,9 +58,10 @@ int64_t RangeLength(T start, T limit, T delta) {
   }
 }
 
-constexpr DTypeSet kRangeTypes = kFloats | DTypeSet{DType::kInt64};
+constexpr DTypeSet kRangeTypes = kFloats | DTypeSet{DType::kInt64, DType::kUInt64};
 
 DType RangeType(DType dtype) {
+  if (dtype == DType::kUInt64) return dtype;
   return kInts.contains(dtype) ? DType::kInt64 : kHalves.contains(dtype) ? DType::kFloat32 : dtype;
 }
 
@@ -146,8 +147,8 @@ constexpr OpDef kOps[] = {
     {"Empty", "shape: int32", "output: dtype", "dtype: type; init: bool = false", InferEmpty, ZerosCpu},
     {"ZerosLike", "x: T", "y: T", "T: type", InferZerosLike, ZerosCpu},
     {"OnesLike", "x: T", "y: T", "T: {real, complex, bool}", InferSameShape, OnesCpu},
-    {"Range", "start: Tidx; limit: Tidx; delta: Tidx", "output: Tidx", "Tidx: {floats, signed, uint16, uint32} = int32",
-     InferRange, RangeCpu},
+    {"Range", "start: Tidx; limit: Tidx; delta: Tidx", "output: Tidx",
+     "Tidx: {floats, signed, uint16, uint32, uint64} = int32", InferRange, RangeCpu},
     {"LinSpace", "start: T; stop: T; num: Tidx", "output: T", "T: {floats}; Tidx: {index} = int32", InferLinSpace,
      LinSpaceCpu, kWidensHalves},
     {"OneHot", "indices: TI; depth: int32; on_value: T; off_value: T", "output: T",

@@ -1,4 +1,4 @@
-// Slice, StridedSlice, and assignment to a strided slice.
+// Slice, StridedSlice, its gradient, and assignment to a strided slice.
 #include "lib/ops/array/copying.h"
 #include "lib/ops/core/environment.h"
 #include "lib/ops/state/variable.h"
@@ -220,6 +220,23 @@ Kernel SliceAssignCpu(const PrepareContext& c) {
   };
 }
 
+void InferSliceGradient(InferContext& c) {
+  c.ShapeOfRank(0, 1);
+  CountBounds(c, Slicer(c));
+  c.set_shape(0, c.ShapeFromValue(0));
+}
+
+Kernel SliceGradientCpu(const PrepareContext& c) {
+  return [slicer = Slicer(c)](RunContext& r) {
+    const Tensor& gradient = r.input(4);
+    const Selection selection = slicer.Select(r.output(0).shape(), r);
+    Require(gradient.shape() == selection.shape, "dy has shape {}, but the slice has {}", gradient.shape(),
+            selection.shape);
+    ClearElements(r.output(0));
+    StridedCopy(selection.shape, Layout::Dense(selection.shape), selection.layout).Run(gradient, r.output(0));
+  };
+}
+
 constexpr std::string_view kAssignAttrs =
     "T: type; Index: {index}; begin_mask: int = 0; end_mask: int = 0; ellipsis_mask: int = 0; new_axis_mask: int = 0; "
     "shrink_axis_mask: int = 0";
@@ -230,6 +247,8 @@ constexpr OpDef kOps[] = {
      "T: type; Index: {index, int16}; begin_mask: int = 0; end_mask: int = 0; ellipsis_mask: int = 0; new_axis_mask: "
      "int = 0; shrink_axis_mask: int = 0",
      InferSlice, SliceCpu},
+    {"StridedSliceGrad", "shape: Index; begin: Index; end: Index; strides: Index; dy: T", "output: T", kAssignAttrs,
+     InferSliceGradient, SliceGradientCpu},
     {"TensorStridedSliceUpdate", "input: T; begin: Index; end: Index; strides: Index; value: T", "output: T",
      kAssignAttrs, InferSliceAssign, SliceUpdateCpu},
     {"StridedSliceAssign", "ref: Ref(T); begin: Index; end: Index; strides: Index; value: T", "output_ref: Ref(T)",

@@ -93,6 +93,12 @@ constexpr OpDef kOps[] = {
     Forwarding("GuaranteeConst"),
     Forwarding("DebugGradientIdentity"),
     Forwarding("PreventGradient", "T: type; message: string = ''"),
+    Forwarding("XlaSharding", "T: type; sharding: string = ''; unspecified_dims: list(int) = []"),
+    {.name = "XlaSetBound",
+     .inputs = "input: int32; bound: int32",
+     .outputs = "output: int32",
+     .infer = InferSameShape,
+     .traits = kView},
     {.name = "DeepCopy",
      .inputs = "x: T",
      .outputs = "y: T",
@@ -112,6 +118,14 @@ constexpr OpDef kOps[] = {
      .infer = InferIdentityN,
      .cpu = IdentityNCpu,
      .traits = kAnyShape | kKeepsTensors},
+    {.name = "XlaOptimizationBarrier",
+     .inputs = "input: T",
+     .outputs = "output: T",
+     .attrs = "T: list(type) >= 0",
+     .infer = InferIdentityN,
+     .cpu = IdentityNCpu,
+     .traits = kAnyShape | kKeepsTensors,
+     .alias = "IdentityN"},
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-// CropAndResize: boxes cut from a batch of images, each sampled on a grid of one size.
+// CropAndResize: boxes cut from a batch of images, each sampled on a grid of one size. And its gradient.
 #include <cmath>
 
 #include "lib/base/cast.h"
@@ -79,6 +79,47 @@ Kernel CropAndResizeCpu(const PrepareContext& c) {
   };
 }
 
+void InferCropGradient(InferContext& c) {
+  const Shape gradient = c.ShapeOfRank(0, 4);
+  Require(Compatible(c.shape(1), {gradient[0], 4}) && Compatible(c.shape(2), {gradient[0]}),
+          "boxes has shape {} and box_ind {}, but grads has {}", c.shape(1), c.shape(2), gradient);
+  c.set_shape(0, MergeShapes(c.ShapeFromValue(3), {kUnknownDim, kUnknownDim, kUnknownDim, gradient[3]},
+                             "image_size and the channels of grads"));
+}
+
+Kernel CropGradientCpu(const PrepareContext& c) {
+  return [nearest = c.attrs().String("method") == "nearest"](RunContext& r) {
+    Tensor sums = Tensor::Zeros(DType::kFloat32, r.output(0).shape());
+    const int64_t channels = sums.dim(3);
+    const auto* gradient = r.input(0).data<float>();
+    std::vector<Between> rows(r.input(0).dim(1));
+    std::vector<Between> columns(r.input(0).dim(2));
+    for (int64_t i = 0; i < r.input(0).dim(0); ++i) {
+      const int32_t image = r.input(2).data<int32_t>()[i];
+      Require(image >= 0 && image < sums.dim(0), "box_ind[{}] is {}, outside [0, {})", i, image, sums.dim(0));
+      const float* box = r.input(1).data<float>() + 4 * i;
+      CropSources(box[0], box[2], sums.dim(1), nearest, rows);
+      CropSources(box[1], box[3], sums.dim(2), nearest, columns);
+      const auto add = [&](int64_t row, int64_t column, float weight) {
+        float* to = sums.mutable_data<float>() + ((image * sums.dim(1) + row) * sums.dim(2) + column) * channels;
+        for (int64_t k = 0; k < channels; ++k) to[k] += weight * gradient[k];
+      };
+      for (const Between& y : rows) {
+        for (const Between& x : columns) {
+          if (y.lower >= 0 && x.lower >= 0) {
+            add(y.lower, x.lower, (1 - y.fraction) * (1 - x.fraction));
+            add(y.lower, x.upper, (1 - y.fraction) * x.fraction);
+            add(y.upper, x.lower, y.fraction * (1 - x.fraction));
+            add(y.upper, x.upper, y.fraction * x.fraction);
+          }
+          gradient += channels;
+        }
+      }
+    }
+    CastElements(sums, r.output(0));
+  };
+}
+
 constexpr OpDef kOps[] = {
     {.name = "CropAndResize",
      .inputs = "image: T; boxes: float32; box_ind: int32; crop_size: int32",
@@ -87,6 +128,12 @@ constexpr OpDef kOps[] = {
               "extrapolation_value: float = 0",
      .infer = InferCropAndResize,
      .cpu = CropAndResizeCpu},
+    {.name = "CropAndResizeGradImage",
+     .inputs = "grads: float32; boxes: float32; box_ind: int32; image_size: int32",
+     .outputs = "output: T",
+     .attrs = "T: {float16, float32, float64}; method: {'bilinear', 'nearest'} = 'bilinear'",
+     .infer = InferCropGradient,
+     .cpu = CropGradientCpu},
 };
 
 }  // namespace

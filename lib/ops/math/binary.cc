@@ -5,7 +5,7 @@
 
 #include "kernels/cpu/combine.h"
 #include "lib/ops/math/elementwise.h"
-#include "lib/ops/state/tensor_list.h"
+#include "lib/ops/state/variant_arithmetic.h"
 
 namespace tensorctl {
 namespace {
@@ -141,7 +141,7 @@ Kernel AddNCpu(const PrepareContext& c) {
   if (c.dtype(0) == DType::kVariant) {
     return [](RunContext& r) {
       Tensor sum = r.input(0);
-      for (int i = 1; i < r.num_inputs(); ++i) sum = AddLists(sum, r.input(i));
+      for (int i = 1; i < r.num_inputs(); ++i) sum = AddVariants(sum, r.input(i));
       r.set_output(0, sum);
     };
   }

@@ -1,4 +1,4 @@
-// MatMul, BatchMatMul and Einsum. Each labels its operands' axes; the rest is common.
+// MatMul, BatchMatMul, Einsum and XLA's Dot. Each labels its operands' axes; the rest is common.
 #include <map>
 #include <numeric>
 
@@ -7,11 +7,12 @@
 #include "lib/ops/fused/constant_filter.h"
 #include "lib/ops/fused/epilogue.h"
 #include "lib/ops/geometry.h"
+#include "lib/ops/xla/dimension_numbers.h"
 
 namespace tensorctl {
 namespace {
 
-enum Notation { kMatrix, kEqualBatches, kBroadcastBatches, kEinsum };
+enum Notation { kMatrix, kEqualBatches, kBroadcastBatches, kEinsum, kDot };
 
 using Labels = std::vector<int>;
 
@@ -29,9 +30,11 @@ Labels LastLabels(int count, int end) {
   return labels;
 }
 
+bool HasMatrices(const NodeContext& c) { return c.op().variant != kEinsum && c.op().variant != kDot; }
+
 bool IsTransposed(const NodeContext& c, int input) {
   if (c.op().variant == kMatrix) return c.attrs().Bool(input == 0 ? "transpose_a" : "transpose_b");
-  return c.op().variant != kEinsum && c.attrs().Bool(input == 0 ? "adj_x" : "adj_y");
+  return HasMatrices(c) && c.attrs().Bool(input == 0 ? "adj_x" : "adj_y");
 }
 
 Equation MatrixEquation(const NodeContext& c, int rank_a, int rank_b) {
@@ -93,10 +96,36 @@ std::optional<Equation> ParseEinsum(const NodeContext& c) {
   return equation;
 }
 
+// The output has the batch axes, then the free axes of each operand. Paired axes share a label.
+Equation DotEquation(const NodeContext& c) {
+  enum DotField { kContracting = 1, kBatch = 3 };  // Of lhs. Those of rhs follow them.
+  std::vector<int64_t> paired[2];
+  size_t batch_counts[2];
+  for (int i = 0; i < 2; ++i) {
+    paired[i] = DimensionNumbers(c.attrs(), kBatch + i);
+    batch_counts[i] = paired[i].size();
+    std::ranges::copy(DimensionNumbers(c.attrs(), kContracting + i), std::back_inserter(paired[i]));
+  }
+  Require(batch_counts[0] == batch_counts[1] && paired[0].size() == paired[1].size(),
+          "dimension_numbers does not name as many axes of lhs as of rhs");
+  const auto batch = static_cast<int>(batch_counts[0]);
+  Equation equation{.output = LastLabels(batch, batch), .label_count = static_cast<int>(paired[0].size())};
+  for (int i = 0; i < 2; ++i) {
+    Labels& labels = equation.inputs.emplace_back(c.shape(i).rank());
+    for (const int64_t axis : OtherAxes(paired[i], c.shape(i).rank(), c.InputName(i))) {
+      labels[axis] = equation.label_count++;
+      equation.output.push_back(labels[axis]);
+    }
+    for (int label = 0; label < std::ssize(paired[i]); ++label) labels[paired[i][label]] = label;
+  }
+  return equation;
+}
+
 std::optional<Equation> EquationOf(const NodeContext& c) {
   if (c.op().variant == kEinsum) return ParseEinsum(c);
   if (c.op().variant == kMatrix) return MatrixEquation(c, 2, 2);
   if (!c.shape(0).has_rank() || !c.shape(1).has_rank()) return std::nullopt;
+  if (c.op().variant == kDot) return DotEquation(c);
   return MatrixEquation(c, c.shape(0).rank(), c.shape(1).rank());
 }
 
@@ -119,8 +148,7 @@ std::vector<int64_t> ExtentsOf(const NodeContext& c, const Equation& equation) {
 }
 
 void InferMatMul(InferContext& c) {
-  for (int i = 0; i < 2 && c.op().variant != kEinsum; ++i)
-    c.ShapeOfRankBetween(i, 2, c.op().variant == kMatrix ? 2 : kMaxRank);
+  for (int i = 0; i < 2 && HasMatrices(c); ++i) c.ShapeOfRankBetween(i, 2, c.op().variant == kMatrix ? 2 : kMaxRank);
   Require(c.op().variant != kEqualBatches || Compatible(c.shape(0).rank(), c.shape(1).rank()),
           "x {} and y {} must have the same rank", c.shape(0), c.shape(c.num_inputs() - 1));
   const std::optional<Equation> equation = EquationOf(c);
@@ -221,6 +249,13 @@ constexpr OpDef kOps[] = {
            kBroadcastBatches)
         .AliasOf("BatchMatMulV2"),
     MatMul("Einsum", "inputs: N * T", "output: T", "equation: string; N: int >= 1; T: type", kEinsum),
+    MatMul("XlaEinsum", "a: T; b: T", "product: T", "equation: string; T: {complex64, bfloat16, float32}", kEinsum),
+    MatMul("XlaDot", "lhs: T; rhs: T", "output: T", "T: {number}; dimension_numbers: string; precision_config: string",
+           kDot),
+    MatMul("XlaDotV2", "lhs: LhsT; rhs: RhsT", "output: preferred_element_type",
+           "LhsT: {number}; RhsT: {number}; dimension_numbers: string; precision_config: string; "
+           "preferred_element_type: {number}",
+           kDot),
     {"@Dense", "input: T; weights: T; residual: residuals * T", "output: T",
      "T: {float32}; transposed: bool; residuals: int", InferDense, DenseCpu, kReadsUnaligned, 0, DenseFlops},
 };

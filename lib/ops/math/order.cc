@@ -115,6 +115,67 @@ Kernel NthElementCpu(const PrepareContext& c) {
   };
 }
 
+// The flat positions of the first `count` elements of each line along `axis`, once it is sorted. Equals keep their
+// order.
+std::vector<int64_t> SortedSources(const Tensor& input, int axis, int64_t count, bool descending) {
+  const int64_t length = input.dim(axis);
+  const int64_t inner = input.shape().size(axis + 1, input.rank());
+  std::vector<int64_t> keys(input.size());
+  ReadKeys(input, 0, keys);
+  std::vector<int64_t> sources(input.size() / length * count);
+  ParallelFor(input.size() / length, 30 * static_cast<double>(length), [&](int64_t begin, int64_t end) {
+    std::vector<Ranked> ranked(length);
+    for (int64_t line = begin; line < end; ++line) {
+      for (int64_t i = 0; i < length; ++i) {
+        const int64_t position = (line / inner * length + i) * inner + line % inner;
+        ranked[i] = {descending ? keys[position] : ~keys[position], position};
+      }
+      std::nth_element(ranked.begin(), ranked.begin() + count - 1, ranked.end());
+      std::sort(ranked.begin(), ranked.begin() + count);
+      for (int64_t i = 0; i < count; ++i)
+        sources[(line / inner * count + i) * inner + line % inner] = ranked[i].position;
+    }
+  });
+  return sources;
+}
+
+void InferSort(InferContext& c) {
+  c.ShapeOfRankBetween(0, 1);
+  for (int i = 0; i < c.num_outputs(); ++i) c.set_shape(i, c.MergedShape(0, c.num_inputs()));
+}
+
+// All inputs go in the order of the first.
+Kernel SortCpu(const PrepareContext& /*c*/) {
+  return [](RunContext& r) {
+    const std::vector<int64_t> sources = SortedSources(r.input(0), r.input(0).rank() - 1, r.input(0).dim(-1), false);
+    for (int i = 0; i < r.num_outputs(); ++i) GatherRows(r.input(i), sources, 1, r.output(i));
+  };
+}
+
+void InferApproxTopK(InferContext& c) {
+  if (!c.attrs().Bool("aggregate_to_topk")) FailUnsupported("aggregate_to_topk must be true here");
+  Shape shape = c.ShapeOfRankBetween(0, 1);
+  const int64_t axis = c.attrs().Int("reduction_dimension");
+  const int64_t k = c.attrs().Int("k");
+  Require(shape[axis] == kUnknownDim || k <= shape[axis], "k is {}, but input has shape {}", k, shape);
+  shape.Set(axis, k);
+  c.set_shape(0, shape);
+  c.set_shape(1, shape);
+}
+
+// The exact answer meets every recall_target.
+Kernel ApproxTopKCpu(const PrepareContext& c) {
+  return [axis = NormalizeAxis(c.attrs().Int("reduction_dimension"), c.shape(0).rank()), k = c.attrs().Int("k"),
+          descending = c.attrs().Bool("is_max_k")](RunContext& r) {
+    const Tensor& input = r.input(0);
+    const std::vector<int64_t> sources = SortedSources(input, axis, k, descending);
+    GatherRows(input, sources, 1, r.output(0));
+    const int64_t inner = input.shape().size(axis + 1, input.rank());
+    std::ranges::transform(sources, r.output(1).mutable_data<int32_t>(),
+                           [&](int64_t source) { return static_cast<int32_t>(source / inner % input.dim(axis)); });
+  };
+}
+
 void InferInTopK(InferContext& c) {
   if (c.num_inputs() > 2) c.RequireScalar(2);
   c.set_shape(
@@ -179,6 +240,13 @@ constexpr OpDef kOps[] = {
      TopKCpu, kWidensHalves},
     {"NthElement", "input: T; n: int32", "values: T", "reverse: bool = false; T: {real}", InferNthElement,
      NthElementCpu, kWidensHalves},
+    {"XlaSort", "input: T", "output: T", "T: type", InferSort, SortCpu, kWidensHalves},
+    {"XlaKeyValueSort", "keys: K; values: V", "sorted_keys: K; sorted_values: V", "K: {real}; V: type", InferSort,
+     SortCpu, kWidensHalves},
+    {"ApproxTopK", "input: T", "values: T; indices: int32",
+     "k: int >= 0; reduction_dimension: int = -1; recall_target: float = 0.95; is_max_k: bool = true; "
+     "reduction_input_size_override: int = -1; aggregate_to_topk: bool = true; T: {float16, bfloat16, float32}",
+     InferApproxTopK, ApproxTopKCpu, kWidensHalves},
     {"InTopK", "predictions: float32; targets: T", "precision: bool", "k: int; T: {index} = int32", InferInTopK,
      InTopKCpu},
     {"InTopKV2", "predictions: float32; targets: T; k: T", "precision: bool", "T: {index} = int32", InferInTopK,

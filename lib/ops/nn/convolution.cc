@@ -1,6 +1,7 @@
 // Convolutions in one to three dimensions: plain, grouped, depthwise and transposed.
-#include "kernels/cpu/convolution.h"
+#include "lib/ops/nn/convolution.h"
 
+#include "kernels/cpu/convolution.h"
 #include "kernels/cpu/direct.h"
 #include "lib/ops/fused/constant_filter.h"
 #include "lib/ops/fused/epilogue.h"
@@ -14,6 +15,7 @@ enum Form {
   kDepthwise = 1,   // The filter is [taps..., channels, filters per channel].
   kTransposed = 2,  // The inputs are the result's shape, the filter and the image.
   kGated = 4,       // It is pointwise, and the third input scales each image's channels first.
+  kLikeInput = 8,   // It is transposed, and the first input has the result's shape instead of holding it.
 };
 constexpr int kFilter = 1;
 
@@ -22,20 +24,7 @@ int ImageInput(const NodeContext& c) { return Is(c, kTransposed) ? 2 : 0; }
 
 // Of the forward convolution of `image`.
 ConvShape GeometryOf(const NodeContext& c, const ImageFormat& format, const Shape& image) {
-  const Shape filter = c.shape(kFilter).has_rank() ? c.shape(kFilter) : Shape::OfRank(format.rank);
-  Require(filter.rank() == format.rank, "filter has shape {}, but must have rank {}", filter, format.rank);
-  ConvShape shape{
-      SlideWindow(c.attrs(), format, image, filter.dims(), format.Spatial(c.attrs().Ints("strides"), "strides"))};
-  const int64_t depth = filter[-2];
-  shape.filters = Is(c, kDepthwise) ? MultiplyDims(depth, filter[-1]) : filter[-1];
-  if (shape.channels == kUnknownDim || depth == kUnknownDim) return shape;
-  Require(Is(c, kDepthwise) ? shape.channels == depth : depth > 0 && shape.channels > 0 && shape.channels % depth == 0,
-          "input {} has {} channels, filter {} expects {}", image, shape.channels, filter, depth);
-  shape.groups = Is(c, kDepthwise) ? depth : shape.channels / depth;
-  Require(shape.filters <= 0 || shape.filters % shape.groups == 0,
-          "input {} has {} channels, filter {} expects {}; as {} groups they cannot share {} filters", image,
-          shape.channels, filter, depth, shape.groups, shape.filters);
-  return shape;
+  return ConvolutionGeometry(c.attrs(), format, image, c.shape(kFilter), Is(c, kDepthwise));
 }
 
 // "Conv" may have any number of batch axes. Everything below sees them as one.
@@ -77,7 +66,7 @@ Shape ResultShape(const NodeContext& c, const ImageFormat& format, Shape sizes) 
 void InferTransposed(InferContext& c) {
   const ImageFormat format = ConvolutionFormat(c);
   const Shape image = c.ShapeOfRank(2, format.rank);
-  const Shape result = ResultShape(c, format, c.op().name == "Conv3DBackpropInput" ? c.shape(0) : c.ShapeFromValue(0));
+  const Shape result = ResultShape(c, format, Is(c, kLikeInput) ? c.shape(0) : c.ShapeFromValue(0));
   const ConvShape shape = GeometryOf(c, format, result);
   const Shape expected = format.OutputShape(shape, shape.filters);
   Require(Compatible(image, expected), "out_backprop has shape {}, but convolving {} gives {}", image, result,
@@ -152,6 +141,7 @@ constexpr std::string_view kFusedAttrs =
 constexpr OpDef kOps[] = {
     Row("Conv2D", kInputs, kConv2DAttrs, kPlain),
     Row("Conv2DBackpropInput", kTransposedInputs, kConv2DAttrs, kTransposed),
+    Row("Conv2DBackpropInputV2", "input: T; filter: T; out_backprop: T", kConv2DAttrs, kTransposed | kLikeInput),
     Row("DepthwiseConv2dNative", kInputs, kDepthwiseAttrs, kDepthwise),
     Row("DepthwiseConv2dNativeBackpropInput", kTransposedInputs, kDepthwiseAttrs, kDepthwise | kTransposed),
     Row("Conv3D", kInputs,
@@ -161,7 +151,7 @@ constexpr OpDef kOps[] = {
     Row("Conv3DBackpropInput", "input: T; filter: T; out_backprop: T",
         "T: {float16, float32, float64}; strides: list(int) >= 5; padding: {'SAME', 'VALID'}; dilations: list(int) = "
         "[1, 1, 1, 1, 1]",
-        kTransposed),
+        kTransposed | kLikeInput),
     Row("Conv3DBackpropInputV2", "input_sizes: Tshape; filter: T; out_backprop: T",
         "T: {floats}; strides: list(int) >= 5; padding: {'SAME', 'VALID'}; data_format: {'NDHWC', 'NCDHW'} = 'NDHWC'; "
         "dilations: list(int) = [1, 1, 1, 1, 1]; Tshape: {index} = int32",
@@ -181,6 +171,23 @@ constexpr OpDef kOps[] = {
 
 }  // namespace
 
+ConvShape ConvolutionGeometry(const AttrMap& attrs, const ImageFormat& format, const Shape& image, Shape filter,
+                              bool is_depthwise) {
+  if (!filter.has_rank()) filter = Shape::OfRank(format.rank);
+  Require(filter.rank() == format.rank, "filter has shape {}, but must have rank {}", filter, format.rank);
+  ConvShape shape{SlideWindow(attrs, format, image, filter.dims(), format.Spatial(attrs.Ints("strides"), "strides"))};
+  const int64_t depth = filter[-2];
+  shape.filters = is_depthwise ? MultiplyDims(depth, filter[-1]) : filter[-1];
+  if (shape.channels == kUnknownDim || depth == kUnknownDim) return shape;
+  Require(is_depthwise ? shape.channels == depth : depth > 0 && shape.channels > 0 && shape.channels % depth == 0,
+          "input {} has {} channels, filter {} expects {}", image, shape.channels, filter, depth);
+  shape.groups = is_depthwise ? depth : shape.channels / depth;
+  Require(shape.filters <= 0 || shape.filters % shape.groups == 0,
+          "input {} has {} channels, filter {} expects {}; as {} groups they cannot share {} filters", image,
+          shape.channels, filter, depth, shape.groups, shape.filters);
+  return shape;
+}
+
 ImageFormat ConvolutionFormat(const NodeContext& c) {
   const std::vector<int64_t> strides = c.attrs().Ints("strides");
   const bool has_any_rank = c.op().name == "Conv" || c.op().is_internal();
@@ -192,8 +199,7 @@ ImageFormat ConvolutionFormat(const NodeContext& c) {
 ConvShape ConvolutionShape(const PrepareContext& c) {
   const ImageFormat format = ConvolutionFormat(c);
   if (!Is(c, kTransposed)) return GeometryOf(c, format, WithOneBatchAxis(c.shape(0), BatchRank(c)));
-  return GeometryOf(c, format,
-                    c.op().name == "Conv3DBackpropInput" ? c.shape(0) : ResultShape(c, format, Shape(c.Ints(0))));
+  return GeometryOf(c, format, Is(c, kLikeInput) ? c.shape(0) : ResultShape(c, format, Shape(c.Ints(0))));
 }
 
 std::span<const OpDef> ConvolutionOps() { return kOps; }

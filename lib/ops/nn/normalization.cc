@@ -2,32 +2,13 @@
 #include <cmath>
 
 #include "kernels/cpu/simd/functions.h"
+#include "lib/ops/nn/channel_layout.h"
 #include "lib/ops/nn/sliding.h"
 
 namespace tensorctl {
 namespace {
 
 enum BatchNormInput { kX, kScale, kOffset, kMean, kVariance };
-
-// A tensor as [outer, channels, inner].
-struct ChannelLayout {
-  int64_t outer;
-  int64_t channels;
-  int64_t inner;
-
-  ChannelLayout(const Shape& shape, int axis)
-      : outer(shape.size(0, axis)), channels(shape[axis]), inner(shape.size(axis + 1, shape.rank())) {}
-
-  // Calls visit(flat index, channel) for every element of outer positions [begin, end).
-  template <class Visit>
-  void ForEach(int64_t begin, int64_t end, const Visit& visit) const {
-    for (int64_t i = begin * channels * inner; begin < end; ++begin) {
-      for (int64_t c = 0; c < channels; ++c) {
-        for (int64_t k = 0; k < inner; ++k) visit(i++, c);
-      }
-    }
-  }
-};
 
 int ChannelAxis(const NodeContext& c, int rank) { return ImageFormat(c.attrs(), rank).channel_axis(); }
 
@@ -97,6 +78,7 @@ Kernel BatchNormCpu(const PrepareContext& c) {
           rate = c.attrs().Float("exponential_avg_factor")](RunContext& r) {
     const auto in = [&](int i) { return r.input(i).data<float>(); };
     const auto out = [&](int i) { return r.output(i).mutable_data<float>(); };
+    // The gradient op reads these two.
     float* const mean = out(3);
     float* const variance = out(4);
     if (is_training) {

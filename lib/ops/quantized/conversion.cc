@@ -164,72 +164,6 @@ Kernel DequantizeCpu(const PrepareContext& c) {
   };
 }
 
-// A range moved so that zero is one of its quantized values.
-struct NudgedRange {
-  float min = 0;
-  float max = 0;
-  float step = 0;
-  float scale = 0;
-  float zero = 0;
-
-  NudgedRange(float given_min, float given_max, float lowest, float highest) {
-    if (given_min == 0 && given_max == 0) return;
-    step = (given_max - given_min) / (highest - lowest);
-    scale = (highest - lowest) / (given_max - given_min);
-    const float zero_point = std::round(std::clamp(lowest - given_min / step, lowest, highest));
-    min = (lowest - zero_point) * step;
-    max = (highest - zero_point) * step;
-    zero = std::floor(-min * scale + 0.5F);
-  }
-
-  float Rounded(float x) const {
-    return std::floor((std::max(std::min(x, max), min) - min) * scale - zero + 0.5F) * step;
-  }
-};
-
-enum FakeQuantRange { kInAttributes, kInInputs, kPerChannel };
-
-void InferFakeQuant(InferContext& c) {
-  const int64_t bits = c.attrs().Int("num_bits");
-  Require(bits >= 2 && bits <= 16, "num_bits is {}, but must be from 2 to 16", bits);
-  Shape shape = c.shape(0);
-  if (c.op().variant == kInAttributes) {
-    Require(c.attrs().Float("min") < c.attrs().Float("max"), "min is {}, but must be below max, which is {}",
-            c.attrs().Float("min"), c.attrs().Float("max"));
-  }
-  for (int i = 1; i < c.num_inputs(); ++i) {
-    if (c.op().variant == kInInputs) {
-      c.RequireScalar(i);
-    } else {
-      shape.Set(-1, MergeDims(shape[-1], c.ShapeOfRank(i, 1)[0], "the numbers of channels and of bounds"));
-    }
-  }
-  c.set_shape(0, shape);
-}
-
-Kernel FakeQuantCpu(const PrepareContext& c) {
-  const float lowest = c.attrs().Bool("narrow_range") ? 1 : 0;
-  const auto highest = static_cast<float>((1 << c.attrs().Int("num_bits")) - 1);
-  std::vector<NudgedRange> fixed;
-  if (c.op().variant == kInAttributes)
-    fixed.emplace_back(c.attrs().Float("min"), c.attrs().Float("max"), lowest, highest);
-  return [=](RunContext& r) {
-    std::vector<NudgedRange> ranges = fixed;
-    for (int64_t i = 0; r.num_inputs() > 1 && i < r.input(1).size(); ++i) {
-      ranges.emplace_back(r.input(1).data<float>()[i], r.input(2).data<float>()[i], lowest, highest);
-    }
-    const auto* in = r.input(0).data<float>();
-    auto* out = r.output(0).mutable_data<float>();
-    ParallelFor(r.input(0).size(), 6, [&](int64_t begin, int64_t end) {
-      size_t channel = begin % ranges.size();
-      for (int64_t i = begin; i < end; ++i) {
-        out[i] = ranges[channel].Rounded(in[i]);
-        if (++channel == ranges.size()) channel = 0;
-      }
-    });
-  };
-}
-
 // QuantizeAndDequantize: symmetric quantization, over a range that is given or is that of the data.
 struct RoundTrip {
   int axis;
@@ -293,6 +227,31 @@ Kernel RoundTripCpu(const PrepareContext& c) {
   };
 }
 
+void InferRoundTripGradient(InferContext& c) {
+  const int axis = AxisOf(c);
+  const Shape shape = c.MergedShape(0, 2);
+  const Shape range = axis == kWholeTensor ? Shape() : Shape{shape[axis]};
+  for (int i = 2; i < 4; ++i)
+    Require(Compatible(c.shape(i), range), "{} has shape {}, but must have {}", c.InputName(i), c.shape(i), range);
+  c.set_shape(0, shape);
+  for (int i = 1; i < 3; ++i) c.set_shape(i, range);
+}
+
+// The gradient gets through where the input is in range. The bounds get none.
+Kernel RoundTripGradientCpu(const PrepareContext& c) {
+  return [axis = AxisOf(c)](RunContext& r) {
+    for (int i = 1; i < 3; ++i) ClearElements(r.output(i));
+    Dispatch<kFloats>(r.input(0).dtype(), [&]<class T>() {
+      const auto in = [&](int i) { return r.input(i).data<T>(); };
+      T* out = r.output(0).mutable_data<T>();
+      ForEachChannelRun(r.input(0).shape(), axis, [&](int64_t channel, int64_t begin, int64_t end) {
+        for (int64_t i = begin; i < end; ++i)
+          out[i] = in(0)[i] * static_cast<T>(in(1)[i] >= in(2)[channel] && in(1)[i] <= in(3)[channel]);
+      });
+    });
+  };
+}
+
 constexpr OpDef kOps[] = {
     {.name = "QuantizeV2",
      .inputs = "input: float32; min_range: float32; max_range: float32",
@@ -310,27 +269,6 @@ constexpr OpDef kOps[] = {
      .infer = InferWithRange,
      .cpu = DequantizeCpu,
      .traits = kWidensHalves},
-    {.name = "FakeQuantWithMinMaxArgs",
-     .inputs = "inputs: float32",
-     .outputs = "outputs: float32",
-     .attrs = "min: float = -6; max: float = 6; num_bits: int = 8; narrow_range: bool = false",
-     .infer = InferFakeQuant,
-     .cpu = FakeQuantCpu,
-     .variant = kInAttributes},
-    {.name = "FakeQuantWithMinMaxVars",
-     .inputs = "inputs: float32; min: float32; max: float32",
-     .outputs = "outputs: float32",
-     .attrs = "num_bits: int = 8; narrow_range: bool = false",
-     .infer = InferFakeQuant,
-     .cpu = FakeQuantCpu,
-     .variant = kInInputs},
-    {.name = "FakeQuantWithMinMaxVarsPerChannel",
-     .inputs = "inputs: float32; min: float32; max: float32",
-     .outputs = "outputs: float32",
-     .attrs = "num_bits: int = 8; narrow_range: bool = false",
-     .infer = InferFakeQuant,
-     .cpu = FakeQuantCpu,
-     .variant = kPerChannel},
     {.name = "QuantizeAndDequantize",
      .inputs = "input: T",
      .outputs = "output: T",
@@ -362,6 +300,13 @@ constexpr OpDef kOps[] = {
               "{'HALF_TO_EVEN', 'HALF_UP'} = 'HALF_TO_EVEN'; narrow_range: bool = false; axis: int = -1",
      .infer = InferWithRange,
      .cpu = RoundTripCpu,
+     .traits = kWidensHalves},
+    {.name = "QuantizeAndDequantizeV4Grad",
+     .inputs = "gradients: T; input: T; input_min: T; input_max: T",
+     .outputs = "input_backprop: T; input_min_backprop: T; input_max_backprop: T",
+     .attrs = "T: {floats}; axis: int = -1",
+     .infer = InferRoundTripGradient,
+     .cpu = RoundTripGradientCpu,
      .traits = kWidensHalves},
 };
 

@@ -18,8 +18,4 @@ const TensorList& ListOf(const Tensor& handle);
 const TensorList& ListOf(const Tensor& handle, DType dtype);
 Tensor HandleOf(TensorList list);
 
-// What ZerosLike and AddN make of scalar variants that hold lists. `depth` counts the lists around them.
-Tensor ZerosLikeList(const Tensor& list, int depth = 0);
-Tensor AddLists(const Tensor& a, const Tensor& b, int depth = 0);
-
 }  // namespace tensorctl

@@ -1,5 +1,6 @@
 // XLA's slices and padding. A start that would let a slice stick out is moved until the slice fits.
 #include "lib/ops/array/copying.h"
+#include "lib/ops/xla/padding.h"
 
 namespace tensorctl {
 namespace {
@@ -70,51 +71,21 @@ Kernel DynamicUpdateCpu(const PrepareContext& /*c*/) {
 
 enum XlaPadInput { kPaddingValue = 1, kPaddingLow, kPaddingHigh, kPaddingInterior };
 
-// Padding at an edge may be negative, and then cuts.
 void InferXlaPad(InferContext& c) {
-  constexpr int64_t kLargestPadding = int64_t{1} << 40;  // Keeps the sums far from overflow.
   c.RequireScalar(kPaddingValue);
   const int64_t rank = RankFromVectors(c, kPaddingLow);
   if (rank == kUnknownDim) return;
   const auto lows = c.Ints(kPaddingLow);
   const auto highs = c.Ints(kPaddingHigh);
   const auto gaps = c.Ints(kPaddingInterior);
-  Shape shape = Shape::OfRank(rank);
-  for (int axis = 0; lows && highs && gaps && axis < rank; ++axis) {
-    const int64_t gap = (*gaps)[axis];
-    Require(gap >= 0, "padding_interior holds {}, but cannot be negative", gap);
-    for (const int64_t amount : {(*lows)[axis], (*highs)[axis], gap})
-      Require(-kLargestPadding <= amount && amount <= kLargestPadding, "a padding of {} is too large", amount);
-    const int64_t dim = c.shape(0)[axis];
-    if (dim == kUnknownDim) continue;
-    const int64_t spread = AddDims(dim, MultiplyDims(std::max<int64_t>(dim - 1, 0), gap));
-    const int64_t edges = (*lows)[axis] + (*highs)[axis];
-    Require(spread >= -edges, "the padding cuts {} from axis {} of {}, which has only {}", -edges, axis, c.shape(0),
-            spread);
-    shape.Set(axis, edges < 0 ? spread + edges : AddDims(spread, edges));
-  }
-  c.set_shape(0, shape);
+  c.set_shape(0, lows && highs && gaps ? XlaPadding{*lows, *highs, *gaps}.Padded(c.shape(0)) : Shape::OfRank(rank));
 }
 
 Kernel XlaPadCpu(const PrepareContext& c) {
   const Shape& padded = c.output(0).shape;
-  const std::vector<int64_t> lows = c.Ints(kPaddingLow);
-  const std::vector<int64_t> gaps = c.Ints(kPaddingInterior);
+  const XlaPadding padding{c.Ints(kPaddingLow), c.Ints(kPaddingHigh), c.Ints(kPaddingInterior)};
   Moves kernel{{{kPaddingValue, 0, {padded, Layout::Repeated(padded.rank()), Layout::Dense(padded)}}}};
-  Shape kept;
-  Layout from = Layout::Dense(c.shape(0));
-  Layout to = Layout::Dense(padded);
-  for (int axis = 0; axis < padded.rank(); ++axis) {
-    const int64_t step = gaps[axis] + 1;
-    const int64_t first = std::max<int64_t>(CeilDiv(-lows[axis], step), 0);
-    const int64_t end = std::min(CeilDiv(padded[axis] - lows[axis], step), c.shape(0)[axis]);
-    if (first >= end) return kernel;
-    kept.Append(end - first);
-    from.offset += first * from.strides[axis];
-    to.offset += (lows[axis] + first * step) * to.strides[axis];
-    to.strides[axis] *= end - first > 1 ? step : 1;
-  }
-  kernel.moves.push_back({0, 0, {kept, from, to}});
+  if (const auto copy = padding.PlanCopy(c.shape(0), Layout::Dense(c.shape(0)))) kernel.moves.push_back({0, 0, *copy});
   return kernel;
 }
 

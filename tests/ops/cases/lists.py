@@ -31,6 +31,7 @@ def unset_items_are_zeros(rows: tf.Tensor) -> list[tf.Tensor]:
     handle = raw.TensorListScatterV2(tensor=rows, indices=[4, 0, 2], element_shape=[-1], num_elements=6)
     return [
         raw.TensorListGetItem(input_handle=handle, index=1, element_shape=-1, **FLOAT),
+        raw.TensorListGetItem(input_handle=handle, index=3, element_shape=np.int64([2]), **FLOAT),
         raw.TensorListGather(input_handle=handle, indices=[3, 4], element_shape=-1, **FLOAT),
         raw.TensorListElementShape(input_handle=handle, shape_type=tf.int32),
         stack(raw.TensorListResize(input_handle=handle, size=7)),
