@@ -8,18 +8,14 @@
 #include <memory>
 #include <type_traits>
 
+#include "lib/base/shared_library.h"
+
 namespace tensorctl::cuda {
 
 // These refuse as unsupported if the library or the function is missing.
 void* BlasFunction(const char* name);
 void* DnnFunction(const char* name);
 
-// The library's function of that name, with the type that its header gives it.
-#define TENSORCTL_LOADED(find, name)                                                \
-  ([] {                                                                             \
-    static const auto kFunction = reinterpret_cast<decltype(&(name))>(find(#name)); \
-    return kFunction;                                                               \
-  }())
 #define TENSORCTL_BLAS(name) TENSORCTL_LOADED(BlasFunction, name)
 #define TENSORCTL_DNN(name) TENSORCTL_LOADED(DnnFunction, name)
 

@@ -1,4 +1,4 @@
-tensorctl_library(tensorctl_base PUBLIC fmt::fmt PRIVATE TBB::tbb)
+tensorctl_library(tensorctl_base PUBLIC fmt::fmt PRIVATE TBB::tbb ${CMAKE_DL_LIBS})
 if(fmt_VERSION VERSION_GREATER_EQUAL 12)
   # Keeps fmt::format in fmt/core.h, which in older versions is much quicker to compile than fmt/format.h.
   # And error.h turns a format string into a string_view in the one way that version 9 has, which 12 warns of.

@@ -10,7 +10,17 @@ Regex::Regex(const std::string& pattern) : compiled_(std::make_shared<RE2>(patte
   Require(compiled_->ok(), "\"{}\" is not a valid regular expression: {}", pattern, compiled_->error());
 }
 
-bool Regex::MatchesWhole(const std::string& text) const { return RE2::FullMatch(text, *compiled_); }
+bool Regex::MatchesWhole(std::string_view text) const {
+  return RE2::FullMatch(re2::StringPiece(text.data(), text.size()), *compiled_);
+}
+
+std::optional<std::string_view> Regex::ConsumeMatch(std::string_view& text) const {
+  re2::StringPiece rest(text.data(), text.size());
+  re2::StringPiece group;
+  if (!RE2::FindAndConsume(&rest, *compiled_, &group)) return std::nullopt;
+  text = {rest.data(), rest.size()};
+  return std::string_view(group.data(), group.size());
+}
 
 std::string Regex::Replace(std::string text, const std::string& rewrite, bool every_match) const {
   if (every_match) {

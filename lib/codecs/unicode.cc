@@ -1,6 +1,7 @@
 #include "lib/codecs/unicode.h"
 
 #include <unicode/ucasemap.h>
+#include <unicode/uchar.h>
 #include <unicode/ucnv.h>
 #include <unicode/ucnv_cb.h>
 #include <unicode/uscript.h>
@@ -88,6 +89,19 @@ int32_t ScriptOf(int32_t code_point) {
   UErrorCode status = U_ZERO_ERROR;
   const UScriptCode script = uscript_getScript(code_point, &status);
   return Failed(status) ? -1 : script;
+}
+
+bool IsUnicodeSpace(int32_t code_point) { return u_isUWhiteSpace(code_point) != 0; }
+
+bool IsUnicodePunctuation(int32_t code_point) { return u_ispunct(code_point) != 0; }
+
+int32_t NextCodePoint(std::string_view utf8, size_t& offset) {
+  const std::string_view bytes = utf8.substr(offset, U8_MAX_LENGTH);
+  int32_t length = 0;
+  UChar32 code_point = 0;
+  U8_NEXT(bytes.data(), length, static_cast<int32_t>(bytes.size()), code_point);
+  offset += length;
+  return code_point < 0 ? TextDecoder::kMalformed : code_point;
 }
 
 std::string Utf8WithCase(std::string_view text, bool upper) {

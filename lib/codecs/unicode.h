@@ -37,6 +37,12 @@ std::string EncodeText(std::span<const int32_t> code_points, UnicodeEncoding enc
 // ICU's UScriptCode, or -1 for a number outside Unicode.
 int32_t ScriptOf(int32_t code_point);
 
+bool IsUnicodeSpace(int32_t code_point);        // The property White_Space.
+bool IsUnicodePunctuation(int32_t code_point);  // The category P.
+
+// The character at `offset`, which is inside the text, or TextDecoder::kMalformed. Moves `offset` past it.
+int32_t NextCodePoint(std::string_view utf8, size_t& offset);
+
 std::string Utf8WithCase(std::string_view text, bool upper);
 
 }  // namespace tensorctl

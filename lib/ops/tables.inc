@@ -110,6 +110,13 @@ TENSORCTL_OP_TABLE(UnicodeOps)
 TENSORCTL_OP_TABLE(XlaSliceOps)
 TENSORCTL_OP_TABLE(XlaGatherOps)
 TENSORCTL_OP_TABLE(XlaConvolutionOps)
+// text
+TENSORCTL_OP_TABLE(TextNormalizationOps)
+TENSORCTL_OP_TABLE(TextSplittingOps)
+TENSORCTL_OP_TABLE(WordpieceOps)
+TENSORCTL_OP_TABLE(FastWordpieceOps)
+TENSORCTL_OP_TABLE(SentencepieceOps)
+TENSORCTL_OP_TABLE(TokenSequenceOps)
 
 // fused
 TENSORCTL_OP_TABLE(CompositeOps)

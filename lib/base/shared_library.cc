@@ -1,0 +1,18 @@
+#include "lib/base/shared_library.h"
+
+#include <dlfcn.h>
+
+#include "lib/base/error.h"
+
+namespace tensorctl {
+
+void* LibraryFunction(std::string_view title, const std::string& file, const char* name) {
+  void* library = dlopen(file.c_str(), RTLD_LAZY);
+  if (library == nullptr)
+    FailUnsupported("{} cannot be loaded ({}); install it, or add its folder to LD_LIBRARY_PATH", title, dlerror());
+  void* function = dlsym(library, name);
+  if (function == nullptr) FailUnsupported("this version of {} cannot be used: {} has no {}", title, file, name);
+  return function;
+}
+
+}  // namespace tensorctl
