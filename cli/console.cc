@@ -7,18 +7,19 @@
 
 #include "cli/command.h"
 #include "lib/base/output_file.h"
+#include "lib/base/shown_paths.h"
 #include "lib/base/text.h"
 
 namespace tensorctl::cli {
 namespace {
 
 void PrintMessage(const char* label, std::string_view message) {
-  std::fprintf(stderr, "%s%s\n", label, Printable(message).c_str());
+  std::fprintf(stderr, "%s%s\n", label, Printable(WithShownPaths(message)).c_str());
 }
 
 }  // namespace
 
-void PrintResult(std::string_view text) { WriteFile("-", text); }
+void PrintResult(std::string_view text) { WriteFile("-", WithShownPaths(text)); }
 
 void PrintError(std::string_view message) { PrintMessage("error: ", message); }
 void PrintWarning(std::string_view message) { PrintMessage("warning: ", message); }

@@ -57,7 +57,7 @@ class Validate : public Command {
     Report report{.model = path, .file = path};
     try {
       const OpenModel open(path, model_flags_, tensors_);
-      report.file = open.model.file;
+      if (open.model.storage == nullptr) report.file = open.model.file;
       Examination examination = Examine(open.names, open.outputs, open.feeds);
       CheckThoroughly(open.names, name_pattern_, examination);
       report.inputs = std::move(examination.inputs);

@@ -35,6 +35,9 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+# These are opened on first use, so no tool finds them in the program.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libarchive13, libsentencepiece0")
+set(CPACK_OPENED_LIBRARIES libarchive.so.13 libsentencepiece.so.0)
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS graphviz)
 set(CPACK_PRE_BUILD_SCRIPTS ${CMAKE_CURRENT_SOURCE_DIR}/bundle_libraries.cmake)
 set(CPACK_LIBRARY_ARCHITECTURE ${CMAKE_LIBRARY_ARCHITECTURE})  # For that script.

@@ -3,10 +3,11 @@ if(NOT CPACK_GENERATOR STREQUAL "TGZ")
   return()
 endif()
 set(stage ${CPACK_TEMPORARY_DIRECTORY})
-file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${stage}/bin/tensorctl RESOLVED_DEPENDENCIES_VAR libraries
+list(TRANSFORM CPACK_OPENED_LIBRARIES PREPEND /usr/lib/${CPACK_LIBRARY_ARCHITECTURE}/ OUTPUT_VARIABLE opened)
+file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${stage}/bin/tensorctl MODULES ${opened} RESOLVED_DEPENDENCIES_VAR libraries
      PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread)\\.so")
 file(MAKE_DIRECTORY ${stage}/lib/tensorctl/licenses)
-foreach(library IN LISTS libraries)
+foreach(library IN LISTS libraries opened)
   cmake_path(GET library FILENAME name)
   file(COPY_FILE ${library} ${stage}/lib/tensorctl/${name})
   execute_process(COMMAND dpkg-query --search "*/lib/${CPACK_LIBRARY_ARCHITECTURE}/${name}" OUTPUT_VARIABLE owner COMMAND_ERROR_IS_FATAL ANY)

@@ -1,9 +1,12 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
 find_package(Snappy REQUIRED)
+find_package(LibArchive REQUIRED)
 
 tensorctl_library(tensorctl_formats PUBLIC tensorctl_base tensorctl_codecs tensorctl_graph tensorctl_ops nlohmann_json::nlohmann_json
                   PRIVATE tensorctl_analysis protobuf::libprotobuf PkgConfig::isal Snappy::snappy)
+# Only its headers: the library is opened on first use.
+target_include_directories(tensorctl_formats SYSTEM PRIVATE ${LibArchive_INCLUDE_DIRS})
 # Messages have fields of the same names.
 set_source_files_properties(proto/attr_proto.cc proto/graph_proto.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 

@@ -16,9 +16,15 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr size_t kHeadSize = 4096;
+constexpr size_t kTarMagicOffset = 257;
+constexpr std::string_view kPosixTarMagic = "ustar\0"sv;
+constexpr std::string_view kGnuTarMagic = "ustar  \0"sv;
 
 constexpr std::string_view kKerasAdvice = "load it in Keras and call model.export(FOLDER) to get a SavedModel";
 constexpr std::string_view kPyTorchAdvice = "tensorctl runs TensorFlow graphs, so use PyTorch";
+constexpr std::string_view kTransformersAdvice =
+    "load the weights with the code that made them and export a SavedModel; in Transformers 4, that is "
+    "TFAutoModel.from_pretrained(FOLDER).save_pretrained(NEW_FOLDER, saved_model=True)";
 constexpr std::string_view kArchiveAdvice = "unpack it, and name the model inside";
 
 struct Foreign {
@@ -40,8 +46,8 @@ constexpr Foreign kForeignFiles[] = {
     {0, "\x28\xb5\x2f\xfd", "a Zstandard archive", kArchiveAdvice},
     {0, "7z\xbc\xaf", "a 7-Zip archive", kArchiveAdvice},
     {0, "Rar!", "a RAR archive", kArchiveAdvice},
-    {257, "ustar\0"sv, "a tar archive", kArchiveAdvice},
-    {257, "ustar  \0"sv, "a tar archive", kArchiveAdvice},
+    {kTarMagicOffset, kPosixTarMagic, "a tar archive", kArchiveAdvice},
+    {kTarMagicOffset, kGnuTarMagic, "a tar archive", kArchiveAdvice},
     {0, "\x93NUMPY", "a NumPy array", "pass it with --feed"},
     {0, "\x89PNG", "a PNG image", "pass it with --feed NAME=@FILE"},
     {0, "\xff\xd8\xff", "a JPEG image", "pass it with --feed NAME=@FILE"},
@@ -57,14 +63,29 @@ bool IsOneOf(std::string_view word, std::initializer_list<std::string_view> word
   return std::ranges::find(words, word) != words.end();
 }
 
-// The names of a zip archive's entries are in the clear, at its end.
-[[noreturn]] void RefuseZip(std::string_view content) {
-  const std::string_view tail = content.substr(content.size() - std::min<size_t>(content.size(), 1 << 20));
-  const auto has = [&](std::string_view name) { return tail.find(name) != std::string_view::npos; };
-  if (has("model.weights.")) Refuse("a Keras (.keras) file", kKerasAdvice, ErrorKind::kUnsupported);
-  if (has("data.pkl")) Refuse("a PyTorch file", kPyTorchAdvice, ErrorKind::kUnsupported);
-  if (has(".npyPK")) Refuse("a NumPy archive", "pass it with --feed");
-  Refuse("a zip archive", kArchiveAdvice);
+constexpr Foreign kZippedFormats[] = {
+    {0, "model.weights.", "a Keras (.keras) file", kKerasAdvice, ErrorKind::kUnsupported},
+    {0, "data.pkl", "a PyTorch file", kPyTorchAdvice, ErrorKind::kUnsupported},
+    {0, ".npyPK", "a NumPy archive", "pass it with --feed"},
+};
+
+bool IsZip(std::string_view content) { return content.starts_with("PK\3\4"); }
+
+// A format that is a zip archive with certain members. Their names are in the clear, in a directory at the end.
+const Foreign* FindZippedFormat(std::string_view content) {
+  std::string_view names = content.substr(content.size() - std::min<size_t>(content.size(), 1 << 20));
+  if (const size_t directory = names.find("PK\1\2"); directory != std::string_view::npos)
+    names.remove_prefix(directory);
+  const auto has = [&](std::string_view name) { return names.find(name) != std::string_view::npos; };
+  if (has(".pb") || has("model.json") || has(".meta")) return nullptr;  // A model may come with such files.
+  const auto* found = std::ranges::find_if(kZippedFormats, has, &Foreign::magic);
+  return found != std::end(kZippedFormats) ? found : nullptr;
+}
+
+// The length of a JSON object, in 8 bytes, and then the object.
+bool IsSafetensors(std::string_view content) {
+  return content.size() > 8 && content.substr(4).starts_with("\0\0\0\0{"sv) &&
+         Trimmed(content.substr(9, kHeadSize)).starts_with('"');
 }
 
 // The first word that is not in a comment.
@@ -127,17 +148,22 @@ std::optional<Container> IdentifyBinary(std::string_view content) {
 }
 
 const Foreign* FindByMagic(std::string_view content) {
+  static constexpr Foreign kZip{.what = "a zip archive", .advice = kArchiveAdvice};
+  static constexpr Foreign kSafetensors{.what = "a safetensors file, which holds only weights",
+                                        .advice = kTransformersAdvice,
+                                        .kind = ErrorKind::kUnsupported};
+  if (IsSafetensors(content)) return &kSafetensors;
+  if (IsZip(content)) {
+    const Foreign* format = FindZippedFormat(content);
+    return format != nullptr ? format : &kZip;
+  }
   for (const Foreign& foreign : kForeignFiles) {
     if (content.size() > foreign.offset && content.substr(foreign.offset).starts_with(foreign.magic)) return &foreign;
   }
   return nullptr;
 }
 
-bool IsZip(std::string_view content) { return content.starts_with("PK\3\4"); }
-
-bool HasMagic(std::string_view content) {
-  return FindByMagic(content) != nullptr || IsZip(content) || IsTable(content);
-}
+bool HasMagic(std::string_view content) { return FindByMagic(content) != nullptr || IsTable(content); }
 
 }  // namespace
 
@@ -170,9 +196,29 @@ std::optional<ProtoKind> IdentifyProto(std::string_view content) {
   return text.starts_with('{') ? as(IdentifyJson(text), Encoding::kJson) : as(IdentifyText(text), Encoding::kText);
 }
 
+std::optional<ArchiveFormat> IdentifyArchive(std::string_view content) {
+  if (IsSafetensors(content)) return std::nullopt;
+  if (IsZip(content)) return FindZippedFormat(content) == nullptr ? std::optional(ArchiveFormat::kZip) : std::nullopt;
+  if (content.starts_with("\x1f\x8b")) return ArchiveFormat::kGzippedTar;
+  return IsTar(content) ? std::optional(ArchiveFormat::kTar) : std::nullopt;
+}
+
+bool IsTar(std::string_view content) {
+  const std::string_view magic = content.substr(std::min(content.size(), kTarMagicOffset));
+  return magic.starts_with(kPosixTarMagic) || magic.starts_with(kGnuTarMagic);
+}
+
+bool IsForeignModel(std::string_view content) {
+  const Foreign* foreign = FindByMagic(content);
+  return foreign != nullptr && foreign->kind == ErrorKind::kUnsupported;
+}
+
+void RefuseTransformersWeights() {
+  Refuse("a Keras HDF5 file that holds only weights", kTransformersAdvice, ErrorKind::kUnsupported);
+}
+
 void RefuseForeignFile(std::string_view content) {
   if (const Foreign* foreign = FindByMagic(content)) Refuse(foreign->what, foreign->advice, foreign->kind);
-  if (IsZip(content)) RefuseZip(content);
   if (IsTable(content)) {
     Refuse("a checkpoint, which holds only values", "name the model's .meta or graph, and give this as --checkpoint");
   }

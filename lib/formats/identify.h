@@ -23,6 +23,18 @@ bool IsJsonObject(std::string_view content);
 // Which of TensorFlow's messages the content begins as, if any. A binary one that is cut short is bad input.
 std::optional<ProtoKind> IdentifyProto(std::string_view content);
 
+enum class ArchiveFormat { kTar, kGzippedTar, kZip };
+
+// Nothing for a zip archive that is a format of its own, such as .keras or .npz. Any gzip file is taken to hold a tar.
+std::optional<ArchiveFormat> IdentifyArchive(std::string_view content);
+bool IsTar(std::string_view content);
+
+// Whether it has the magic number of a model, or of weights, in a format that is not read here.
+bool IsForeignModel(std::string_view content);
+
+// For the tf_model.h5 of Hugging Face's Transformers, which Keras alone cannot load.
+[[noreturn]] void RefuseTransformersWeights();
+
 // For content that is neither JSON nor a model: says what it is, if that is known, and what to do next.
 [[noreturn]] void RefuseForeignFile(std::string_view content);
 

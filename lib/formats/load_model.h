@@ -15,7 +15,7 @@ struct LoadOptions {
   Bytes* graph_def = nullptr;     // If the file is a plain GraphDef, gets it in the wire format.
 };
 
-// `path` is a file, a folder or "-". Errors name it.
+// `path` is a file, a folder, an archive, ARCHIVE/MEMBER or "-". Errors name it.
 Model LoadModel(const std::string& path, const LoadOptions& options = {});
 
 }  // namespace tensorctl

@@ -46,6 +46,7 @@ struct Model {
   std::string folder;
   // From a string tensor ("node:0") to the path of the asset file that it is to hold.
   std::map<std::string, std::string> assets;
+  std::shared_ptr<const void> storage;  // Keeps the model's files in being, if they were unpacked from an archive.
 };
 
 }  // namespace tensorctl

@@ -247,6 +247,7 @@ TEST_F(Formats, OtherFilesAreNamedForWhatTheyAre) {
       {"\x1c\0\0\0TFL3"s, "TFLite", 4},
       {"\x08\x07\x12\x02pt\x3a\x00"s, "ONNX", 4},
       {"PK\3\4 archive/data.pkl", "PyTorch", 4},
+      {"\x18\0\0\0\0\0\0\0{\"w\": {\"dtype\": \"F32\"}}"s, "safetensors", 4},
   };
   for (const Wrong& file : files) {
     Put("model.pb", file.content);

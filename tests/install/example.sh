@@ -6,3 +6,10 @@ prefix=${1:?usage: $0 PREFIX}
 cd "$prefix/share/doc/tensorctl"
 "$prefix/bin/tensorctl" --version
 "$prefix/bin/tensorctl" run testdata/shapes/model.pb --feed testdata/shapes/triangle.json --expect testdata/shapes/expected.json
+
+# These two load a library that the program is not linked with.
+tar -czf - -C testdata/shapes model.pb |
+  "$prefix/bin/tensorctl" run - --feed testdata/shapes/triangle.json --expect testdata/shapes/expected.json
+damaged='node { name: "s" op: "SentencepieceOp" attr { key: "model" value { s: "x" } } }
+  node { name: "size" op: "SentencepieceVocabSizeOp" input: "s" }'
+[[ $("$prefix/bin/tensorctl" run - <<<"$damaged" 2>&1) == *"the SentencePiece model is invalid"* ]]

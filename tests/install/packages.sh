@@ -28,6 +28,8 @@ mv tensorctl-* "moved here"
 ln -s "$work/moved here/bin/tensorctl" link
 expect "libraries from outside the tarball" "" \
   "$(LD_TRACE_LOADED_OBJECTS=1 ./link | grep '=>' | grep -vE 'moved here|lib(c|m|dl|rt|pthread)\.so' || true)"
+expect "libraries opened from outside the tarball" "" \
+  "$(LD_DEBUG=libs "$here/example.sh" "$work/moved here" 2>&1 | grep -E 'init: .*lib(archive|xml2)' | grep -v 'moved here' || true)"
 
 echo "== the man page and completion"
 share=$work/installed/share

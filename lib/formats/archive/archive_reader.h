@@ -1,0 +1,66 @@
+// Reads the members of a tar or zip archive in order, through libarchive, which is opened on first use.
+#pragma once
+
+#include <clocale>
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "lib/formats/archive/gzip.h"
+#include "lib/formats/identify.h"
+
+struct archive;
+
+namespace tensorctl {
+
+struct ArchiveMember {
+  enum Kind { kFile, kFolder, kLink, kSpecial };
+
+  std::string name;  // As the archive has it.
+  Kind kind;
+};
+
+// An archive that is damaged, cut short or past the limit on its unpacked size is bad input. For one thread.
+class ArchiveReader {
+ public:
+  ArchiveReader(std::string_view file, ArchiveFormat format);  // The file must outlive it.
+  ArchiveReader(const ArchiveReader&) = delete;
+
+  // Nothing at the end.
+  std::optional<ArchiveMember> NextMember();
+  // More of that member's content, valid until the next call. Empty at its end.
+  std::string_view NextBlock();
+
+ private:
+  // libarchive gives names in the thread's locale, and fails on those that the locale cannot spell.
+  class Utf8Locale {
+   public:
+    Utf8Locale();
+    Utf8Locale(const Utf8Locale&) = delete;
+    ~Utf8Locale();
+
+   private:
+    locale_t own_;
+    locale_t previous_;
+  };
+
+  std::string_view NextInput();
+  void RequireWithinLimit(uint64_t unpacked) const;
+  void RequireTarEnd();
+  [[noreturn]] void FailOnDamage() const;
+
+  Utf8Locale locale_;
+  std::string_view file_;
+  ArchiveFormat format_;
+  std::optional<GzipStream> gzip_;
+  std::exception_ptr input_error_;  // It cannot be thrown through libarchive.
+  uint64_t input_size_ = 0;         // Of the tar, so far.
+  uint64_t content_size_ = 0;       // Of the members, so far.
+  std::string block_;
+  std::shared_ptr<archive> archive_;
+};
+
+}  // namespace tensorctl
