@@ -1,11 +1,13 @@
 #include "lib/base/compare.h"
 
+#include <algorithm>
 #include <cmath>
 #include <complex>
 #include <limits>
 
 #include "lib/base/cast.h"
 #include "lib/base/elements.h"
+#include "lib/base/value_range.h"
 
 namespace tensorctl {
 namespace {
@@ -34,6 +36,7 @@ void CompareNumbers(const Tensor& actual, const Tensor& expected, int64_t first,
     double error = std::hypot(Distance(a.real(), b.real()), Distance(a.imag(), b.imag()));
     if (is_exact && error == 0)
       error = std::abs(static_cast<double>(bits[0].data<int64_t>()[i] - bits[1].data<int64_t>()[i]));
+    if (error == 0 && (std::isnan(a.real()) || std::isnan(a.imag()))) ++result.both_nan;
     if (error == 0) continue;
     const bool is_infinite = std::isinf(error);
     if (is_exact || is_infinite || !(error <= tolerance.absolute + tolerance.relative * std::abs(b)))
@@ -48,7 +51,8 @@ void CompareNumbers(const Tensor& actual, const Tensor& expected, int64_t first,
 Comparison Compare(const Tensor& actual, const Tensor& expected, Tolerance tolerance) {
   const bool are_numbers = kPlainTypes.contains(actual.dtype()) && kPlainTypes.contains(expected.dtype());
   const bool are_strings = actual.dtype() == DType::kString && expected.dtype() == DType::kString;
-  if (Identical(actual, expected)) return {};
+  if (Identical(actual, expected))
+    return {.both_nan = kInexactTypes.contains(actual.dtype()) ? std::min(RangeOf(actual).nans, actual.size()) : 0};
   if (actual.shape() != expected.shape() || (!are_numbers && !are_strings)) {
     return {false,
             fmt::format("{} {} against {} {}", actual.dtype(), actual.shape(), expected.dtype(), expected.shape())};

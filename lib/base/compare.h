@@ -24,6 +24,7 @@ struct Comparison {
   int64_t differing = 0;    // Elements outside the tolerance.
   Worst absolute;
   Worst relative;
+  int64_t both_nan = 0;  // Elements that agree only in being no number.
 };
 
 // Compares shapes and values. Numbers may have different dtypes.

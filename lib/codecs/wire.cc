@@ -103,6 +103,14 @@ std::string_view FindView(std::string_view message, int number) {
   return found;
 }
 
+std::vector<std::string_view> FindViews(std::string_view message, int number) {
+  std::vector<std::string_view> values;
+  for (const WireField& field : WireFields(message)) {
+    if (field.number == number) values.push_back(field.View());
+  }
+  return values;
+}
+
 int64_t FindInt(std::string_view message, int number) {
   int64_t found = 0;
   for (const WireField& field : WireFields(message)) {

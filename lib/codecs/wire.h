@@ -6,6 +6,7 @@
 #include <iterator>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "lib/base/function_ref.h"
 
@@ -50,6 +51,8 @@ class WireFields {
 // The last field of that number, or its default.
 std::string_view FindView(std::string_view message, int number);
 int64_t FindInt(std::string_view message, int number);
+// All of a repeated one.
+std::vector<std::string_view> FindViews(std::string_view message, int number);
 
 // A map is a repeated message of these two fields.
 enum MapEntryField { kMapKey = 1, kMapValue = 2 };

@@ -25,18 +25,28 @@ struct Signature {
   std::vector<Entry> outputs;
 };
 
+// A variable of a TensorFlow 2 model, whose graph and checkpoint know it by names that the exporter made up.
+struct SavedVariable {
+  std::string name;                // The one that its author gave it. Only a copy has the same as another.
+  std::string key;                 // In the checkpoint.
+  std::vector<std::string> nodes;  // Those at the top level that start with its value. Functions use the last.
+  bool is_copy = false;            // Keras 3 may store a weight a second time.
+};
+
 struct Model {
   std::string path;    // As the user gave it.
   std::string file;    // The one that holds the graph.
   std::string format;  // For people: "binary GraphDef".
   Graph graph;
   std::vector<Signature> signatures;
+  std::vector<std::string> functions;  // The Python functions of which a signature can be made when it is loaded.
   std::vector<std::string> tags;
   // From other names for tensors, such as a layer's, to "node:k". For formats whose own names are not those of nodes.
   std::map<std::string, std::string, std::less<>> aliases;
 
   // Null if the model has no checkpoint, or none was found.
   std::shared_ptr<const Checkpoint> checkpoint;
+  std::vector<SavedVariable> variables;
   // The saver's node that restores every variable; empty if the files name none.
   std::string restore_op;
   // The nodes that the files say to run before anything else: a SavedModel's init op, table initializers.

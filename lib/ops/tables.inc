@@ -110,6 +110,7 @@ TENSORCTL_OP_TABLE(UnicodeOps)
 TENSORCTL_OP_TABLE(XlaSliceOps)
 TENSORCTL_OP_TABLE(XlaGatherOps)
 TENSORCTL_OP_TABLE(XlaConvolutionOps)
+
 // text
 TENSORCTL_OP_TABLE(TextNormalizationOps)
 TENSORCTL_OP_TABLE(TextSplittingOps)

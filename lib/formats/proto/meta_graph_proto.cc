@@ -1,18 +1,21 @@
 #include "lib/formats/proto/meta_graph_proto.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "lib/base/text.h"
 #include "lib/codecs/tensor_proto.h"
 #include "lib/codecs/wire.h"
 #include "lib/formats/proto/graph_proto.h"
+#include "lib/formats/proto/saved_functions.h"
+#include "lib/formats/proto/saved_variables.h"
 
 namespace tensorctl {
 namespace {
 
 enum SavedModelField { kSchemaVersion = 1, kMetaGraph = 2 };
-enum MetaGraphField { kInfo = 1, kGraph = 2, kSaver = 3, kCollection = 4, kSignature = 5, kAsset = 6 };
+enum MetaGraphField { kInfo = 1, kGraph = 2, kSaver = 3, kCollection = 4, kSignature = 5, kAsset = 6, kObjects = 7 };
 enum InfoField { kTag = 4 };
 enum SaverField { kFilenameTensor = 1, kSaveTensor = 2, kRestoreOp = 3, kCheckpointVersion = 7 };
 enum CollectionField { kNodeList = 1, kAnyList = 5 };
@@ -30,16 +33,8 @@ constexpr std::string_view kTrainSignature = "__saved_model_train_op";
 constexpr std::string_view kNoteAttr = "_tensorctl_model";
 constexpr int64_t kCurrentNoteVersion = 1;
 
-std::vector<std::string_view> FindAll(std::string_view message, int number) {
-  std::vector<std::string_view> values;
-  for (const WireField& field : WireFields(message)) {
-    if (field.number == number) values.push_back(field.View());
-  }
-  return values;
-}
-
 std::vector<std::string> TagsOf(std::string_view meta_graph) {
-  const std::vector<std::string_view> tags = FindAll(FindView(meta_graph, kInfo), kTag);
+  const std::vector<std::string_view> tags = FindViews(FindView(meta_graph, kInfo), kTag);
   return {tags.begin(), tags.end()};
 }
 
@@ -51,9 +46,9 @@ void AddEntries(const std::string& key, std::string_view info, std::vector<Signa
     entries.push_back({key + "/dense_shape", std::string(FindView(sparse, kSparseShape)), DType::kInt64});
     return;
   }
-  const std::vector<std::string_view> components = FindAll(FindView(info, kComposite), kComponent);
+  const std::vector<std::string_view> components = FindViews(FindView(info, kComposite), kComponent);
   const auto add = [&](std::string name, std::string_view plain) {
-    const std::vector<std::string_view> shapes = FindAll(plain, kShape);
+    const std::vector<std::string_view> shapes = FindViews(plain, kShape);
     entries.push_back({std::move(name), std::string(FindView(plain, kName)),
                        WithoutRef(static_cast<DType>(FindInt(plain, kDType))),
                        shapes.empty() ? Shape::Unknown() : DecodeShape(shapes.back())});
@@ -64,7 +59,7 @@ void AddEntries(const std::string& key, std::string_view info, std::vector<Signa
 
 std::vector<Signature::Entry> DecodeEntries(std::string_view signature, int number) {
   std::vector<Signature::Entry> entries;
-  for (std::string_view entry : FindAll(signature, number)) {
+  for (std::string_view entry : FindViews(signature, number)) {
     AddEntries(std::string(FindView(entry, kMapKey)), FindView(entry, kMapValue), entries);
   }
   std::ranges::sort(entries, {}, &Signature::Entry::key);
@@ -79,7 +74,7 @@ void AddInitOp(std::string_view name, Model& model) {
 }
 
 void DecodeSignatures(std::string_view message, Model& model) {
-  for (std::string_view entry : FindAll(message, kSignature)) {
+  for (std::string_view entry : FindViews(message, kSignature)) {
     Signature signature = DecodeSignature(FindView(entry, kMapKey), FindView(entry, kMapValue));
     if (signature.key == kInitSignature) {
       for (const Signature::Entry& output : signature.outputs) AddInitOp(output.tensor, model);
@@ -107,18 +102,25 @@ void EncodeSignatures(std::span<const Signature> signatures, WireWriter& message
   }
 }
 
-void AddAsset(std::string_view asset, Model& model) {
-  const std::string tensor = ToString(TensorName::Parse(FindView(FindView(asset, kAssetTensor), kName)));
+// Returns the tensor that is to hold its path.
+std::string AddAsset(std::string_view asset, Model& model) {
+  std::string tensor = ToString(TensorName::Parse(FindView(FindView(asset, kAssetTensor), kName)));
   model.assets[tensor] = PathInside(model.folder + "/assets", FindView(asset, kAssetFile), model.file);
+  return tensor;
 }
 
 // The keys that start with "serving" are those of session bundles, which came before SavedModels.
-void DecodeCollection(std::string_view key, std::string_view collection, Model& model) {
-  if (key == "saved_model_main_op" || key == "legacy_init_op" || key == "serving_init_op" ||
-      key == "table_initializer") {
-    for (std::string_view name : FindAll(FindView(collection, kNodeList), kListValue)) AddInitOp(name, model);
-  } else if (key == "saved_model_assets" || key == "serving_assets") {
-    for (std::string_view any : FindAll(FindView(collection, kAnyList), kListValue))
+void DecodeCollections(std::string_view message, Model& model) {
+  std::map<std::string_view, std::string_view> collections;
+  for (std::string_view entry : FindViews(message, kCollection))
+    collections[FindView(entry, kMapKey)] = FindView(entry, kMapValue);
+  // TensorFlow's loader runs only the first of these that there is, and none if a signature names the init op.
+  for (const char* key : {"saved_model_main_op", "legacy_init_op", "serving_init_op", "table_initializer"}) {
+    if (!model.init_ops.empty()) break;
+    for (std::string_view name : FindViews(FindView(collections[key], kNodeList), kListValue)) AddInitOp(name, model);
+  }
+  for (const char* key : {"saved_model_assets", "serving_assets"}) {
+    for (std::string_view any : FindViews(FindView(collections[key], kAnyList), kListValue))
       AddAsset(FindView(any, kAnyValue), model);
   }
 }
@@ -131,7 +133,7 @@ Signature DecodeSignature(std::string_view key, std::string_view message) {
 }
 
 std::string_view PickMetaGraph(std::string_view saved_model, std::span<const std::string> tags) {
-  const std::vector<std::string_view> graphs = FindAll(saved_model, kMetaGraph);
+  const std::vector<std::string_view> graphs = FindViews(saved_model, kMetaGraph);
   Require(!graphs.empty(), "it is truncated or empty: the SavedModel has no graph");
   if (tags.empty() && graphs.size() == 1) return graphs[0];
   std::set<std::string> wanted(tags.begin(), tags.end());
@@ -147,16 +149,18 @@ std::string_view PickMetaGraph(std::string_view saved_model, std::span<const std
        JoinNames(choices));
 }
 
-void DecodeMetaGraph(std::string_view message, const Bytes& file, Model& model) {
+void DecodeMetaGraph(std::string_view message, const Bytes& file, std::string_view signature, Model& model) {
   model.graph = DecodeGraph(FindView(message, kGraph), file);
   model.tags = TagsOf(message);
   model.restore_op = TensorName::Parse(FindView(FindView(message, kSaver), kRestoreOp)).node;
   if (std::ranges::count(model.graph.nodes, model.restore_op, &Node::name) == 0) model.restore_op.clear();
   DecodeSignatures(message, model);
-  for (std::string_view asset : FindAll(message, kAsset)) AddAsset(asset, model);
-  for (std::string_view entry : FindAll(message, kCollection)) {
-    DecodeCollection(FindView(entry, kMapKey), FindView(entry, kMapValue), model);
-  }
+  std::vector<std::string> assets;
+  for (std::string_view asset : FindViews(message, kAsset)) assets.push_back(AddAsset(asset, model));
+  DecodeCollections(message, model);
+  const ObjectGraph objects(FindView(message, kObjects), model.graph);
+  AddSavedVariables(objects, model);
+  AddSavedFunctions(objects, assets, signature, model);
 }
 
 std::string EncodeSavedModel(const Model& model, const SaverTensors& saver) {
@@ -201,7 +205,7 @@ void TakeModelNote(Model& model) {
     FailUnsupported("its signatures are in version {} of tensorctl's form, and only {} is known here", version,
                     kCurrentNoteVersion);
   }
-  for (std::string_view name : FindAll(note, kNoteInitOp)) AddInitOp(name, model);
+  for (std::string_view name : FindViews(note, kNoteInitOp)) AddInitOp(name, model);
   DecodeSignatures(note, model);
 }
 

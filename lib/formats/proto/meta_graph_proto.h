@@ -16,7 +16,8 @@ Signature DecodeSignature(std::string_view key, std::string_view message);
 std::string_view PickMetaGraph(std::string_view saved_model, std::span<const std::string> tags);
 
 // `message` is a part of `file`. Assets are looked for in model.folder.
-void DecodeMetaGraph(std::string_view message, const Bytes& file, Model& model);
+// `signature` is that of LoadOptions.
+void DecodeMetaGraph(std::string_view message, const Bytes& file, std::string_view signature, Model& model);
 
 // A SavedModel's saver, beyond the model's restore_op.
 struct SaverTensors {

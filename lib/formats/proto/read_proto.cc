@@ -43,14 +43,14 @@ void ReadGraphDef(const ModelFile& file, const LoadOptions& options, Model& mode
   if (options.graph_def != nullptr) *options.graph_def = wire;
 }
 
-void ReadMetaGraph(const ModelFile& file, const LoadOptions& /*options*/, Model& model) {
+void ReadMetaGraph(const ModelFile& file, const LoadOptions& options, Model& model) {
   const Bytes wire = ToWire(file, "MetaGraphDef", UnknownFields::kSkip, model);
-  DecodeMetaGraph(wire.view, wire, model);
+  DecodeMetaGraph(wire.view, wire, options.signature, model);
 }
 
 void ReadSavedModel(const ModelFile& file, const LoadOptions& options, Model& model) {
   const Bytes wire = ToWire(file, "SavedModel", UnknownFields::kSkip, model);
-  DecodeMetaGraph(PickMetaGraph(wire.view, options.tags), wire, model);
+  DecodeMetaGraph(PickMetaGraph(wire.view, options.tags), wire, options.signature, model);
 }
 
 }  // namespace tensorctl
