@@ -104,6 +104,9 @@ class Bench : public Command {
       report.latency = MeasureLatency(session, feeds, effort_);
       if (profile_ || !trace_path_.empty()) {
         report.steps = MeasureSteps(session, feeds, {effort_.seconds / 4, effort_.runs});
+        Findings reported_already;
+        const Layers layers(BuildFlow(open.model.graph, {options.inputs, options.outputs}, reported_already));
+        report.layers = GroupByLayer(report.steps, layers);
       }
       return report;
     });

@@ -13,11 +13,12 @@
 namespace tensorctl::cli {
 namespace {
 
-std::string ReportJson(const Differences& differences) {
+std::string ListJson(std::span<const Difference> differences) {
   std::vector<std::string> items;
   for (const Difference& difference : differences) {
     JsonObject item;
     item.AddString("kind", difference.kind).AddString("name", difference.name).AddString("message", difference.message);
+    if (!difference.variable.empty()) item.AddString("variable", difference.variable);
     for (const auto& [key, worst] :
          {std::pair("absolute", difference.values.absolute), {"relative", difference.values.relative}}) {
       if (worst.index < 0) continue;
@@ -26,16 +27,26 @@ std::string ReportJson(const Differences& differences) {
     }
     items.push_back(item.Text());
   }
-  return JsonObject().AddBool("same", differences.empty()).Add("differences", JsonList(items)).Text() + '\n';
+  return JsonList(items);
+}
+
+std::string ReportJson(const Differences& differences) {
+  JsonObject report;
+  report.AddBool("same", differences.found.empty()).Add("differences", ListJson(differences.found));
+  if (!differences.both_nan.empty()) report.Add("both_nan", ListJson(differences.both_nan));
+  return report.Text() + '\n';
+}
+
+std::string DifferenceText(const Difference& difference) {
+  const std::string name =
+      difference.variable.empty() ? difference.name : fmt::format("{} ({})", difference.variable, difference.name);
+  return fmt::format("{}{}{}: {}", difference.kind, name.empty() ? "" : " ", name, difference.message);
 }
 
 std::string ReportText(const Differences& differences) {
   std::string text;
-  for (const Difference& difference : differences) {
-    text += fmt::format("{}{}{}: {}\n", difference.kind, difference.name.empty() ? "" : " ", difference.name,
-                        difference.message);
-  }
-  return differences.empty() ? "no difference\n" : Printable(text);
+  for (const Difference& difference : differences.found) text += DifferenceText(difference) + '\n';
+  return differences.found.empty() ? "no difference\n" : Printable(text);
 }
 
 // JSON states no dtypes, so its tensors take those of their counterparts where they fit.
@@ -69,7 +80,8 @@ class Diff : public Command {
   ExitStatus Run() override {
     const Differences differences = Find();
     PrintResult(json_ ? ReportJson(differences) : ReportText(differences));
-    return differences.empty() ? kDone : kCheckFailed;
+    for (const Difference& both : differences.both_nan) PrintWarning(DifferenceText(both));
+    return differences.found.empty() ? kDone : kCheckFailed;
   }
 
  private:

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include "cli/console.h"
 #include "cli/limits.h"
 #include "cli/shared_flags.h"
@@ -42,7 +43,7 @@ class Inspect : public Command {
       At(path_, [&] { InspectModel(*model); });
     } else {
       Introduce("checkpoint");
-      AddVariables(OpenCheckpoint(path_).get(), {}, result_);
+      AddVariables({.checkpoint = OpenCheckpoint(path_)}, result_);
     }
     PrintResult(json_ ? result_.json.Text() + '\n' : result_.text);
     return kDone;
@@ -56,8 +57,15 @@ class Inspect : public Command {
   }
 
   // Nothing for a checkpoint that has no graph with it.
-  std::optional<Model> LoadUnlessCheckpoint() const {
+  std::optional<Model> LoadUnlessCheckpoint() {
     try {
+      Model model = model_flags_.Load(path_);
+      // With no signature and no __call__, the first function will do for a look.
+      const auto function =
+          std::ranges::find_if(model.functions, [](const std::string& name) { return name != "__call__"; });
+      if (!model.signatures.empty() || !model_flags_.signature.empty() || function == model.functions.end())
+        return model;
+      model_flags_.signature = *function;
       return model_flags_.Load(path_);
     } catch (const Error&) {
       if (!IsBareCheckpoint()) throw;
@@ -82,8 +90,9 @@ class Inspect : public Command {
     };
     add("--tags", model_flags_.tags);
     add("--checkpoint", model_flags_.checkpoint);
-    if (names.model().signatures.size() > 1 && names.signature()->key != "serving_default")
-      add("--signature", names.signature()->key);
+    const Model& model = names.model();
+    const bool is_picked = model.signatures.size() > 1 || (!model.functions.empty() && !model_flags_.signature.empty());
+    if (is_picked && names.signature()->key != "serving_default") add("--signature", names.signature()->key);
     for (const std::string& fetch : tensors_.fetches) add("--fetch", fetch);
     return flags;
   }
@@ -97,14 +106,17 @@ class Inspect : public Command {
     std::vector<Feed> feeds = tensors_.Open(names, outputs);
     AddPipelineResults(names, outputs, feeds);
     const Examination examination = Examine(names, outputs, feeds);
-    AddOverview(names, examination, FlagsToRepeat(names), result_);
-    if (scopes_) AddScopes(examination, depth_ > 0 ? static_cast<int>(depth_) : 2, result_);
+    const std::vector<Cost> costs = CostsByNode(examination);
+    AddOverview(names, examination, costs, FlagsToRepeat(names), result_);
+    if (json_ || !(scopes_ || ops_ || variables_ || !node_.empty() || !output_.empty()))
+      AddLayers(examination.flow, costs, result_);
+    if (scopes_) AddScopes(examination.flow, costs, depth_ > 0 ? static_cast<int>(depth_) : 2, result_);
     if (ops_) AddOpCounts(model.graph, result_);
-    if (variables_) AddVariables(model.checkpoint.get(), model.graph, result_);
+    if (variables_) AddVariables(model, result_);
     if (!node_.empty()) {
-      const Node& node = *names.nodes().Find(names.NodeName(node_));
-      const std::vector<Endpoint> own{{node.name, node.name + ":0"}};
-      AddNode(names, Examine(names, own, feeds), node, result_);
+      const Origin node = names.AnyNode(node_);
+      const std::vector<Endpoint> own{{node.Path(), node.Path() + ":0"}};
+      AddNode(model.graph, node.Enclosure() != nullptr ? Flow() : Examine(names, own, feeds).flow, node, result_);
     }
     if (output_.empty()) return;
     const std::string dot = DrawAsDot(examination, static_cast<int>(depth_));
@@ -127,7 +139,7 @@ class Inspect : public Command {
 }  // namespace
 
 CommandInfo InspectCommand() {
-  return {"inspect", "Show a model's inputs, outputs, scopes and variables, or draw it",
+  return {"inspect", "Show a model's inputs, outputs, layers and variables, or draw it",
           "  tensorctl inspect model.pb\n"
           "  tensorctl inspect model.pb --scopes --depth 3 --shape images=1x224x224x3\n"
           "  tensorctl inspect saved_model/ --output graph.svg",

@@ -8,6 +8,7 @@
 #include "lib/base/elements.h"
 #include "lib/base/place.h"
 #include "lib/base/text.h"
+#include "lib/runtime/numeric_check.h"
 
 namespace tensorctl::cli {
 namespace {
@@ -22,6 +23,8 @@ class RunModel : public Command {
     flags.Text("--expect", "FILE", expect_, "Compare with these tensors, and exit with 1 if they differ");
     flags.Number("--rtol", tolerance_.relative, "Relative tolerance of --expect (default: 1e-4)");
     flags.Number("--atol", tolerance_.absolute, "Absolute tolerance of --expect (default: 1e-5)");
+    flags.Switch("--check-numerics", session_flags_.checks_numerics,
+                 "Exit with 1 at the first node that makes a NaN or an infinity");
     model_flags_.Declare(flags);
     session_flags_.Declare(flags);
     session_flags_.DeclareTuning(flags);
@@ -29,6 +32,16 @@ class RunModel : public Command {
   }
 
   ExitStatus Run() override {
+    try {
+      return Compute();
+    } catch (const NonFiniteResult& error) {
+      PrintError(error.what());
+      return kCheckFailed;
+    }
+  }
+
+ private:
+  ExitStatus Compute() {
     const bool is_job = each_.IsWanted(!expect_.empty());
     if (!output_.empty() && !is_job) CheckTensorPath(output_, 1);
     if (!expect_.empty()) OpenExpected();
@@ -50,7 +63,6 @@ class RunModel : public Command {
     return expect_.empty() || MeetsExpectation(open, results) ? kDone : kCheckFailed;
   }
 
- private:
   // With no --fetch, the file's keys say what to fetch.
   void OpenExpected() {
     expected_ = OpenTensors(expect_);
@@ -93,6 +105,7 @@ class RunModel : public Command {
       if (source.json && expected.size() == 0 && actual.size() == 0) expected = actual;  // [] hides later dimensions.
       const Comparison comparison = Compare(actual, expected, tolerance_);
       if (!comparison.same) PrintNote(fmt::format("{} is not as expected: {}", name, comparison.description));
+      if (comparison.both_nan > 0) PrintWarning(fmt::format("{}: {}", name, BothNanText(comparison)));
       all_same = all_same && comparison.same;
     }
     if (all_same) PrintNote(fmt::format("{} as expected", Counted(static_cast<int64_t>(results.size()), "result")));

@@ -38,20 +38,24 @@ void RequirePasses(std::string_view flag, const std::vector<std::string>& names)
 }  // namespace
 
 void ModelFlags::Declare(Flags& flags) {
-  flags.Text("--signature", "KEY", signature, "The signature or saved function to use (default: serving_default, or the only one)");
+  flags.Text("--signature", "KEY", signature,
+             "The signature or saved function to use (default: serving_default, or the only one)");
   flags.Text("--tags", "A,B", tags, "The tags of the graph to use in a SavedModel (default: serve, or the only one)");
   flags.Text("--checkpoint", "PREFIX", checkpoint, "The variables' values: a prefix, one of its files, or a folder");
 }
 
 Model ModelFlags::Load(const std::string& path, Bytes* graph_def) const {
   const std::vector<std::string_view> parts = SplitText(tags, ',');
-  return LoadModel(path, {.tags = {parts.begin(), parts.end()}, .checkpoint = checkpoint, .signature = signature, .graph_def = graph_def});
+  return LoadModel(
+      path,
+      {.tags = {parts.begin(), parts.end()}, .checkpoint = checkpoint, .signature = signature, .graph_def = graph_def});
 }
 
 void TensorFlags::Declare(Flags& flags) {
   flags.Repeated("--feed", "[NAME=]SOURCE", feeds,
                  "An input: .npy, .npz, .json, an image, a WAV file, a JSON literal, @FILE (its bytes) or -");
-  flags.Repeated("--fetch", "NAME", fetches, "An output: a signature's key, node or node:k (default: the model's own)");
+  flags.Repeated("--fetch", "NAME", fetches,
+                 "An output: a signature's key, a layer, node or node:k (default: the model's own)");
   pixels.Declare(flags);
 }
 
@@ -92,13 +96,15 @@ SessionOptions SessionFlags::Options(const Names& names) const {
     Fail(ErrorKind::kUsage, "--device takes cpu, cuda or cuda:N, not {}", device);
   }
   if (precision != "fp32" && device == "cpu") Fail(ErrorKind::kUsage, "--precision {} needs --device cuda", precision);
+  if (checks_numerics && device != "cpu") Fail(ErrorKind::kUsage, "--check-numerics needs --device cpu");
   SetThreadCount(static_cast<int>(threads));
   At("--simd", [&] { cpu::UseSimdTarget(simd); });
   SessionOptions options{.device = device, .seed = static_cast<uint64_t>(seed), .warn = [](const Finding& finding) {
                            PrintWarning(ToString(finding));
                          }};
   options.signature = names.signature();
-  options.rewrite = !no_optimize;
+  options.rewrite = !no_optimize && !checks_numerics;
+  options.checks_numerics = checks_numerics;
   options.passes = passes;
   options.passes.dump = PrintNote;
   RequirePasses("--disable-pass", passes.disabled);

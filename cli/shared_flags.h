@@ -42,6 +42,7 @@ struct SessionFlags {
   int64_t seed = 0;
   std::vector<std::string> init;
   bool no_optimize = false;
+  bool checks_numerics = false;
   std::string simd;
   std::string precision = "fp32";
   std::vector<std::string> places;

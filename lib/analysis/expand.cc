@@ -4,10 +4,10 @@
 #include <deque>
 #include <map>
 
+#include "lib/analysis/expansion_scope.h"
 #include "lib/analysis/flow_stages.h"
 #include "lib/analysis/function_library.h"
 #include "lib/analysis/missing_ops.h"
-#include "lib/analysis/traces.h"
 #include "lib/base/function_ref.h"
 #include "lib/ops/core/signature.h"
 #include "lib/ops/registry.h"
@@ -17,53 +17,7 @@ namespace {
 
 constexpr int kMostOutputs = 1 << 20;
 
-// The top level of a graph, or one use of a function.
-struct Scope {
-  const std::vector<Node>* nodes = nullptr;
-  const FunctionLibrary::NameIndex* index = nullptr;
-  const Function* function = nullptr;
-  AttrMap attrs;  // What the function's attribute placeholders stand for.
-  std::string prefix;
-  std::shared_ptr<const Call> use;  // Null at the top level.
-  const Scope* outer = nullptr;     // The one that has the call, loop or branch.
-  std::vector<int> made;            // Per node, its place in the flow. For a call, the NoOp that follows its effects.
-  std::map<int, Scope*> callees;
-  std::map<int, int> arguments;  // From a position to the flow's node, once there is one.
-  std::map<int, int> results;
-
-  // For an inlined call.
-  Scope* caller = nullptr;
-  const Node* call = nullptr;
-  int start = -1;  // The node that its body waits for, if any.
-
-  Origin OriginOf(const Node& node) const { return {&node, use}; }
-};
-
-AttrMap Substituted(const AttrMap& attrs, const AttrMap& values) {
-  AttrMap result = attrs;
-  for (const auto& [name, attr] : attrs) {
-    const auto* placeholder = attr.get_if<AttrPlaceholder>();
-    if (const Attr* value = placeholder != nullptr ? values.Find(placeholder->name) : nullptr) result.Set(name, *value);
-  }
-  return result;
-}
-
-int PositionOf(const std::vector<Function::Argument>& arguments, std::string_view name) {
-  const auto found = std::ranges::find(arguments, name, &Function::Argument::name);
-  return found != arguments.end() ? static_cast<int>(found - arguments.begin()) : -1;
-}
-
-// The position of a broken node's output that a function knows by name.
-int NumberOutput(FlowNode& node, std::string_view output_name, int index) {
-  if (output_name.empty() || (node.op != nullptr && SignatureOf(*node.op).outputs.size() == 1)) return index;
-  auto outputs = std::make_shared<NamedOutputs>();
-  if (const auto* known = node.ParametersAs<NamedOutputs>()) outputs->names = known->names;
-  const std::string name = fmt::format("{}:{}", output_name, index);
-  const auto position = static_cast<int>(std::ranges::find(outputs->names, name) - outputs->names.begin());
-  if (position == std::ssize(outputs->names)) outputs->names.push_back(name);
-  node.parameters = std::move(outputs);
-  return position;
-}
+using Scope = ExpansionScope;
 
 class Expander {
  public:
@@ -71,6 +25,8 @@ class Expander {
 
   Flow ExpandRequest(const FlowRequest& request) {
     Scope& top = NewScope(library_.graph().nodes);
+    // Before an earlier output can keep one of those calls as a node.
+    for (const std::string& name : request.outputs) library_.OpenCallsTo(name);
     const auto named = [&](const std::string& name, FunctionRef<void()> resolve, FunctionRef<void(Port)> stand_in) {
       try {
         resolve();
@@ -87,14 +43,16 @@ class Expander {
     }
     for (const std::string& name : request.outputs) {
       named(
-          name, [&] { flow_.outputs.push_back(Resolve(top, name)); },
+          name, [&] { flow_.outputs.push_back(ResolvePath(top, name)); },
           [&](Port port) { flow_.outputs.push_back(port); });
     }
     for (const std::string& name : request.targets) {
       named(
           name, [&] { flow_.targets.push_back(ResolveControl(top, TensorName::Parse(name).node)); }, [](Port) {});
     }
-    return Finish();
+    Flow flow = Finish();
+    if (!inner_feeds_.empty()) FeedInside(flow, inner_feeds_, findings_);
+    return flow;
   }
 
   Flow ExpandBody(const FunctionName& name, const std::string& prefix, const Scope& outer, const Node& caller) {
@@ -173,16 +131,34 @@ class Expander {
     return scope;
   }
 
-  static int Find(const Scope& scope, std::string_view name) {
-    const auto found = scope.index->find(name);
-    Require(found != scope.index->end(), "there is no node named {}", name);
-    Require(found->second >= 0, "several nodes are named {}", name);
-    return found->second;
+  // The scope that a requested name is in. The name loses the calls that lead there.
+  Scope& Enter(Scope& top, std::string_view& name) {
+    Scope* scope = &top;
+    for (const int call : library_.OpenCallsTo(name)) scope = &Callee(*scope, call);
+    name.remove_prefix(scope->prefix.size());
+    return *scope;
   }
 
-  void AddFeed(Scope& top, const std::string& text) {
+  Port ResolvePath(Scope& top, std::string_view path) {
+    Scope& scope = Enter(top, path);
+    return Resolve(scope, path);
+  }
+
+  // Its node is expanded like any other, since only that tells which of its outputs a function means.
+  void AddInnerFeed(Scope& scope, std::string_view name) {
+    const Port port = Resolve(scope, name);
+    Require(!inner_feeds_.contains(port), "it is an input twice");
+    const Node& node = (*scope.nodes)[scope.Find(name.substr(0, name.find(':')))];
+    FlowNode input = InputFor(library_.graph(), node, TensorName::Parse(name).output);
+    input.name.insert(0, scope.prefix);
+    input.origin = scope.OriginOf(node);
+    flow_.inputs.push_back(inner_feeds_[port] = flow_.Add(std::move(input)).node);
+  }
+
+  void AddFeed(Scope& top, std::string_view text) {
+    if (Scope& scope = Enter(top, text); &scope != &top) return AddInnerFeed(scope, text);
     const TensorName name = TensorName::Parse(text);
-    const int index = Find(top, name.node);
+    const int index = top.Find(name.node);
     Require(!feeds_.contains({index, name.output}), "it is an input twice");
     flow_.inputs.push_back(flow_.Add(InputFor(library_.graph(), (*top.nodes)[index], name.output)).node);
     feeds_[{index, name.output}] = flow_.inputs.back();
@@ -199,7 +175,7 @@ class Expander {
         name.node = name.node.substr(0, colon);
       }
     }
-    const int index = Find(scope, name.node);
+    const int index = scope.Find(name.node);
     if (const auto fed = feeds_.find({index, name.output}); scope.function == nullptr && fed != feeds_.end())
       return {fed->second, 0};
     Require(0 <= name.output && name.output < kMostOutputs, "{} is not a tensor", text);
@@ -228,7 +204,7 @@ class Expander {
     if (const int position = scope.function != nullptr ? PositionOf(scope.function->inputs, name) : -1; position >= 0) {
       return Argument(scope, position);
     }
-    const int index = Find(scope, name);
+    const int index = scope.Find(name);
     const Node& node = (*scope.nodes)[index];
     const auto fed = feeds_.find({index, 0});
     if (scope.function == nullptr && fed != feeds_.end() &&
@@ -251,11 +227,10 @@ class Expander {
     node.name = scope.prefix + source.name;
     node.op_name = source.op;
     node.op = OpOf(source);
-    node.attrs = Substituted(source.attrs, scope.attrs);
+    node.attrs = scope.AttrsOf(source);
     node.origin = scope.OriginOf(source);
     try {
-      if (node.op == nullptr)
-        FailUnsupported("{}", ExplainMissingOp(source.op, scope.function == nullptr ? source.name : ""));
+      if (node.op == nullptr) FailUnsupported("{}", ExplainMissingOp(node.origin));
       Complete(node, CountDataInputs(source), scope);
     } catch (const Error& error) {
       node.bodies.clear();
@@ -299,7 +274,7 @@ class Expander {
   Scope& Callee(Scope& scope, int index) {
     if (const auto found = scope.callees.find(index); found != scope.callees.end()) return *found->second;
     const Node& call = (*scope.nodes)[index];
-    const AttrMap attrs = Substituted(call.attrs, scope.attrs);
+    const AttrMap attrs = scope.AttrsOf(call);
     const bool is_direct = library_.Has(call.op);
     Scope& callee = NewScope(is_direct ? FunctionName{call.op, std::make_shared<AttrMap>(attrs)} : attrs.Function("f"),
                              scope.prefix + call.name, scope, call);
@@ -380,6 +355,7 @@ class Expander {
   std::deque<Scope> scopes_;
   std::vector<Pending> pending_;
   std::map<std::pair<int, int>, int> feeds_;  // From a top-level node and output to the flow's input.
+  std::map<Port, int> inner_feeds_;           // From a tensor of a function, likewise.
 };
 
 }  // namespace

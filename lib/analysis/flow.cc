@@ -90,6 +90,12 @@ void ReportBroken(FlowNode& node, std::string_view code, const Error& error, Fin
   findings.push_back(std::move(finding));
 }
 
+// A call's later results are nodes of their own, named "call:k".
+std::string TensorNameOf(const Flow& flow, Port port) {
+  const std::string& name = flow.nodes[port.node].name;
+  return ToString(port.output == 0 ? TensorName::Parse(name) : TensorName{name, port.output});
+}
+
 bool BreaksEdges(const Finding& finding) {
   return finding.code == "unknown-name" || finding.code == "dangling-input" || finding.code == "cycle" ||
          finding.code == "bad-loop";

@@ -70,7 +70,7 @@ enum class Inlining {
 };
 
 struct FlowRequest {
-  // As "node:k". A Placeholder that is needed and not among the inputs stays a Placeholder node.
+  // As "node:k", or "call/node:k" inside a function. A Placeholder that is needed and not among the inputs stays one.
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   std::vector<std::string> targets;  // Names of nodes.
@@ -105,6 +105,9 @@ int NodeToAwait(Flow& flow, Port port);
 
 // Records an error and marks the node broken. An internal or resource error is no fault of the node, and is thrown.
 void ReportBroken(FlowNode& node, std::string_view code, const Error& error, Findings& findings);
+
+// As a request would name it.
+std::string TensorNameOf(const Flow& flow, Port port);
 
 // Whether the fault left a node without some of its edges.
 bool BreaksEdges(const Finding& finding);

@@ -1,6 +1,7 @@
 // The stages of BuildFlow. Between them a flow is in no order, and may have cycles.
 #pragma once
 
+#include <map>
 #include "lib/analysis/flow.h"
 
 namespace tensorctl {
@@ -10,6 +11,9 @@ Flow ExpandGraph(const Graph& graph, const FlowRequest& request, Findings& findi
 
 // What the graph declares of a tensor that is fed. Its node need not be one that we can run.
 FlowNode InputFor(const Graph& graph, const Node& node, int output);
+
+// Puts inputs in the place of tensors inside functions, and drops what only led to those, with its findings.
+void FeedInside(Flow& flow, const std::map<Port, int>& inputs, Findings& findings);
 
 inline bool IsControlInput(std::string_view input) { return input.starts_with('^'); }
 int CountDataInputs(const Node& node);

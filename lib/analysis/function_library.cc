@@ -27,7 +27,37 @@ const Function& FunctionLibrary::FunctionNamed(std::string_view name) const {
   return *found->second;
 }
 
+const Function* FunctionLibrary::CalleeOf(const Node& node) const {
+  const auto* name = Is(node, OpRole::kCall) ? node.attrs.FindAs<FunctionName>("f") : nullptr;
+  const auto found = functions_.find(name != nullptr ? name->name : node.op);
+  return found != functions_.end() ? found->second : nullptr;
+}
+
+// At each level a node of that name wins, and then the call with the longest name.
+std::vector<int> FunctionLibrary::OpenCallsTo(std::string_view path) {
+  std::vector<int> calls;
+  const std::vector<Node>* nodes = &graph_.nodes;
+  path = TensorName::Parse(path).node;
+  for (size_t end = path.size(); end != std::string_view::npos && end > 0 && calls.size() <= kMostNestedCalls;) {
+    const NameIndex& index = IndexOf(*nodes);
+    const auto found = index.find(path.substr(0, end));
+    if (found != index.end() && end == path.size()) break;
+    const Function* callee = found != index.end() && found->second >= 0 ? CalleeOf((*nodes)[found->second]) : nullptr;
+    if (callee == nullptr) {
+      end = path.rfind('/', end - 1);
+      continue;
+    }
+    calls.push_back(found->second);
+    opened_.insert(&(*nodes)[found->second]);
+    nodes = &callee->nodes;
+    path.remove_prefix(end + 1);
+    end = path.size();
+  }
+  return calls;
+}
+
 bool FunctionLibrary::IsInlined(const Node& node) {
+  if (opened_.contains(&node)) return true;
   if (Has(node.op)) return inlining_ == Inlining::kAll || CanInline(node.op, 1);
   if (inlining_ == Inlining::kWhereNeeded || !Is(node, OpRole::kCall)) return false;
   const auto* function = node.attrs.FindAs<FunctionName>("f");

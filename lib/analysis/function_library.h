@@ -5,6 +5,7 @@
 #include <string_view>
 #include <unordered_map>
 
+#include <set>
 #include "lib/analysis/call_budget.h"
 #include "lib/analysis/flow.h"
 
@@ -25,12 +26,16 @@ class FunctionLibrary {
   bool Has(std::string_view name) const { return functions_.contains(name); }
   const Function& FunctionNamed(std::string_view name) const;
 
+  // The positions of the calls that lead to a tensor inside a function, from the outermost on. From now on they are
+  // inlined.
+  std::vector<int> OpenCallsTo(std::string_view path);
   // Whether the node is a call that is to be replaced by its function's nodes.
   bool IsInlined(const Node& node);
   // Whether even those that nothing needs go into its flow, as further targets.
   bool KeepsAllNodes(const Function& function) const;
 
  private:
+  const Function* CalleeOf(const Node& node) const;
   bool CanInline(std::string_view name, int depth);
 
   const Graph& graph_;
@@ -39,6 +44,7 @@ class FunctionLibrary {
   std::unordered_map<std::string_view, const Function*> functions_;
   std::unordered_map<std::string_view, bool> can_inline_;
   std::map<const std::vector<Node>*, NameIndex> indexes_;
+  std::set<const Node*> opened_;
   bool has_switches_ = false;
 };
 

@@ -9,12 +9,20 @@ namespace tensorctl {
 
 bool EndsPipeline(std::string_view op) { return IsUnsupportedOpFor(OpPurpose::kPipelineEnd, op); }
 
-std::string ExplainMissingOp(std::string_view op, std::string_view node) {
-  if (EndsPipeline(op) && !node.empty()) {
+std::string ExplainMissingOp(const Origin& origin) {
+  const std::string_view op = origin.node->op;
+  const bool is_stable_hlo = IsUnsupportedOpFor(OpPurpose::kStableHlo, op);
+  if (const Origin* enclosure = origin.Enclosure(); enclosure != nullptr && !is_stable_hlo) {
+    return fmt::format(
+        "this op is not supported, and nothing inside a loop or a branch can be fed; --feed the outputs of {}, or "
+        "--fetch tensors that do not need it",
+        enclosure->Path());
+  }
+  if (EndsPipeline(op) && !origin.call) {
     return fmt::format(
         "this op is not supported: input pipelines are not run here; give its results in its place, as in --feed "
         "{}:0=FILE. inspect lists them",
-        node);
+        origin.node->name);
   }
   constexpr std::pair<OpPurpose, std::string_view> kAdvice[] = {
       {OpPurpose::kPipeline, "input pipelines are not run here; --feed the tensors that come out of it"},

@@ -3,13 +3,14 @@
 
 #include <string>
 #include <string_view>
+#include "lib/analysis/origin.h"
 
 namespace tensorctl {
 
 // Whether the op is where a dataset or a queue hands its tensors to the model.
 bool EndsPipeline(std::string_view op);
 
-// Why the op is missing, and what to do about it. `node` is empty for one inside a function, which cannot be fed.
-std::string ExplainMissingOp(std::string_view op, std::string_view node);
+// Why the node's op is missing, and what to do about it there.
+std::string ExplainMissingOp(const Origin& origin);
 
 }  // namespace tensorctl

@@ -5,6 +5,8 @@
 #include <numeric>
 #include <utility>
 
+#include "lib/analysis/flow_stages.h"
+#include "lib/analysis/inner_names.h"
 #include "lib/analysis/real_outputs.h"
 #include "lib/base/text.h"
 
@@ -87,7 +89,8 @@ Names::Names(const Model& model, std::string_view signature_key) : model_(model)
     if (signature.key == key || (signature_key.empty() && model.signatures.size() == 1)) signature_ = &signature;
   }
   if (signature_ == nullptr && !signature_key.empty()) {
-    Fail("it has no signature {}; it has {}", key, model.signatures.empty() ? "none" : SignatureKeys(model));
+    Fail("it has no signature {}; it has {}{}", key, model.signatures.empty() ? "none" : SignatureKeys(model),
+         model.functions.empty() ? "" : ", and the functions " + JoinNames(model.functions));
   }
 }
 
@@ -105,6 +108,28 @@ std::string Names::NodeName(std::string_view name) const {
   return node->name;
 }
 
+Origin Names::AnyNode(std::string_view name) const {
+  if (const Node* node = nodes_.Find(name)) return {node};
+  if (const std::optional<Origin> origin = inner().FindNode(TensorName::Parse(name).node)) return *origin;
+  const std::string tensor = Resolve(name, {}).tensor;  // Of a variable or a layer.
+  if (const Node* node = nodes_.Find(tensor)) return {node};
+  const std::optional<Origin> origin = inner().FindNode(TensorName::Parse(tensor).node);
+  if (!origin) FailUnknown(name, {});
+  return *origin;
+}
+
+const InnerNames& Names::inner() const {
+  if (inner_) return *inner_;
+  std::vector<std::string> outputs;
+  if (signature_ != nullptr) {
+    for (const Signature::Entry& entry : signature_->outputs) outputs.push_back(entry.tensor);
+  } else if (!model_.graph.functions.empty() || std::ranges::any_of(model_.graph.nodes, IsInsideCall, &Node::name)) {
+    outputs = RealOutputs(model_.graph, nodes_);
+  }
+  inner_ = std::make_shared<InnerNames>(model_.graph, nodes_, std::move(outputs));
+  return *inner_;
+}
+
 Endpoint Names::Resolve(std::string_view name, std::span<const Signature::Entry> keys) const {
   const auto entry = std::ranges::find(keys, name, &Signature::Entry::key);
   if (entry != keys.end()) return {std::string(name), ToString(TensorName::Parse(entry->tensor))};
@@ -113,8 +138,10 @@ Endpoint Names::Resolve(std::string_view name, std::span<const Signature::Entry>
   if (nodes_.Find(name) != nullptr && !name.starts_with('^'))
     return {std::string(name), ToString(TensorName::Parse(name))};
   alias = model_.aliases.find(name.ends_with(":0") ? std::string(name, 0, name.size() - 2) : std::string(name) + ":0");
-  if (alias == model_.aliases.end()) FailUnknown(name, keys);
-  return {std::string(name), alias->second};
+  if (alias != model_.aliases.end()) return {std::string(name), alias->second};
+  std::optional<std::string> tensor = name.starts_with('^') ? std::nullopt : inner().FindTensor(name);
+  if (!tensor) FailUnknown(name, keys);
+  return {std::string(name), std::move(*tensor)};
 }
 
 void Names::FailUnknown(std::string_view name, std::span<const Signature::Entry> keys) const {
@@ -127,6 +154,9 @@ void Names::FailUnknown(std::string_view name, std::span<const Signature::Entry>
   std::vector<std::string_view> candidates(key_names.begin(), key_names.end());
   for (const auto& [alias, tensor] : model_.aliases) candidates.push_back(alias);
   for (const Node& other : model_.graph.nodes) candidates.push_back(other.name);
+  const std::vector<std::string> inner_names = inner().NamesLike(node);
+  candidates.insert(candidates.end(), inner_names.begin(), inner_names.end());
+  std::erase(candidates, node);  // As when --init is given one of those.
   const std::vector<std::string> nearest = NearestNames(node, candidates);
 
   std::string hint;
@@ -157,13 +187,31 @@ std::vector<Endpoint> Names::Outputs(std::span<const std::string> names) const {
   } else {
     Require(model_.signatures.empty(), "it has several signatures; pick one with --signature: {}",
             SignatureKeys(model_));
+    Require(model_.functions.empty(), "it has no signature; pick one of its functions with --signature: {}",
+            JoinNames(model_.functions));
     for (const std::string& tensor : RealOutputs(model_.graph, nodes_)) outputs.push_back({tensor, tensor});
   }
   return outputs;
 }
 
+std::vector<bool> Names::NeededNodes(std::span<const std::string> outputs, std::span<const std::string> given) const {
+  const auto is_inner = [&](const std::string& tensor) { return nodes_.IsInner(tensor); };
+  if (std::ranges::none_of(outputs, is_inner) && std::ranges::none_of(given, is_inner))
+    return nodes_.Ancestors(outputs, given);
+  // A part of a function need not use all its arguments.
+  Findings reported_later;
+  const Flow flow =
+      ExpandGraph(model_.graph, {{given.begin(), given.end()}, {outputs.begin(), outputs.end()}}, reported_later);
+  std::vector<bool> needed(model_.graph.nodes.size());
+  for (const FlowNode& node : flow.nodes) {
+    if (node.origin.node != nullptr && !node.Is(ops::kInput))
+      needed[node.origin.Outermost() - model_.graph.nodes.data()] = true;
+  }
+  return needed;
+}
+
 std::vector<Endpoint> Names::NeededInputs(std::span<const Endpoint> outputs, std::span<const Endpoint> given) const {
-  const std::vector<bool> needed = nodes_.Ancestors(TensorsOf(outputs), TensorsOf(given));
+  const std::vector<bool> needed = NeededNodes(TensorsOf(outputs), TensorsOf(given));
   std::vector<Endpoint> inputs;
   for (size_t i = 0; i < needed.size(); ++i) {
     const Node& node = model_.graph.nodes[i];

@@ -33,12 +33,24 @@ const Node* NodeIndex::Find(std::string_view name) const {
   return index < 0 ? nullptr : &nodes_[index];
 }
 
+// A node whose op we lack may be a call by the function's name.
+int NodeIndex::OwnerOf(std::string_view name) const {
+  if (const int index = IndexOf(name); index >= 0) return index;
+  for (size_t end = name.rfind('/'); end != std::string_view::npos && end > 0; end = name.rfind('/', end - 1)) {
+    const int index = IndexOf(name.substr(0, end));
+    if (index >= 0 && (OpOf(nodes_[index]) == nullptr || Is(nodes_[index], OpRole::kCall))) return index;
+  }
+  return -1;
+}
+
 std::vector<bool> NodeIndex::Ancestors(std::span<const std::string> roots, std::span<const std::string> cuts) const {
   std::unordered_multimap<int, int> cut_outputs;
   for (const std::string& cut : cuts) cut_outputs.emplace(IndexOf(cut), TensorName::Parse(cut).output);
 
   std::vector<bool> reached(nodes_.size());
-  std::vector<std::string_view> pending(roots.begin(), roots.end());
+  std::vector<std::string_view> pending;
+  pending.reserve(roots.size());
+  for (const std::string& root : roots) pending.emplace_back(IsInner(root) ? nodes_[OwnerOf(root)].name : root);
   while (!pending.empty()) {
     const int index = IndexOf(pending.back());
     const int output = TensorName::Parse(pending.back()).output;

@@ -18,7 +18,12 @@ class NodeIndex {
   int IndexOf(std::string_view name) const;
   const Node* Find(std::string_view name) const;
 
-  // For each node, whether the roots depend on it. The walk does not go on through `cuts`, which are tensors.
+  // The same, or else the call whose function the name leads into.
+  int OwnerOf(std::string_view name) const;
+  bool IsInner(std::string_view name) const { return IndexOf(name) != OwnerOf(name); }
+
+  // For each node, whether the roots, or their owners, depend on it. The walk does not go on through `cuts`, which are
+  // tensors.
   std::vector<bool> Ancestors(std::span<const std::string> roots, std::span<const std::string> cuts = {}) const;
 
  private:

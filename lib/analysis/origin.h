@@ -16,6 +16,10 @@ struct Origin {
 
   // The node's name after those of the calls, loops and branches that lead to it: "model/while/body/add".
   std::string Path() const;
+  // The top-level node that it is, or is inside.
+  const Node* Outermost() const;
+  // The outermost loop or branch whose function it is inside; null if only calls lead to it.
+  const Origin* Enclosure() const;
   int line() const { return node != nullptr ? node->line : 0; }
 };
 
@@ -25,7 +29,5 @@ struct Call {
   const Function* function = nullptr;
   std::string prefix;  // Of the paths inside it. Ends in "/".
 };
-
-inline std::string Origin::Path() const { return node == nullptr ? "" : call ? call->prefix + node->name : node->name; }
 
 }  // namespace tensorctl

@@ -149,6 +149,29 @@ void InferAndFold(Flow& flow, FlowNode& node, const Environment& environment) {
   InferNode(flow, node, environment, findings, budget);
 }
 
+Flow PropagatedBody(const Flow& flow, const FlowNode& node, int body, const Environment& environment) {
+  std::vector<TensorInfo> arguments;
+  for (const Port port : ArgumentsOf(node)) {
+    const int position = static_cast<int>(arguments.size());
+    const bool changes = node.Is(OpRole::kLoop) && !PassesThrough(*node.bodies[1], position);
+    arguments.push_back(changes ? node.outputs[position] : flow.info(port));
+  }
+  Flow copy = *node.bodies[body];
+  Findings reported_already;
+  PropagateShapes(copy, arguments, environment, reported_already);
+  return copy;
+}
+
+// If has its "then" first. Case takes its last for an index that is out of range.
+std::optional<int> TakenBranch(const Flow& flow, const FlowNode& branch) {
+  const Tensor& selector = flow.info(branch.inputs[0]).value;
+  if (!selector || selector.rank() != 0) return std::nullopt;
+  if (branch.Is(ops::kIf))
+    return selector.dtype() == DType::kBool ? std::optional(selector.scalar<bool>() ? 0 : 1) : std::nullopt;
+  const int64_t index = selector.Aligned().ToInt();
+  return static_cast<int>(0 <= index && index < std::ssize(branch.bodies) ? index : std::ssize(branch.bodies) - 1);
+}
+
 std::vector<TensorInfo> DeclaredInputs(const Flow& flow) {
   std::vector<TensorInfo> declared;
   declared.reserve(flow.inputs.size());

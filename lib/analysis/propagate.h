@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include <optional>
 #include "lib/analysis/flow.h"
 #include "lib/analysis/folding_budget.h"
 #include "lib/ops/core/bodies.h"
@@ -18,6 +19,12 @@ void PropagateShapes(Flow& flow, std::span<const TensorInfo> inputs, const Envir
 
 // The same for one node that is new to the flow. It throws what is wrong.
 void InferAndFold(Flow& flow, FlowNode& node, const Environment& environment);
+
+// A copy of one of the node's bodies, with what holds each time that it runs. The node's own shapes have been
+// propagated.
+Flow PropagatedBody(const Flow& flow, const FlowNode& node, int body, const Environment& environment);
+// The body that a branch always takes; nothing if that depends on data.
+std::optional<int> TakenBranch(const Flow& flow, const FlowNode& branch);
 
 // The bodies of a node, for inference. What is wrong in each, as of the last time that it was inferred, is kept.
 class FlowBodies : public Bodies {

@@ -48,6 +48,11 @@ void CompareNumbers(const Tensor& actual, const Tensor& expected, int64_t first,
 
 }  // namespace
 
+std::string BothNanText(const Comparison& comparison) {
+  return fmt::format("{} {} NaN on both sides", comparison.both_nan,
+                     comparison.both_nan == 1 ? "element is" : "elements are");
+}
+
 Comparison Compare(const Tensor& actual, const Tensor& expected, Tolerance tolerance) {
   const bool are_numbers = kPlainTypes.contains(actual.dtype()) && kPlainTypes.contains(expected.dtype());
   const bool are_strings = actual.dtype() == DType::kString && expected.dtype() == DType::kString;

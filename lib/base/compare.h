@@ -27,6 +27,9 @@ struct Comparison {
   int64_t both_nan = 0;  // Elements that agree only in being no number.
 };
 
+// "3 elements are NaN on both sides"
+std::string BothNanText(const Comparison& comparison);
+
 // Compares shapes and values. Numbers may have different dtypes.
 Comparison Compare(const Tensor& actual, const Tensor& expected, Tolerance tolerance);
 

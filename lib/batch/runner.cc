@@ -17,8 +17,10 @@ namespace {
 // Whether Session::RunApart would leave a trace: in a table, or through a node named by --init that reads a feed.
 bool NeedsSessionPerItem(const Names& names, const SessionOptions& options) {
   const std::vector<bool> initialize = names.nodes().Ancestors(options.init);
-  if (std::ranges::any_of(options.inputs,
-                          [&](const std::string& input) { return initialize[names.nodes().IndexOf(input)]; }))
+  if (std::ranges::any_of(options.inputs, [&](const std::string& input) {
+        const int node = names.nodes().OwnerOf(input);
+        return node >= 0 && initialize[node];
+      }))
     return true;
   Findings ignored;  // The session has reported them.
   const Flow flow = BuildModelFlow(names.model(), {options.inputs, options.outputs}, ignored);
@@ -74,7 +76,7 @@ void ItemRunner::NameInputs() {
     inputs_by_name_.emplace(name, found != per_item_.end() ? *found : feeds_.size());
   };
   for (const Feed& feed : feeds_) add(feed.input.name, feed.input.tensor);
-  const std::vector<bool> needed = names_.nodes().Ancestors(options_.outputs);
+  const std::vector<bool> needed = names_.NeededNodes(options_.outputs);
   const auto add_if_needed = [&](const std::string& name, const std::string& tensor) {
     if (const int node = names_.nodes().IndexOf(tensor); node >= 0 && needed[node]) add(name, tensor);
   };

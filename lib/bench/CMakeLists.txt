@@ -1,1 +1,1 @@
-tensorctl_library(tensorctl_bench PUBLIC tensorctl_base tensorctl_codecs tensorctl_runtime PRIVATE nlohmann_json::nlohmann_json)
+tensorctl_library(tensorctl_bench PUBLIC tensorctl_analysis tensorctl_base tensorctl_codecs tensorctl_runtime PRIVATE nlohmann_json::nlohmann_json)

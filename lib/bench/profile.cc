@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 
+#include <set>
 #include "lib/codecs/json_text.h"
 
 namespace tensorctl {
@@ -69,6 +70,24 @@ std::vector<StepGroup> GroupByScope(std::span<const StepProfile> steps) {
     if (next != &top) ordered.push_back(next->group);
     std::ranges::stable_sort(next->inner, std::greater(), [](const Scope* scope) { return scope->group.seconds; });
     pending.insert(pending.end(), next->inner.rbegin(), next->inner.rend());
+  }
+  return ordered;
+}
+
+std::vector<StepGroup> GroupByLayer(std::span<const StepProfile> steps, const Layers& layers) {
+  std::map<std::set<int>, StepGroup> groups;
+  for (const StepProfile& step : steps) {
+    std::set<int> own = {layers.IndexOf(step.node)};
+    for (const std::string& origin : step.origins) own.insert(layers.IndexOf(origin));
+    own.erase(-1);
+    if (!layers.all().empty()) AddStep(groups[own], step);
+  }
+  std::vector<StepGroup> ordered;
+  ordered.reserve(groups.size());
+  for (auto& [members, group] : groups) {
+    for (const int layer : members) group.name += (group.name.empty() ? "" : " + ") + layers.all()[layer].name;
+    if (members.empty()) group.name = "(in no layer)";
+    ordered.push_back(std::move(group));
   }
   return ordered;
 }

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "lib/base/text.h"
-#include "lib/bench/profile.h"
 #include "lib/codecs/json_text.h"
 
 namespace tensorctl {
@@ -40,7 +39,8 @@ std::string Table(std::string_view heading, std::span<const StepGroup> rows, dou
   return text;
 }
 
-std::string ProfileText(const std::vector<StepProfile>& steps) {
+std::string ProfileText(const std::vector<StepProfile>& steps, std::span<const StepGroup> layers) {
+  if (steps.empty()) return "";
   double total = 0;
   std::vector<StepGroup> nodes;
   for (const StepProfile& step : SlowestFirst(steps)) {
@@ -53,7 +53,8 @@ std::string ProfileText(const std::vector<StepProfile>& steps) {
   for (StepGroup& op : ops) op.name += fmt::format("  ({})", Counted(op.steps, "node"));
   std::vector<StepGroup> scopes = GroupByScope(steps);
   for (StepGroup& scope : scopes) scope.name.erase(0, scope.depth > 0 ? scope.name.rfind('/') + 1 : 0);
-  return Table("By op", ops, total) + Table("By scope", scopes, total) + Table("By node", nodes, total);
+  return Table("By op", ops, total) + Table("By layer", layers, total) + Table("By scope", scopes, total) +
+         Table("By node", nodes, total);
 }
 
 std::string LatencyJson(const Latency& latency) {
@@ -118,7 +119,7 @@ std::string ReportText(const BenchReport& report) {
     text += fmt::format("  Baseline's median   {}   now {:+.1f}%\n", TimeText(*report.baseline_median),
                         100 * (latency.median / *report.baseline_median - 1));
   }
-  return Printable(text + ProfileText(report.steps));
+  return Printable(text + ProfileText(report.steps, report.layers));
 }
 
 std::string ReportJson(const BenchReport& report) {
@@ -138,6 +139,7 @@ std::string ReportJson(const BenchReport& report) {
   if (!report.steps.empty()) {
     json.Add("profile", StepsJson(SlowestFirst(report.steps)));
     json.Add("ops", GroupsJson("op", GroupByOp(report.steps)));
+    json.Add("layers", GroupsJson("layer", report.layers));
     json.Add("scopes", GroupsJson("scope", GroupByScope(report.steps)));
   }
   return json.Text() + '\n';

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "lib/bench/measure.h"
+#include "lib/bench/profile.h"
 #include "lib/codecs/numpy.h"
 
 namespace tensorctl {
@@ -27,6 +28,7 @@ struct BenchReport {
   uint64_t peak_bytes = 0;
   Latency latency;
   std::vector<StepProfile> steps;         // In the order of running. Empty without a profile.
+  std::vector<StepGroup> layers;          // The same steps, if the model has layers.
   std::optional<double> baseline_median;  // If there is one to compare with.
 };
 

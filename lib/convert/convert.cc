@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include <map>
 #include "lib/analysis/propagate.h"
 #include "lib/analysis/real_outputs.h"
 #include "lib/convert/evaluate.h"
@@ -29,9 +30,18 @@ SessionOptions WithoutPassOptions(SessionOptions options) {
 class Converter {
  public:
   Converter(const Names& original, const Conversion& conversion) : conversion_(conversion), model_(original.model()) {
-    const bool narrows = conversion.keeps_one_signature || !conversion.outputs.empty();
+    // Each signature has its own copy of what is inside functions.
+    const auto is_inner = [&](const Feed& feed) { return original.nodes().IsInner(feed.input.tensor); };
+    const bool cuts_inside =
+        std::ranges::any_of(conversion.inputs, is_inner) || std::ranges::any_of(conversion.constants, is_inner);
+    const bool narrows = conversion.keeps_one_signature || !conversion.outputs.empty() ||
+                         (cuts_inside && original.signature() != nullptr);
     if (narrows) model_.signatures.clear();
     if (narrows && original.signature() != nullptr) model_.signatures = {*original.signature()};
+    // The result has no Python functions, so a signature that was made of one has to be found without --signature.
+    if (model_.signatures.size() == 1 && std::ranges::count(model_.functions, model_.signatures[0].key) > 0)
+      model_.signatures[0].key = "serving_default";
+    model_.functions.clear();
     for (const ScopeRename& rename : conversion.renames) RenameScope(model_, rename);
     source_ = model_;
     for (const Endpoint& output : conversion.outputs) roots_.tensors.push_back(conversion.Renamed(output.tensor));
@@ -39,19 +49,22 @@ class Converter {
       for (const Signature::Entry& output : signature.outputs) roots_.tensors.push_back(output.tensor);
     }
     // Before any rewrite leaves nodes that nothing uses, which would look like outputs.
-    if (conversion.outputs.empty()) roots_.optional_tensors = OtherOutputs();
+    if (conversion.outputs.empty() && (!cuts_inside || roots_.tensors.empty()))
+      roots_.optional_tensors = OtherOutputs();
     if (roots_.tensors.empty() && !model_.checkpoint) roots_.tensors = std::exchange(roots_.optional_tensors, {});
   }
 
-  Model Convert() && {
+  // With `inlines`, no call is left that can be inlined.
+  Model Convert(bool inlines) && {
     // A SavedModel whose variables have gone missing is frozen too, which reports them.
     const auto is_variable = [](const Node& node) { return Is(node, OpRole::kVariable); };
     const bool needs_checkpoint = !model_.tags.empty() && std::ranges::any_of(model_.graph.nodes, is_variable);
     const bool freezes = conversion_.freezes || model_.checkpoint || !model_.assets.empty() || needs_checkpoint;
     const bool prunes = !conversion_.outputs.empty() || !conversion_.inputs.empty() || !conversion_.constants.empty() ||
                         conversion_.optimizes;
-    if (freezes || prunes || conversion_.repairs) DropShapeHints(model_.graph);
+    if (freezes || prunes || inlines || conversion_.repairs) DropShapeHints(model_.graph);
     SetOutputs();
+    Lift(!freezes);
     CutAndSet();
     // Freezing reads its values from the source, so it needs no initializers here.
     if (!conversion_.constants.empty()) RunPasses(kSetting, !freezes);
@@ -61,6 +74,7 @@ class Converter {
       Prune(model_, WithInitializers().All());
       NameTableInitializers();
     }
+    if (inlines) RewriteAsFlow(model_, WithInitializers(), Inlining::kWherePossible, [](Flow& /*flow*/) {});
     if (conversion_.repairs) Repair(model_, conversion_.session.passes);
     if (conversion_.optimizes) RunPasses(kOptimizing, true);
     Require(!model_.graph.nodes.empty() || source_.graph.nodes.empty(),
@@ -128,9 +142,35 @@ class Converter {
     }
   }
 
+  // From here on, all the tensors that were named are at the top level.
+  void Lift(bool keeps_initializers) {
+    const NodeIndex index(model_.graph.nodes);
+    const auto is_inner = [&](const std::string& tensor) { return index.IsInner(tensor); };
+    std::vector<std::string> inputs;
+    Roots roots = keeps_initializers ? WithInitializers() : roots_;
+    for (const Feed& feed : Feeds()) {
+      const std::string tensor = conversion_.Renamed(feed.input.tensor);
+      (is_inner(tensor) ? inputs : roots.optional_tensors).push_back(tensor);
+    }
+    if (inputs.empty() && std::ranges::none_of(roots_.tensors, is_inner)) return;
+    const std::vector<std::string> placeholders = LiftOutOfFunctions(model_, roots, inputs);
+    for (size_t i = 0; i < inputs.size(); ++i) lifted_[inputs[i]] = placeholders[i];
+  }
+
+  std::vector<Feed> Feeds() const {
+    std::vector<Feed> feeds = conversion_.inputs;
+    feeds.insert(feeds.end(), conversion_.constants.begin(), conversion_.constants.end());
+    return feeds;
+  }
+
+  std::string TensorOf(const Feed& feed) const {
+    const std::string tensor = conversion_.Renamed(feed.input.tensor);
+    return lifted_.contains(tensor) ? lifted_.at(tensor) : tensor;
+  }
+
   // Returns the placeholder, to which the names that meant the tensor now lead.
   std::string Cut(const Feed& feed, TensorInfo info) {
-    const std::string tensor = conversion_.Renamed(feed.input.tensor);
+    const std::string tensor = TensorOf(feed);
     if (feed.shape) info.shape = *feed.shape;
     std::string placeholder = CutAt(model_.graph, tensor, info);
     std::ranges::replace(roots_.tensors, tensor, placeholder);
@@ -142,7 +182,8 @@ class Converter {
         }
       }
     }
-    if (feed.read || (placeholder == tensor && model_.signatures.size() != 1)) return placeholder;
+    if (feed.read || (placeholder == conversion_.Renamed(feed.input.tensor) && model_.signatures.size() != 1))
+      return placeholder;
     std::vector<Signature::Entry>& inputs = MainSignature().inputs;
     if (std::ranges::count(inputs, placeholder, &Signature::Entry::tensor) == 0) {
       inputs.push_back({conversion_.Renamed(feed.input.name), placeholder, info.dtype, info.shape});
@@ -151,15 +192,14 @@ class Converter {
   }
 
   void CutAndSet() {
-    std::vector<Feed> feeds = conversion_.inputs;
-    feeds.insert(feeds.end(), conversion_.constants.begin(), conversion_.constants.end());
+    std::vector<Feed> feeds = Feeds();
     if (feeds.empty()) return;
     // Output 0 comes last, by when it may be all that is left of its node.
     std::ranges::stable_sort(feeds, std::greater(),
                              [](const Feed& feed) { return TensorName::Parse(feed.input.tensor).output; });
     std::vector<std::string> tensors;
     tensors.reserve(feeds.size());
-    for (const Feed& feed : feeds) tensors.push_back(conversion_.Renamed(feed.input.tensor));
+    for (const Feed& feed : feeds) tensors.push_back(TensorOf(feed));
     std::vector<TensorInfo> infos = InferTensors(model_.graph, tensors);
     Findings ignored;  // After an op that we do not have, only a tensor's users say what it is.
     const std::vector<TensorInfo> declared = DeclaredInputs(BuildFlow(model_.graph, {tensors, roots_.All()}, ignored));
@@ -186,6 +226,7 @@ class Converter {
   Model model_;
   Model source_;  // Renamed, but still with its saver and initializers.
   Roots roots_;
+  std::map<std::string, std::string> lifted_;  // From an input inside a function to its placeholder.
 };
 
 }  // namespace
@@ -200,7 +241,19 @@ std::string Conversion::Renamed(std::string name) const {
   return name;
 }
 
-Model Convert(const Names& original, const Conversion& conversion) { return Converter(original, conversion).Convert(); }
+Model Convert(const Names& original, const Conversion& conversion) {
+  const auto is_inner = [&](const ScopeRename& rename) {
+    const auto is_renamed = [&](const Node& node) { return rename.Apply(node.name) != node.name; };
+    return original.nodes().IsInner(rename.from) && std::ranges::none_of(original.model().graph.nodes, is_renamed);
+  };
+  if (std::ranges::none_of(conversion.renames, is_inner)) return Converter(original, conversion).Convert(false);
+  // A scope inside a function has nodes to rename only once the function is inlined.
+  Conversion others = conversion;
+  others.renames.clear();
+  Model model = Converter(original, others).Convert(true);
+  for (const ScopeRename& rename : conversion.renames) RenameScope(model, rename);
+  return model;
+}
 
 std::vector<std::string> Verify(const Names& original, const Model& converted, const Conversion& conversion,
                                 std::vector<Feed> feeds, Tolerance tolerance) {
@@ -251,6 +304,10 @@ std::vector<std::string> Verify(const Names& original, const Model& converted, c
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Comparison comparison = Compare(actual[i], expected[i], tolerance);
     if (!comparison.same) differences.push_back(fmt::format("{}: {}", outputs[i].name, comparison.description));
+    if (comparison.both_nan > 0) {
+      conversion.warn(fmt::format("{}: {}, which verifies nothing; run --check-numerics finds the first NaN",
+                                  outputs[i].name, BothNanText(comparison)));
+    }
   }
   return differences;
 }

@@ -117,7 +117,7 @@ void Prune(Model& model, std::span<const std::string> roots) {
 
   const NodeIndex index(nodes);
   DropLostColocations(model.graph, index);
-  const auto is_lost = [&](const std::string& name) { return index.Find(name) == nullptr; };
+  const auto is_lost = [&](const std::string& name) { return index.OwnerOf(name) < 0; };
   for (Signature& signature : model.signatures) {
     std::erase_if(signature.inputs, [&](const Signature::Entry& entry) { return is_lost(entry.tensor); });
     std::erase_if(signature.outputs, [&](const Signature::Entry& entry) { return is_lost(entry.tensor); });
@@ -126,6 +126,8 @@ void Prune(Model& model, std::span<const std::string> roots) {
   std::erase_if(model.init_ops, is_lost);
   std::erase_if(model.assets, [&](const auto& asset) { return is_lost(asset.first); });
   std::erase_if(model.aliases, [&](const auto& alias) { return is_lost(alias.second); });
+  for (SavedVariable& variable : model.variables) std::erase_if(variable.nodes, is_lost);
+  std::erase_if(model.variables, [](const SavedVariable& variable) { return variable.nodes.empty(); });
   if (is_lost(model.restore_op)) model.restore_op.clear();
 }
 
@@ -135,7 +137,7 @@ std::vector<std::string> InitializersFor(const Model& model, std::span<const std
   std::multimap<std::string, int> unused = FindInitializers(nodes, index);
   std::vector<int> pending;
   for (const std::span<const std::string> names : {roots, std::span(model.init_ops)}) {
-    for (const std::string& name : names) pending.push_back(index.IndexOf(name));
+    for (const std::string& name : names) pending.push_back(index.OwnerOf(name));
   }
   std::set<int> used;
   std::vector<bool> is_needed(nodes.size());

@@ -6,10 +6,11 @@
 #include "lib/base/place.h"
 #include "lib/base/text.h"
 #include "lib/convert/convert.h"
+#include "lib/convert/diff_lookups.h"
+#include "lib/convert/first_difference.h"
 #include "lib/convert/node_editor.h"
-#include "lib/convert/tensor_walk.h"
+#include "lib/convert/tracing_numbers.h"
 #include "lib/ops/core/signature.h"
-#include "lib/ops/handles.h"
 
 namespace tensorctl {
 namespace {
@@ -65,7 +66,7 @@ class Differ {
  public:
   explicit Differ(Tolerance tolerance) : tolerance_(tolerance) {}
 
-  Differences Take() { return std::move(found_); }
+  Differences Take() { return {std::move(found_), std::move(both_nan_)}; }
 
   // Reports what only one side has, and calls `both` with each name and pair that remains.
   template <class T, class Both>
@@ -88,6 +89,7 @@ class Differ {
     if (a.dtype() != b.dtype()) Texts(kind, name, "dtype", ToString(a.dtype()), ToString(b.dtype()));
     const Comparison comparison = Compare(a, b, tolerance_);
     if (!comparison.same) found_.push_back({kind, name, comparison.description, comparison, a.shape()});
+    if (comparison.both_nan > 0) both_nan_.push_back({kind, name, BothNanText(comparison)});
   }
 
   void Tensors(const char* kind, std::span<const NamedTensor> a, std::span<const NamedTensor> b) {
@@ -97,7 +99,8 @@ class Differ {
          });
   }
 
-  void Models(const Model& a, const Model& b) {
+  void Models(const Model& a, Model b) {
+    AdoptTracingNumbers(a.graph, b.graph);
     Pair("signature", "", Index(a.signatures, &Signature::key), Index(b.signatures, &Signature::key),
          [&](const std::string& key, const Signature& x, const Signature& y) {
            Entries(key + " input ", x.inputs, y.inputs);
@@ -111,10 +114,70 @@ class Differ {
            Texts("function", name, "takes", InterfaceText(x), InterfaceText(y));
            Nodes(name + "/", x.nodes, y.nodes);
          });
-    if (a.checkpoint && b.checkpoint) Tensors("weight", WeightsOf(a), WeightsOf(b));
+    Assets(a, b);
+    const bool compared_tables = Tables(a, b);
+    if (a.checkpoint && b.checkpoint) Weights(a, b, compared_tables);
   }
 
  private:
+  void Assets(const Model& a, const Model& b) {
+    for (const auto& [tensor, path] : a.assets) {
+      const auto other = b.assets.find(tensor);
+      const std::string message = other != b.assets.end() ? DescribeAssets(path, other->second) : "only in A";
+      if (!message.empty()) AddAsset(path, message);
+    }
+    for (const auto& [tensor, path] : b.assets) {
+      if (!a.assets.contains(tensor)) AddAsset(path, "only in B");
+    }
+  }
+
+  // Several tensors may name one file.
+  void AddAsset(const std::string& path, const std::string& message) {
+    if (assets_.insert(path).second) found_.push_back({"asset", path.substr(path.rfind('/') + 1), message});
+  }
+
+  // A table that only one side has was reported as a node. Returns whether both had the same ones, and any.
+  bool Tables(const Model& a, const Model& b) {
+    const std::map<std::string, TableEntries> ours = TablesOf(a);
+    const std::map<std::string, TableEntries> theirs = ours.empty() ? ours : TablesOf(b);
+    size_t count = 0;
+    for (const auto& [name, table] : ours) {
+      if (!theirs.contains(name)) continue;
+      ++count;
+      const std::string message = DescribeTables(table, theirs.at(name), tolerance_);
+      if (!message.empty()) found_.push_back({"table", table.node, message});
+    }
+    return count > 0 && count == ours.size() && count == theirs.size();
+  }
+
+  void Weights(const Model& a, const Model& b, bool skips_tables) {
+    const auto weights = [&](const Model& model) {
+      std::vector<NamedTensor> all = WeightsOf(model);
+      // A table's entries are saved in any order.
+      std::erase_if(all, [&](const NamedTensor& weight) {
+        return skips_tables &&
+               (weight.name.ends_with("/.ATTRIBUTES/table-keys") || weight.name.ends_with("/.ATTRIBUTES/table-values"));
+      });
+      return all;
+    };
+    Tensors("weight", weights(a), weights(b));
+    for (std::vector<Difference>* list : {&found_, &both_nan_}) NameWeights(a, *list);
+  }
+
+  // What holds for a weight is not said again of its copy.
+  static void NameWeights(const Model& model, std::vector<Difference>& list) {
+    const ByName<SavedVariable> by_key = Index(model.variables, &SavedVariable::key);
+    std::set<std::string> originals;
+    for (Difference& difference : list) {
+      const auto variable = by_key.find(difference.name);
+      if (difference.kind != "weight" || variable == by_key.end()) continue;
+      difference.variable = variable->second->name;
+      if (!variable->second->is_copy) originals.insert(difference.variable);
+    }
+    std::erase_if(list, [&](const Difference& difference) {
+      return originals.contains(difference.variable) && by_key.at(difference.name)->is_copy;
+    });
+  }
   void Entries(const std::string& scope, std::span<const Signature::Entry> a, std::span<const Signature::Entry> b) {
     Pair("signature", scope, Index(a, &Signature::Entry::key), Index(b, &Signature::Entry::key),
          [&](const std::string& name, const Signature::Entry& x, const Signature::Entry& y) {
@@ -146,7 +209,9 @@ class Differ {
   }
 
   Tolerance tolerance_;
-  Differences found_;
+  std::set<std::string> assets_;  // That have been reported.
+  std::vector<Difference> found_;
+  std::vector<Difference> both_nan_;
 };
 
 Model Frozen(const Model& model) {
@@ -165,73 +230,6 @@ RunResult Run(const ModelRun& run) {
     result.outputs = session.Run(result.feeds);
     return result;
   });
-}
-
-// A loop variable goes through Enter, Merge, Switch and Exit, and a branch's value through Switch and Merge.
-int NestingChange(const Node& node) {
-  if (Is(node, ops::kEnter)) return 2;
-  if (Is(node, ops::kExit)) return -2;
-  if (Is(node, OpRole::kSwitch)) return 1;
-  return Is(node, OpRole::kMerge) ? -1 : 0;
-}
-
-// A reference variable has a value, but a resource's handle does not.
-bool HasValue(const Node& node) {
-  const OpDef* op = OpOf(node);
-  return op != nullptr && !op->outputs.empty() &&
-         (!op->holds_state() || (op->Is(OpRole::kVariable) && !op->Is(ops::kVarHandleOp)));
-}
-
-// The first outputs of the nodes that lead to the results of both, in the order of computing.
-// Those inside TensorFlow 1's branches and loops have no one value.
-std::vector<std::string> SharedTensors(const ModelRun& a, const ModelRun& b) {
-  Graph graph = a.model.graph;
-  const NodeIndex in_a(a.model.graph.nodes);
-  const NodeIndex in_b(b.model.graph.nodes);
-  const std::vector<bool> a_needs = in_a.Ancestors(a.options.outputs, a.options.inputs);
-  const std::vector<bool> b_needs = in_b.Ancestors(b.options.outputs, b.options.inputs);
-  std::map<std::string_view, int> nesting;
-  std::vector<std::string> tensors;
-  NodeEditor editor(graph);
-  for (const Node* node : editor.Ordered()) {
-    int depth = 0;
-    for (const std::string& input : node->inputs) depth = std::max(depth, nesting[ParseInput(input).node]);
-    depth = std::max(depth + NestingChange(*node), 0);
-    nesting[node->name] = depth;
-    const int twin = in_b.IndexOf(node->name);
-    if (depth == 0 && HasValue(*node) && a_needs[in_a.IndexOf(node->name)] && twin >= 0 && b_needs[twin])
-      tensors.push_back(node->name + ":0");
-  }
-  return tensors;
-}
-
-std::optional<Difference> FirstDifference(const ModelRun& a, const RunResult& a_result, const ModelRun& b,
-                                          const RunResult& b_result, Tolerance tolerance) {
-  // Computing this much takes longer than setting up a batch does, for a graph of up to some 100,000 nodes.
-  constexpr size_t kBatchBytes = 64 << 20;
-  const std::vector<std::string> shared = SharedTensors(a, b);
-  const auto walk = [&](const ModelRun& run, const RunResult& result) {
-    SessionOptions options = run.options;
-    options.outputs = shared;
-    options.warn = nullptr;
-    return TensorWalk(run.model, std::move(options), result.feeds, kBatchBytes);
-  };
-  TensorWalk a_walk = walk(a, a_result);
-  TensorWalk b_walk = walk(b, b_result);
-  for (size_t first = 0, count = 0; first < shared.size(); first += count) {
-    count = std::min(a_walk.Affordable(), b_walk.Affordable());
-    const auto tensors = std::span(shared).subspan(first, count);
-    const std::vector<Evaluated> x = a_walk.Next(count);
-    const std::vector<Evaluated> y = b_walk.Next(count);
-    for (size_t i = 0; i < tensors.size(); ++i) {
-      if (!x[i].value || !y[i].value || kHandles.contains(x[i].value.dtype()) || kHandles.contains(y[i].value.dtype()))
-        continue;
-      const Comparison comparison = Compare(x[i].value, y[i].value, tolerance);
-      if (!comparison.same)
-        return Difference{"first-difference", tensors[i], comparison.description, comparison, x[i].value.shape()};
-    }
-  }
-  return std::nullopt;
 }
 
 }  // namespace
@@ -261,10 +259,11 @@ Differences DiffRuns(const ModelRun& a, const ModelRun& b, std::span<const Endpo
   const RunResult y = Run(b);
   Differ differ(tolerance);
   for (size_t i = 0; i < outputs.size(); ++i) differ.Values("output", outputs[i].name, x.outputs[i], y.outputs[i]);
-  Differences found = differ.Take();
-  if (found.empty()) return found;
-  if (std::optional<Difference> first = FirstDifference(a, x, b, y, tolerance)) found.push_back(std::move(*first));
-  return found;
+  Differences differences = differ.Take();
+  if (differences.found.empty()) return differences;
+  if (std::optional<Difference> first = FirstDifference(a, x.feeds, b, y.feeds, tolerance))
+    differences.found.push_back(std::move(*first));
+  return differences;
 }
 
 }  // namespace tensorctl

@@ -12,17 +12,23 @@
 namespace tensorctl {
 
 struct Difference {
-  // "signature", "node", "attribute", "weight", "function", "graph", "tensor", "output" or "first-difference".
+  // "signature", "node", "attribute", "weight", "asset", "table", "function", "graph", "tensor", "output" or
+  // "first-difference".
   std::string kind;
   std::string name;
   std::string message;
-  Comparison values;  // Where numbers were compared.
-  Shape shape;        // The one that the comparison's indexes count in.
+  Comparison values;     // Where numbers were compared.
+  Shape shape;           // The one that the comparison's indexes count in.
+  std::string variable;  // For a weight whose name is a checkpoint's key: the one that its author gave it.
 };
-using Differences = std::vector<Difference>;
 
-// Blind to encoding, to the order of nodes, to attributes left at their defaults, and to notes such as
-// _output_shapes. A frozen variable is compared with its checkpoint's value.
+struct Differences {
+  std::vector<Difference> found;
+  std::vector<Difference> both_nan;  // No differences, but no agreement to rely on either.
+};
+
+// Blind to encoding, to the order of nodes, to attributes left at their defaults, to the numbers of tracing,
+// and to notes such as _output_shapes. A frozen variable is compared with its checkpoint's value.
 Differences DiffModels(const Model& a, const Model& b, Tolerance tolerance);
 
 Differences DiffTensors(std::span<const NamedTensor> a, std::span<const NamedTensor> b, Tolerance tolerance);

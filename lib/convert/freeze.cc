@@ -174,6 +174,17 @@ void FixAssetPaths(Model& model, const Warn& warn) {
 
 }  // namespace
 
+std::map<std::string, TableEntries> TablesOf(const Model& model) {
+  States states = FindStates(model.graph);
+  std::erase_if(states, [](const auto& state) { return !IsTable(state.second.holder); });
+  if (!states.empty()) ReadValues(model, {}, states);
+  std::map<std::string, TableEntries> tables;
+  for (const auto& [name, state] : states) {
+    if (!state.error) tables[name] = {state.holder.name, state.values[0], state.values[1]};
+  }
+  return tables;
+}
+
 void Freeze(Model& model, const Model& source, Roots& roots, const SessionOptions& options, const Warn& warn) {
   Prune(model, roots.All());
   States states = FindStates(model.graph);
@@ -183,6 +194,7 @@ void Freeze(Model& model, const Model& source, Roots& roots, const SessionOption
   const std::vector<std::string> updated = ReplaceReadOnlyVariables(model, roots, states);
   FixAssetPaths(model, warn);
   model.checkpoint = nullptr;
+  model.variables.clear();
   model.restore_op.clear();
   model.init_ops.clear();
 

@@ -101,6 +101,10 @@ void RenameScope(Model& model, const ScopeRename& rename) {
     for (Signature::Entry& entry : signature.outputs) entry.tensor = rename.Apply(entry.tensor);
   }
   for (auto& [alias, tensor] : model.aliases) tensor = rename.Apply(tensor);
+  for (SavedVariable& variable : model.variables) {
+    variable.key = rename.Apply(variable.key);
+    for (std::string& node : variable.nodes) node = rename.Apply(node);
+  }
   for (std::string& name : model.init_ops) name = rename.Apply(name);
   if (!model.restore_op.empty()) model.restore_op = rename.Apply(model.restore_op);
   std::map<std::string, std::string> assets;

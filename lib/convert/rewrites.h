@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include <map>
 #include "lib/convert/through_flow.h"
 #include "lib/runtime/session.h"
 
@@ -45,6 +46,14 @@ void RenameScope(Model& model, const ScopeRename& rename);
 // checkpoint and the initializers. Variables that are only read become constants; tables and other variables get an
 // init op. An optional root whose state has no value is dropped.
 void Freeze(Model& model, const Model& source, Roots& roots, const SessionOptions& options, const Warn& warn);
+
+struct TableEntries {
+  std::string node;
+  Tensor keys;
+  Tensor values;
+};
+// By resource name, as they are before the first run. Those that cannot be filled are left out.
+std::map<std::string, TableEntries> TablesOf(const Model& model);
 
 // repair.cc
 

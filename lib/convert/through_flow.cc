@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "lib/analysis/infer_tensors.h"
 #include "lib/analysis/propagate.h"
 #include "lib/base/subnormals.h"
 #include "lib/convert/flow_writer.h"
@@ -66,20 +67,12 @@ void ShieldFeedable(Flow& flow, const Model& model) {
   }
 }
 
-}  // namespace
-
-std::vector<std::string> Roots::All() const {
-  std::vector<std::string> all = tensors;
-  all.insert(all.end(), optional_tensors.begin(), optional_tensors.end());
-  all.insert(all.end(), nodes.begin(), nodes.end());
-  return all;
-}
-
-void RewriteAsFlow(Model& model, const Roots& roots, Inlining inlining, FunctionRef<void(Flow&)> rewrite) {
-  Prune(model, roots.All());
-  FlowRequest request{.inlining = inlining};
+// `request` may have inputs already. What the roots no longer need is still there afterwards.
+void GoThroughFlow(Model& model, const Roots& roots, FlowRequest request, FunctionRef<void(Flow&)> rewrite) {
+  // What comes before an inner input is only dropped if it lacks a feed.
+  const bool has_inner_inputs = !request.inputs.empty();
   for (const Node& node : model.graph.nodes) {
-    if (Is(node, OpRole::kPlaceholder)) request.inputs.push_back(node.name + ":0");
+    if (Is(node, OpRole::kPlaceholder) && !has_inner_inputs) request.inputs.push_back(node.name + ":0");
   }
   const std::vector<RootNode> outputs = RequestOutputs(roots, request);
   for (const std::string& node : roots.nodes) request.targets.emplace_back(TensorName::Parse(node).node);
@@ -98,7 +91,48 @@ void RewriteAsFlow(Model& model, const Roots& roots, Inlining inlining, Function
   for (size_t i = 0; i < written.targets.size(); ++i) NameTarget(request.targets[i], written.targets[i], draft);
   model.graph.nodes = draft.Finish();
   for (Function& function : functions.Take()) model.graph.functions.push_back(std::move(function));
+}
+
+}  // namespace
+
+std::vector<std::string> Roots::All() const {
+  std::vector<std::string> all = tensors;
+  all.insert(all.end(), optional_tensors.begin(), optional_tensors.end());
+  all.insert(all.end(), nodes.begin(), nodes.end());
+  return all;
+}
+
+void RewriteAsFlow(Model& model, const Roots& roots, Inlining inlining, FunctionRef<void(Flow&)> rewrite) {
   Prune(model, roots.All());
+  GoThroughFlow(model, roots, {.inlining = inlining}, rewrite);
+  Prune(model, roots.All());
+}
+
+std::vector<std::string> LiftOutOfFunctions(Model& model, const Roots& roots, std::span<const std::string> inputs) {
+  const std::vector<TensorInfo> infos = InferTensors(model.graph, {inputs.begin(), inputs.end()});
+  std::vector<std::string> kept = roots.All();
+  kept.insert(kept.end(), inputs.begin(), inputs.end());
+  Prune(model, kept);
+  std::vector<Node> nodes(inputs.size());
+  std::vector<std::string> placeholders;
+  GoThroughFlow(
+      model, roots, {.inputs = {inputs.begin(), inputs.end()}, .inlining = Inlining::kWhereNeeded}, [&](Flow& flow) {
+        for (size_t i = 0; i < inputs.size(); ++i) {
+          FlowNode& input = flow.nodes[flow.inputs[i]];
+          const DType dtype = infos[i].dtype != DType::kUnknown ? infos[i].dtype : input.outputs[0].dtype;
+          Require(dtype != DType::kUnknown, "the dtype of {} is not known, so it cannot be made an input", inputs[i]);
+          const TensorName name = TensorName::Parse(inputs[i]);
+          nodes[i] = {name.output == 0 ? std::string(name.node) : fmt::format("{}/input_{}", name.node, name.output),
+                      std::string(ops::kPlaceholder.name),
+                      {},
+                      {{"dtype", dtype}, {"shape", infos[i].shape}}};
+          std::ranges::replace(nodes[i].name, ':', '_');
+          input.origin = {&nodes[i]};
+          input.outputs[0].dtype = dtype;
+          placeholders.push_back(nodes[i].name + ":0");
+        }
+      });
+  return placeholders;
 }
 
 void RunPortablePasses(Model& model, Roots& roots, PassUse use, const PassOptions& options) {

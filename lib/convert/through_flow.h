@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <span>
 #include "lib/analysis/flow.h"
 #include "lib/base/function_ref.h"
 #include "lib/graph/model.h"
@@ -25,8 +26,12 @@ struct Roots {
 // even if we lack its op.
 void RewriteAsFlow(Model& model, const Roots& roots, Inlining inlining, FunctionRef<void(Flow&)> rewrite);
 
-// The same with the portable passes. They are told nothing of the inputs' shapes, which the result may yet be freed of.
-// An optional tensor in a branch that they rule out is taken off the roots.
+// Puts at the top level the roots that are inside functions, by inlining the calls that lead to them. Each of `inputs`,
+// which are inside functions too, becomes a Placeholder, whose tensor is returned.
+std::vector<std::string> LiftOutOfFunctions(Model& model, const Roots& roots, std::span<const std::string> inputs);
+
+// RewriteAsFlow with the portable passes. They are told nothing of the inputs' shapes, which the result may yet be
+// freed of. An optional tensor in a branch that they rule out is taken off the roots.
 void RunPortablePasses(Model& model, Roots& roots, PassUse use, const PassOptions& options);
 
 // The names of the nodes inside TensorFlow 1's loops, whose values cannot be had outside.

@@ -108,7 +108,7 @@ Endpoint OnlyInput(const Names& names, std::span<const Endpoint> outputs, std::s
                    std::string_view source) {
   std::vector<Endpoint> inputs = names.NeededInputs(outputs, InputsOf(feeds));
   if (inputs.empty() && feeds.empty()) {  // An input that has a default is still the only one.
-    const std::vector<bool> needed = names.nodes().Ancestors(TensorsOf(outputs));
+    const std::vector<bool> needed = names.NeededNodes(TensorsOf(outputs));
     for (size_t i = 0; i < needed.size(); ++i) {
       const Node& node = names.model().graph.nodes[i];
       if (needed[i] && Is(node, ops::kPlaceholderWithDefault)) inputs.push_back(names.Input(node.name));

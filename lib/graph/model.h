@@ -27,9 +27,10 @@ struct Signature {
 
 // A variable of a TensorFlow 2 model, whose graph and checkpoint know it by names that the exporter made up.
 struct SavedVariable {
-  std::string name;                // The one that its author gave it. Only a copy has the same as another.
+  std::string name;                // From the one that its author gave it. Only a copy has the same as another.
   std::string key;                 // In the checkpoint.
   std::vector<std::string> nodes;  // Those at the top level that start with its value. Functions use the last.
+  std::string given_name;          // Exactly as it was saved, so another may have it too. Empty if none was.
   bool is_copy = false;            // Keras 3 may store a weight a second time.
 };
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "lib/analysis/layers.h"
+#include "lib/analysis/parameters.h"
 #include "lib/analysis/propagate.h"
 #include "lib/ops/core/evaluate.h"
 
@@ -27,21 +29,65 @@ bool HasMatMuls(const FlowNode& node) {
                              [](const auto& body) { return std::ranges::any_of(body->nodes, HasMatMuls); });
 }
 
-Cost CostOf(const Flow& flow, const FlowNode& node, const Environment& environment) {
-  Cost cost{.nodes = 1, .parameters = ParametersOf(node)};
-  if (node.is_dead || !HasMatMuls(node)) return cost;
-  NodeState state = StateOf(flow, node, environment);
-  const auto is_known = [](const TensorInfo& info) { return info.shape.is_known(); };
-  // How often a loop or a branch runs is not known.
-  cost.lacks_flops = node.is_broken || !node.bodies.empty() || !std::ranges::all_of(state.inputs, is_known) ||
-                     !std::ranges::all_of(state.outputs, is_known);
-  try {
-    if (!cost.lacks_flops) cost.flops = CountFlops(state);
-  } catch (const ValueNotKnownYet&) {
-    cost.lacks_flops = true;
+class FlopCounter {
+ public:
+  explicit FlopCounter(const Environment& environment) : environment_(environment) {}
+
+  Cost Count(const Flow& flow, const FlowNode& node) {
+    if (node.is_dead || !HasMatMuls(node)) return {};
+    if (node.is_broken) return kNotKnown;
+    if (node.Is(OpRole::kLoop)) return CountLoop(flow, node);
+    if (!node.bodies.empty()) {
+      const std::optional<int> taken = node.Is(OpRole::kBranch) ? TakenBranch(flow, node) : std::nullopt;
+      return taken ? CountAll(PropagatedBody(flow, node, *taken, environment_)) : kNotKnown;
+    }
+    NodeState state = StateOf(flow, node, environment_);
+    const auto is_known = [](const TensorInfo& info) { return info.shape.is_known(); };
+    if (!std::ranges::all_of(state.inputs, is_known) || !std::ranges::all_of(state.outputs, is_known)) return kNotKnown;
+    try {
+      return {.flops = CountFlops(state)};
+    } catch (const ValueNotKnownYet&) {
+      return kNotKnown;
+    }
   }
-  return cost;
-}
+
+ private:
+  static constexpr Cost kNotKnown{.lacks_flops = true};
+
+  Cost CountAll(const Flow& flow) {
+    Cost cost;
+    for (const FlowNode& node : flow.nodes) cost += Count(flow, node);
+    return cost;
+  }
+
+  // Takes the loop's steps on shapes and counters alone, for as long as those decide its condition.
+  Cost CountLoop(const Flow& flow, const FlowNode& loop) {
+    std::vector<TensorInfo> values;
+    values.reserve(loop.inputs.size());
+    for (const Port port : loop.inputs) values.push_back(flow.info(port));
+    Cost cost;
+    while (nodes_left_ > 0) {
+      const Flow test = Propagated(*loop.bodies[0], values);
+      const Tensor& goes_on = test.info(test.outputs[0]).value;
+      if (!goes_on || goes_on.dtype() != DType::kBool || goes_on.size() != 1) break;
+      if (!goes_on.data<bool>()[0]) return cost;
+      const Flow step = Propagated(*loop.bodies[1], values);
+      cost += CountAll(step);
+      for (size_t i = 0; i < values.size(); ++i) values[i] = step.info(step.outputs[i]);
+    }
+    return cost += kNotKnown;
+  }
+
+  Flow Propagated(Flow body, std::span<const TensorInfo> arguments) {
+    nodes_left_ -= std::ssize(body.nodes);
+    Findings reported_already;
+    PropagateShapes(body, arguments, environment_, reported_already);
+    return body;
+  }
+
+  const Environment& environment_;
+  int64_t nodes_left_ = 200'000;  // To infer in all loops together, which takes about half a second.
+};
 
 }  // namespace
 
@@ -53,17 +99,15 @@ Cost& Cost::operator+=(const Cost& other) {
   return *this;
 }
 
-int64_t ParametersOf(const FlowNode& node) {
-  int64_t count = 0;
-  for (const auto& body : node.bodies) {
-    for (const FlowNode& inner : body->nodes) count += ParametersOf(inner);
-  }
-  if (node.is_broken || node.outputs.empty()) return count;
-  if (node.Is(OpRole::kVariable)) return std::max<int64_t>(node.attrs.ShapeValue("shape").size(), 0);
-  const TensorInfo& output = node.outputs[0];
-  const bool is_weight =
-      node.Is(ops::kConst) && !(kIndexTypes | kStrings | kBools).contains(output.dtype) && output.shape.rank() > 0;
-  return is_weight ? output.shape.size() : count;
+std::vector<Cost> CostsByNode(const Examination& examination) {
+  const Environment environment;
+  const Flow flow = WithBatchOfOne(examination, environment);
+  FlopCounter counter(environment);
+  std::vector<Cost> costs;
+  costs.reserve(flow.nodes.size());
+  for (const FlowNode& node : flow.nodes)
+    costs.push_back(counter.Count(flow, node) += {.nodes = 1, .parameters = ParametersOf(node)});
+  return costs;
 }
 
 std::string_view LeadingScopes(std::string_view name, int depth) {
@@ -72,17 +116,16 @@ std::string_view LeadingScopes(std::string_view name, int depth) {
   return name.substr(0, end);
 }
 
-std::vector<ScopeCost> CostsByScope(const Examination& examination, int depth) {
-  const Environment environment;
-  const Flow flow = WithBatchOfOne(examination, environment);
+std::vector<ScopeCost> CostsByScope(const Flow& flow, std::span<const Cost> costs, int depth) {
   std::vector<ScopeCost> scopes(1);
   std::vector<std::vector<size_t>> children(1);
   std::unordered_map<std::string_view, size_t> by_name;
-  for (const FlowNode& node : flow.nodes) {
-    const Cost cost = CostOf(flow, node, environment);
+  for (size_t i = 0; i < flow.nodes.size(); ++i) {
+    const FlowNode& node = flow.nodes[i];
+    const Cost& cost = costs[i];
     scopes[0].cost += cost;
     size_t parent = 0;
-    for (int level = 1; level <= depth && scopes[parent].scope != node.name; ++level) {
+    for (int level = 1, calls = 0; level - calls <= depth && scopes[parent].scope != node.name; ++level) {
       const auto [entry, is_new] = by_name.emplace(LeadingScopes(node.name, level), scopes.size());
       if (is_new) {
         children[parent].push_back(scopes.size());
@@ -91,6 +134,7 @@ std::vector<ScopeCost> CostsByScope(const Examination& examination, int depth) {
       }
       parent = entry->second;
       scopes[parent].cost += cost;
+      if (IsCallScope(entry->first.substr(entry->first.rfind('/') + 1))) ++calls;
     }
   }
   std::vector<ScopeCost> ordered;

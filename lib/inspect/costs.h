@@ -4,20 +4,22 @@
 #include <string>
 #include <vector>
 
+#include <span>
 #include "lib/validate/examine.h"
 
 namespace tensorctl {
 
 struct Cost {
   int64_t nodes = 0;
-  int64_t parameters = 0;    // Elements of variables, and of constants that are neither scalars nor indices.
+  int64_t parameters = 0;    // As ParametersOf counts them.
   double flops = 0;          // Of matmuls and convolutions.
-  bool lacks_flops = false;  // One of them has a shape that is not known.
+  bool lacks_flops = false;  // One of them has a shape that is not known, or it is not known how often it runs.
 
   Cost& operator+=(const Cost& other);
 };
 
-int64_t ParametersOf(const FlowNode& node);
+// By node of the examination's flow. An unknown batch size counts as 1.
+std::vector<Cost> CostsByNode(const Examination& examination);
 
 struct ScopeCost {
   std::string scope;  // Empty for the whole model.
@@ -26,8 +28,8 @@ struct ScopeCost {
 };
 
 // The whole model and then its scopes down to `depth`, each before those inside it, in the order of the flow.
-// An unknown batch size counts as 1.
-std::vector<ScopeCost> CostsByScope(const Examination& examination, int depth);
+// A call's scope does not count towards the depth.
+std::vector<ScopeCost> CostsByScope(const Flow& flow, std::span<const Cost> costs, int depth);
 
 // The first `depth` parts of a name, or all of it.
 std::string_view LeadingScopes(std::string_view name, int depth);

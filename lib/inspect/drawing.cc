@@ -5,6 +5,8 @@
 #include <set>
 #include <unordered_map>
 
+#include "lib/analysis/layers.h"
+#include "lib/analysis/parameters.h"
 #include "lib/base/text.h"
 #include "lib/inspect/costs.h"
 #include "lib/ops/category.h"
@@ -62,22 +64,17 @@ std::string Label(std::string_view title, const std::vector<std::string>& detail
 class Drawing {
  public:
   explicit Drawing(const Examination& examination)
-      : examination_(examination),
-        flow_(examination.flow),
-        is_drawn_(flow_.nodes.size()),
-        parameters_(flow_.nodes.size()) {
-    // Weights and shape arithmetic are not drawn. A weight counts towards the first drawn node that it reaches.
+      : examination_(examination), flow_(examination.flow), layers_(flow_), is_drawn_(flow_.nodes.size()) {
+    // Weights and shape arithmetic are not drawn.
     for (size_t i = 0; i < flow_.nodes.size(); ++i) {
       const FlowNode& node = flow_.nodes[i];
       const bool is_fed =
           node.Is(ops::kInput) || std::ranges::any_of(node.inputs, [&](Port port) { return is_drawn_[port.node]; });
       const bool reads_shape = node.Is(ops::kShape, ops::kSize, ops::kRank);
       is_drawn_[i] = flow_.inputs.empty() ? !node.inputs.empty() : is_fed && !reads_shape && !node.is_dead;
-      parameters_[i] = ParametersOf(node);
-      for (Port port : node.inputs) {
-        if (!is_drawn_[port.node]) parameters_[i] += std::exchange(parameters_[port.node], 0);
-      }
+      paths_.push_back(has_layers() ? layers_.ShortPath(node.name) : node.name);
     }
+    parameters_ = ParametersByUser(flow_, is_drawn_);
     for (Port port : flow_.outputs) is_drawn_[port.node] = true;
     std::vector<bool> leads_out(flow_.nodes.size());
     for (Port port : flow_.outputs) leads_out[port.node] = true;
@@ -86,6 +83,8 @@ class Drawing {
       for (Port port : flow_.nodes[i].inputs) leads_out[port.node] = leads_out[port.node] || is_drawn_[i];
     }
   }
+
+  bool has_layers() const { return !layers_.all().empty(); }
 
   // The deepest that fits a page, unless that one shows next to nothing.
   int PickDepth() {
@@ -137,7 +136,7 @@ class Drawing {
         boxes_[box_of_[i] = box_of_[node.inputs[0].node]].nodes.push_back(i);
         continue;
       }
-      const auto [entry, is_new] = by_name.emplace(LeadingScopes(node.name, depth), boxes_.size());
+      const auto [entry, is_new] = by_name.emplace(LeadingScopes(paths_[i], depth), boxes_.size());
       if (is_new) boxes_.push_back({entry->first});
       boxes_[box_of_[i] = entry->second].nodes.push_back(i);
     }
@@ -245,6 +244,8 @@ class Drawing {
 
   const Examination& examination_;
   const Flow& flow_;
+  const Layers layers_;
+  std::vector<std::string> paths_;  // By node, as they are shown.
   std::vector<bool> is_drawn_;
   std::vector<int64_t> parameters_;
   std::vector<Box> boxes_;
@@ -255,6 +256,7 @@ class Drawing {
 
 std::string DrawAsDot(const Examination& examination, int depth) {
   Drawing drawing(examination);
+  if (drawing.has_layers()) return drawing.Text(std::max(depth, 1), false);
   return drawing.Text(depth > 0 ? depth : drawing.PickDepth(), depth == 0);
 }
 

@@ -7,7 +7,8 @@
 
 namespace tensorctl {
 
-// In Graphviz's DOT language. Scopes below `depth` are folded into boxes; 0 picks a depth that fits a page.
+// In Graphviz's DOT language. Scopes below `depth` are folded into boxes; 0 picks the layers, or else a depth that fits
+// a page.
 std::string DrawAsDot(const Examination& examination, int depth);
 
 // Runs Graphviz's `dot`, which must be on the PATH.

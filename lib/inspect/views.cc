@@ -2,44 +2,19 @@
 
 #include <algorithm>
 #include <cctype>
-#include <cmath>
 #include <map>
 #include <set>
 
+#include "lib/analysis/layers.h"
 #include "lib/analysis/real_outputs.h"
-#include "lib/base/cast.h"
 #include "lib/base/text.h"
-#include "lib/inspect/costs.h"
+#include "lib/base/value_range.h"
 #include "lib/inspect/hints.h"
 #include "lib/ops/registry.h"
 #include "lib/validate/report.h"
 
 namespace tensorctl {
 namespace {
-
-using Row = std::vector<std::string>;
-
-// After an empty line. `alignments` has '<' or '>' for each column.
-std::string Table(const std::vector<Row>& rows, std::string_view alignments) {
-  std::vector<size_t> widths(alignments.size());
-  for (const Row& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  }
-  std::string text = "\n";
-  for (const Row& row : rows) {
-    std::string line;
-    for (size_t i = 0; i < row.size(); ++i)
-      line += alignments[i] == '<' ? fmt::format("  {:<{}}", row[i], widths[i])
-                                   : fmt::format("  {:>{}}", row[i], widths[i]);
-    text += PrintableLine(line.substr(0, line.find_last_not_of(' ') + 1));
-  }
-  return text;
-}
-
-std::string StringsJson(std::vector<std::string> texts) {
-  for (std::string& text : texts) text = JsonString(text);
-  return JsonList(texts);
-}
 
 std::string ShellWord(std::string_view word) {
   const auto is_safe = [](char c) {
@@ -52,11 +27,11 @@ std::string ShellWord(std::string_view word) {
   return quoted + '\'';
 }
 
-std::vector<std::string> UnusedPlaceholders(const Graph& graph, const Examination& examination) {
+std::vector<std::string> UnusedPlaceholders(const Model& model, const Examination& examination) {
   std::set<std::string_view> used;
   for (const ExaminedTensor& input : examination.inputs) used.insert(TensorName::Parse(input.endpoint.tensor).node);
   std::vector<std::string> unused;
-  for (const Node& node : graph.nodes) {
+  for (const Node& node : model.graph.nodes) {
     if (IsPlaceholder(node) && !used.contains(node.name) && !IsHousekeeping(node) && node.name != "saver_filename")
       unused.push_back(node.name);
   }
@@ -73,17 +48,12 @@ JsonObject& AddCost(const Cost& cost, JsonObject& object) {
       .Add("flops", cost.lacks_flops ? "null" : fmt::format("{:.0f}", cost.flops));
 }
 
-JsonObject TensorJson(std::string_view name, DType dtype, const Shape& shape) {
-  JsonObject object;
-  return object.AddString("name", name).AddString("dtype", ToString(dtype)).Add("shape", JsonShape(shape));
-}
-
 }  // namespace
 
-void AddOverview(const Names& names, const Examination& examination, std::span<const std::string> flags,
-                 Inspection& out) {
+void AddOverview(const Names& names, const Examination& examination, std::span<const Cost> costs,
+                 std::span<const std::string> flags, Inspection& out) {
   const Model& model = names.model();
-  const Cost cost = CostsByScope(examination, 0)[0].cost;
+  const Cost cost = CostsByScope(examination.flow, costs, 0)[0].cost;
   const auto line = [&](std::string_view label, const std::string& value) {
     if (!value.empty()) out.text += PrintableLine(fmt::format("  {:<10}  {}", label, value));
   };
@@ -100,7 +70,8 @@ void AddOverview(const Names& names, const Examination& examination, std::span<c
   line("signatures", JoinNames(keys) + (keys.size() > 1 && names.signature() != nullptr
                                             ? fmt::format(" (shown: {})", names.signature()->key)
                                             : ""));
-  const std::vector<std::string> unused = UnusedPlaceholders(model.graph, examination);
+  line("functions", model.functions.empty() ? "" : JoinNames(model.functions) + " (--signature picks one)");
+  const std::vector<std::string> unused = UnusedPlaceholders(model, examination);
   line("not needed", JoinNames(unused, 6));
   line("features", JoinNames(FeatureNames(examination), 40));
   const std::vector<std::string> piped = PipelineInputs(names, examination);
@@ -122,16 +93,42 @@ void AddOverview(const Names& names, const Examination& examination, std::span<c
   AddCost(cost, out.json).Add("checkpoint", model.checkpoint ? JsonString(model.checkpoint->path()) : "null");
   out.json.Add("unused_placeholders", StringsJson(unused))
       .Add("tags", StringsJson(model.tags))
-      .Add("signatures", StringsJson(keys));
+      .Add("signatures", StringsJson(keys))
+      .Add("saved_functions", StringsJson(model.functions));
   out.json.Add("inputs", TensorsJson(examination.inputs))
       .Add("outputs", TensorsJson(examination.outputs))
       .AddString("command", command);
 }
 
-void AddScopes(const Examination& examination, int depth, Inspection& out) {
-  std::vector<Row> rows{{"scope", "nodes", "parameters", "FLOPs"}};
+void AddLayers(const Flow& flow, std::span<const Cost> costs, Inspection& out) {
+  const Layers layers(flow);
+  const std::vector<std::vector<Port>> results = ResultsOf(flow, layers.all());
+  std::vector<TableRow> rows{{"layer (--fetch takes its name)", "output", "parameters", "FLOPs"}};
   std::vector<std::string> items;
-  for (const auto& [scope, level, cost] : CostsByScope(examination, depth)) {
+  for (const Layer& layer : layers.all()) {
+    Cost cost;
+    for (const int node : layer.nodes) cost += costs[node];
+    cost.parameters = layer.parameters;
+    std::vector<std::string> shapes;
+    std::vector<std::string> outputs;
+    for (const Port port : results[items.size()]) {
+      const TensorInfo& info = flow.info(port);
+      shapes.push_back(fmt::format("{} {}", info.dtype, info.shape));
+      outputs.push_back(TensorJson(TensorNameOf(flow, port), info.dtype, info.shape).Text());
+    }
+    rows.push_back({layer.name, JoinNames(shapes, 3), cost.parameters > 0 ? std::to_string(cost.parameters) : "",
+                    FlopsText(cost)});
+    JsonObject item;
+    items.push_back(AddCost(cost, item.AddString("name", layer.name).Add("outputs", JsonList(outputs))).Text());
+  }
+  if (!items.empty()) out.text += TableText(rows, "<<>>");
+  out.json.Add("layers", JsonList(items));
+}
+
+void AddScopes(const Flow& flow, std::span<const Cost> costs, int depth, Inspection& out) {
+  std::vector<TableRow> rows{{"scope", "nodes", "parameters", "FLOPs"}};
+  std::vector<std::string> items;
+  for (const auto& [scope, level, cost] : CostsByScope(flow, costs, depth)) {
     if (cost.nodes == 1 && cost.parameters == 0 && FlopsText(cost).empty()) continue;
     rows.push_back({level == 0 ? "(all)" : std::string(2 * level, ' ') + scope.substr(scope.rfind('/') + 1),
                     std::to_string(cost.nodes),
@@ -139,7 +136,7 @@ void AddScopes(const Examination& examination, int depth, Inspection& out) {
     JsonObject item;
     items.push_back(AddCost(cost, item.AddString("scope", scope).Add("nodes", std::to_string(cost.nodes))).Text());
   }
-  out.text += Table(rows, "<>>>");
+  out.text += TableText(rows, "<>>>");
   out.json.Add("scopes", JsonList(items));
 }
 
@@ -152,7 +149,7 @@ void AddOpCounts(const Graph& graph, Inspection& out) {
   for (const Function& function : graph.functions) counts.erase(function.name);
   std::vector<std::pair<std::string, int64_t>> ordered(counts.begin(), counts.end());
   std::ranges::stable_sort(ordered, std::greater(), &std::pair<std::string, int64_t>::second);
-  std::vector<Row> rows{{"op", "nodes"}};
+  std::vector<TableRow> rows{{"op", "nodes"}};
   std::vector<std::string> items;
   for (const auto& [op, count] : ordered) {
     const bool is_supported = FindOp(op) != nullptr;
@@ -160,95 +157,53 @@ void AddOpCounts(const Graph& graph, Inspection& out) {
     items.push_back(
         JsonObject().AddString("op", op).Add("nodes", std::to_string(count)).AddBool("supported", is_supported).Text());
   }
-  out.text += Table(rows, "<><");
+  out.text += TableText(rows, "<><");
   out.json.Add("ops", JsonList(items));
 }
 
-void AddNode(const Names& names, const Examination& examination, const Node& node, Inspection& out) {
-  std::vector<Row> rows{{"node", node.name}, {"op", node.op}};
-  if (!node.device.empty()) rows.push_back({"device", node.device});
-  const auto known = [&](const TensorName& name) -> const TensorInfo* {
-    const auto found = std::ranges::find(examination.flow.nodes, name.node, &FlowNode::name);
-    const bool has_it =
-        found != examination.flow.nodes.end() && name.output >= 0 && name.output < std::ssize(found->outputs);
-    if (!has_it) return nullptr;
-    const TensorInfo& info = found->outputs[name.output];
-    return info.dtype == DType::kResource && info.held ? &info.held->item : &info;
-  };
-  const auto describe = [&](const char* role, const TensorName& name, std::vector<std::string>& items) {
-    const TensorInfo* info = known(name);
-    rows.push_back({role, ToString(name) + (info != nullptr ? fmt::format("  {} {}", info->dtype, info->shape) : "")});
-    items.push_back(TensorJson(ToString(name), info != nullptr ? info->dtype : DType::kUnknown,
-                               info != nullptr ? info->shape : Shape::Unknown())
-                        .Text());
-  };
-  std::vector<std::string> inputs;
-  std::vector<std::string> outputs;
-  for (const std::string& input : node.inputs) describe("input", TensorName::Parse(input), inputs);
-  for (int i = 0; known({node.name, i}) != nullptr; ++i) describe("output", {node.name, i}, outputs);
-  JsonObject attrs;
-  for (const auto& [name, value] : node.attrs) {
-    rows.push_back({"attribute", fmt::format("{} = {}", name, ToString(value))});
-    attrs.AddString(name, ToString(value));
-  }
-  std::vector<std::string> users;
-  for (const Node& other : names.model().graph.nodes) {
-    if (std::ranges::any_of(other.inputs,
-                            [&](const std::string& input) { return TensorName::Parse(input).node == node.name; }))
-      users.push_back(other.name);
-  }
-  if (!users.empty()) rows.push_back({"used by", JoinNames(users)});
-  out.text += Table(rows, "<<");
-  JsonObject object;
-  object.AddString("name", node.name)
-      .AddString("op", node.op)
-      .AddString("device", node.device)
-      .Add("inputs", JsonList(inputs));
-  out.json.Add(
-      "node",
-      object.Add("outputs", JsonList(outputs)).Add("attrs", attrs.Text()).Add("used_by", StringsJson(users)).Text());
-}
-
-void AddVariables(const Checkpoint* checkpoint, const Graph& graph, Inspection& out) {
+void AddVariables(const Model& model, Inspection& out) {
   Checkpoint::Entries declared;
-  for (const Node& node : graph.nodes) {
+  for (const Node& node : model.graph.nodes) {
     const DType* dtype = node.attrs.FindAs<DType>("dtype");
     const Shape* shape = node.attrs.FindAs<Shape>("shape");
     if (Is(node, OpRole::kVariable) && dtype != nullptr && shape != nullptr)
       declared.emplace(node.name, Checkpoint::Entry{*dtype, *shape});
   }
-  std::vector<Row> rows{{"variable", "dtype", "shape"}};
+  std::map<std::string_view, const SavedVariable*> saved;
+  for (const SavedVariable& variable : model.variables)
+    saved[model.checkpoint ? variable.key : variable.nodes.back()] = &variable;
+  std::vector<TableRow> rows{
+      {"variable", "dtype", "shape", saved.empty() || !model.checkpoint ? "" : "key in the checkpoint"}};
   std::vector<std::string> items;
-  for (const auto& [name, entry] : checkpoint != nullptr ? checkpoint->entries() : declared) {
-    rows.push_back({name, ToString(entry.dtype), ToString(entry.shape)});
-    items.push_back(TensorJson(name, entry.dtype, entry.shape).Text());
+  for (const auto& [key, entry] : model.checkpoint ? model.checkpoint->entries() : declared) {
+    const SavedVariable* variable = saved.contains(key) ? saved[key] : nullptr;
+    const bool is_copy = variable != nullptr && variable->is_copy;
+    const std::string& name = variable != nullptr ? variable->name : key;
+    if (!is_copy)
+      rows.push_back({name, ToString(entry.dtype), ToString(entry.shape), name != key && model.checkpoint ? key : ""});
+    items.push_back(
+        TensorJson(key, entry.dtype, entry.shape).AddString("variable", name).AddBool("is_copy", is_copy).Text());
   }
-  out.text += items.empty() ? "\n  It has no variables.\n" : Table(rows, "<<<");
+  if (!saved.empty()) std::sort(rows.begin() + 1, rows.end());
+  out.text += items.empty() ? "\n  It has no variables.\n" : TableText(rows, "<<<<");
+  if (const auto copies = std::ssize(items) + 1 - std::ssize(rows); copies > 0)
+    out.text += fmt::format("  The checkpoint has a second copy of {} of them, which is not used.\n", copies);
   out.json.Add("variables", JsonList(items));
 }
 
 void AddTensorSummaries(std::span<const TensorSource> tensors, Inspection& out) {
-  std::vector<Row> rows{{"tensor", "dtype", "shape", "min", "mean", "max", "not finite"}};
+  std::vector<TableRow> rows{{"tensor", "dtype", "shape", "min", "mean", "max", "not finite"}};
   std::vector<std::string> items;
   for (const TensorSource& source : tensors) {
     const Tensor tensor = source.read(DType::kUnknown);
-    Row& row = rows.emplace_back(Row{source.name, ToString(tensor.dtype()), ToString(tensor.shape())});
+    TableRow& row = rows.emplace_back(TableRow{source.name, ToString(tensor.dtype()), ToString(tensor.shape())});
     JsonObject item = TensorJson(source.name, tensor.dtype(), tensor.shape());
     if ((kReals | kHalves | kBools).contains(tensor.dtype()) && tensor.size() > 0) {
-      const Tensor wide = Cast(tensor, DType::kFloat64);
-      double least = std::nan("");
-      double greatest = least;
-      double sum = 0;
-      int64_t finite = 0;
-      for (double value : wide.values<double>()) {
-        if (!std::isfinite(value)) continue;
-        least = std::fmin(least, value);
-        greatest = std::fmax(greatest, value);
-        sum += value;
-        ++finite;
-      }
-      for (const auto& [key, value] : {std::pair("min", least), std::pair("mean", sum / static_cast<double>(finite)),
-                                       std::pair("max", greatest)}) {
+      const ValueRange range = RangeOf(tensor);
+      const int64_t finite = range.finite;
+      for (const auto& [key, value] :
+           {std::pair("min", range.least), std::pair("mean", range.sum / static_cast<double>(finite)),
+            std::pair("max", range.greatest)}) {
         row.push_back(finite > 0 ? fmt::format("{:.6g}", value) : "");
         item.AddNumber(key, value);
       }
@@ -257,7 +212,7 @@ void AddTensorSummaries(std::span<const TensorSource> tensors, Inspection& out) 
     }
     items.push_back(item.Text());
   }
-  out.text += Table(rows, "<<<>>>>");
+  out.text += TableText(rows, "<<<>>>>");
   out.json.Add("tensors", JsonList(items));
 }
 

@@ -7,6 +7,8 @@
 #include "lib/base/pages.h"
 #include "lib/base/parallel.h"
 #include "lib/ops/core/evaluate.h"
+#include "lib/runtime/body_profile.h"
+#include "lib/runtime/numeric_check.h"
 #include "lib/runtime/session_caches.h"
 
 namespace tensorctl {
@@ -133,6 +135,8 @@ class Executor::Frame {
       if (!slots_[input.slot]) FailUnsupported("one of its inputs is an output that is not computed here");
     }
     RunContext context(slots_.data(), step.inputs, &slots_[step.first_output], outputs, resources_);
+    if (plan_.settings.checks_numerics) [[unlikely]]
+      return RunChecked(kernel, context, plan_.flow, step.node, &slots_[step.first_output]);
     kernel(context);
   }
 
@@ -204,15 +208,17 @@ class Executor::Frame {
   }
 
   void ProfileStep(size_t index, std::vector<StepProfile>& profile) {
+    BodyProfile bodies;
     const auto start = std::chrono::steady_clock::now();
     RunStep(index, &profile);
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    std::ranges::move(bodies.TakeSteps(), std::back_inserter(profile));
     const Step& step = plan_.steps[index];
     if (step.kind == Step::Kind::kNothing || step.kind == Step::Kind::kOffload) return;
     const FlowNode& node = plan_.flow.nodes[step.node];
     const Tensor& output = slots_[step.first_output];
-    profile.push_back({node.name, node.op_name, "cpu", output ? output.shape() : Shape(), step.flops, elapsed.count(),
-                       node.OriginPaths()});
+    profile.push_back({node.name, node.op_name, "cpu", output ? output.shape() : Shape(), step.flops,
+                       elapsed.count() - bodies.seconds(), node.OriginPaths()});
   }
 
   const Plan& plan_;
@@ -244,6 +250,13 @@ Executor::~Executor() = default;
   if (!frame) return std::make_unique<Frame>(plan_, borrowed_arena);
   if (borrowed_arena != nullptr && frame->arena() != borrowed_arena) frame->MoveTo(borrowed_arena);
   return frame;
+}
+
+void Executor::Call(std::span<Tensor> arguments, std::span<Tensor> results, Resources& resources) const {
+  BodyProfile* const profile = BodyProfile::Current();
+  if (profile == nullptr) [[likely]]
+    return Run(arguments, results, resources, nullptr);
+  profile->AddCall([&](std::vector<StepProfile>& steps) { Run(arguments, results, resources, &steps); });
 }
 
 void Executor::Run(std::span<Tensor> arguments, std::span<Tensor> results, Resources& resources,

@@ -17,9 +17,7 @@ class Executor : public Callable {
   explicit Executor(Plan plan);
   ~Executor() override;
 
-  void Call(std::span<Tensor> arguments, std::span<Tensor> results, Resources& resources) const override {
-    Run(arguments, results, resources, nullptr);
-  }
+  void Call(std::span<Tensor> arguments, std::span<Tensor> results, Resources& resources) const override;
   void Run(std::span<Tensor> arguments, std::span<Tensor> results, Resources& resources,
            std::vector<StepProfile>* profile) const;
 

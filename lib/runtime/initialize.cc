@@ -3,85 +3,22 @@
 #include <algorithm>
 
 #include "lib/analysis/freeze_variables.h"
-#include "lib/base/text.h"
+#include "lib/analysis/node_index.h"
 #include "lib/ops/state/variable.h"
 #include "lib/runtime/executor.h"
+#include "lib/runtime/slice.h"
 
 namespace tensorctl {
 namespace {
 
-// How long a chain of variables, each initialized from the next, may be.
-constexpr int kDeepestInitializer = 256;
+// Bounds a chain of variables, each initialized from the next.
+void RequireShallow(int depth) {
+  constexpr int kDeepest = 256;
+  Require(depth < kDeepest, "initializers depend on each other more than {} deep", kDeepest);
+}
 
 bool IsRestore(const FlowNode& node) { return node.Is(OpRole::kRestore); }
 bool IsPlaceholder(const FlowNode& node) { return node.Is(OpRole::kPlaceholder); }
-
-// A node with what its inputs come from. Control inputs are left out, but for those that tie a node
-// to its branch: they only order one assignment after another, which the caller sees to.
-Flow SliceFor(const Flow& flow, int target) {
-  Flow slice;
-  std::map<int, int> copies;
-  const auto copy = [&](int index) {
-    const auto [entry, is_new] = copies.try_emplace(index);
-    if (is_new) entry->second = slice.Add(flow.nodes[index]).node;
-    return entry->second;
-  };
-  slice.targets = {copy(target)};
-  for (size_t i = 0; i < slice.nodes.size(); ++i) {
-    std::vector<Port> inputs = slice.nodes[i].inputs;
-    std::vector<int> controls;
-    // Where the file is and which shard to read are not a restore op's to say.
-    if (IsRestore(slice.nodes[i]) && inputs.size() > 1) inputs[0] = inputs[1];
-    for (int control : std::vector(slice.nodes[i].control_inputs)) {
-      const FlowNode& node = flow.nodes[control];
-      if (!node.inputs.empty() && flow.nodes[node.inputs[0].node].Is(OpRole::kSwitch))
-        controls.push_back(copy(control));
-    }
-    for (Port& port : inputs) port.node = copy(port.node);
-    slice.nodes[i].inputs = std::move(inputs);
-    slice.nodes[i].control_inputs = std::move(controls);
-  }
-  OrderNodes(slice);
-  return slice;
-}
-
-std::string ConstantString(const Flow& flow, Port port, int index) {
-  while (flow.nodes[port.node].Is(ops::kIdentity)) port = flow.nodes[port.node].inputs[0];
-  if (!flow.nodes[port.node].Is(ops::kConst)) FailUnsupported("a restore op whose keys are computed is not supported");
-  const Tensor strings = flow.nodes[port.node].attrs.ConstantValue("value").ToTensor();
-  Require(index < strings.size(), "{} has too few entries for its restore op", flow.nodes[port.node].name);
-  return strings.data<std::string>()[index];
-}
-
-[[noreturn]] void FailMissingKey(const Checkpoint& checkpoint, const std::string& key) {
-  // The usual cause is a scope that one side has and the other lacks.
-  const std::string last_part = key.substr(key.rfind('/') + 1);
-  std::vector<std::string> alike;
-  for (const auto& [other, entry] : checkpoint.entries()) {
-    if (other == last_part || other.ends_with('/' + last_part)) alike.push_back(other);
-  }
-  Fail("the checkpoint {} has no {}{}", checkpoint.path(), key, alike.empty() ? "" : "; it has " + JoinNames(alike, 4));
-}
-
-// Puts the checkpoint's values in the place of the restore ops' outputs.
-void ReadRestored(Flow& slice, const Checkpoint& checkpoint) {
-  for (size_t i = 0, count = slice.nodes.size(); i < count; ++i) {
-    for (size_t k = 0; k < slice.nodes[i].inputs.size(); ++k) {
-      const Port port = slice.nodes[i].inputs[k];
-      const FlowNode& restore = slice.nodes[port.node];
-      if (!IsRestore(restore)) continue;
-      const std::string key = ConstantString(slice, restore.inputs[1], port.output);
-      if (!checkpoint.entries().contains(key)) FailMissingKey(checkpoint, key);
-      const Tensor value =
-          checkpoint.Read(key, restore.Is(ops::kRestore) ? "" : ConstantString(slice, restore.inputs[2], port.output));
-      Require(value.dtype() == slice.info(port).dtype, "{} is {} in the checkpoint {}, but {} in the graph", key,
-              value.dtype(), checkpoint.path(), slice.info(port).dtype);
-      const Port constant = slice.Add(MakeConstant(key, value));
-      slice.nodes[i].inputs[k] = constant;
-    }
-  }
-  OrderNodes(slice);
-}
 
 void ForgetShapes(Flow& flow, const std::set<std::string>& variables) {
   for (FlowNode& node : flow.nodes) {
@@ -127,7 +64,13 @@ Flow BuildModelFlow(const Model& model, FlowRequest request, Findings& findings)
 
 void ReportMissingFeeds(const Flow& flow, Findings& findings, const Signature* signature) {
   for (const FlowNode& node : flow.nodes) {
-    if (IsPlaceholder(node) && !node.is_broken) {
+    if (const Origin* enclosure = IsPlaceholder(node) ? node.origin.Enclosure() : nullptr) {
+      findings.push_back(
+          {Severity::kError, "missing-feed", node.name, node.op_name,
+           fmt::format("it needs a value, but nothing inside a loop or a branch can be fed; --feed the outputs of {}",
+                       enclosure->Path()),
+           node.line()});
+    } else if (IsPlaceholder(node) && !node.is_broken) {
       const Shape& shape = node.attrs.ShapeValue("shape");
       findings.push_back({Severity::kError, "missing-feed", node.name, node.op_name,
                           fmt::format("it needs a value, {}{}: add --feed {}=FILE", node.outputs[0].dtype,
@@ -140,7 +83,16 @@ void ReportMissingFeeds(const Flow& flow, Findings& findings, const Signature* s
 
 Initializer::Initializer(const Model& model, const PlanSettings& settings, Resources& resources,
                          std::function<void(const Finding&)> warn)
-    : model_(model), settings_(settings), resources_(resources), warn_(std::move(warn)) {}
+    : model_(model), settings_(settings), resources_(resources), warn_(std::move(warn)) {
+  if (model.variables.empty()) return;
+  const NodeIndex index(model.graph.nodes);
+  for (const SavedVariable& variable : model.variables) {
+    for (const std::string& name : variable.nodes) {
+      if (const Node* node = index.Find(name))
+        saved_.emplace(ResourceName({node->name, OpOf(*node), node->attrs}), &variable);
+    }
+  }
+}
 
 const Initializer::Source& Initializer::SourceFor(std::optional<Source>& source,
                                                   const std::vector<std::string>& targets) {
@@ -196,43 +148,60 @@ std::optional<Initializer::Job> Initializer::FindInitializer(const std::string& 
   return std::nullopt;
 }
 
-void Initializer::RestoreByName(const std::string& name, const FlowNode& holder) {
-  const Checkpoint& checkpoint = *model_.checkpoint;
-  const std::string& key = checkpoint.entries().contains(holder.name) ? holder.name : name;
-  if (!checkpoint.entries().contains(key)) FailMissingKey(checkpoint, key);
+void Initializer::Restore(const std::string& name, const std::string& key, DType dtype) {
   resources_.FindOrMake<Variable>(name, [&] { return std::make_shared<Variable>(name); })
-      ->Assign(checkpoint.Read(key, ""));
+      ->Assign(ReadSaved(*model_.checkpoint, key, "", dtype));
+}
+
+std::span<const int> Initializer::InitSteps(const std::string& name) const {
+  if (!init_ops_ || !init_ops_->uses.contains(name)) return {};
+  return init_ops_->uses.at(name).writers;
+}
+
+bool Initializer::NeedsOwnInitializer(const std::string& name, const FlowNode& holder) {
+  return !saved_.contains(name) && InitSteps(name).empty() && !(model_.checkpoint && IsVariable(holder)) &&
+         RestoreJobs(name).empty();
 }
 
 void Initializer::Initialize(const std::string& name, const FlowNode& holder, bool search, int depth) {
   if ((!search && !model_.checkpoint) || !started_.insert(name).second) return;
-  Require(depth < kDeepestInitializer, "initializers depend on each other more than {} deep", kDeepestInitializer);
-  std::vector<Job> jobs = RestoreJobs(name);
-  if (!jobs.empty() && !model_.checkpoint) {
-    Fail(
-        "the value of {} is in a checkpoint, and none was found; name it with --checkpoint, or use --init to run an "
-        "initializer instead",
-        name);
+  RequireShallow(depth);
+  if (NeedsOwnInitializer(name, holder)) {
+    if (const std::optional<Job> job = search ? FindInitializer(name, holder) : std::nullopt) RunJob(*job, name, depth);
+    return;
   }
-  if (search) {
-    const Source& init_ops = SourceFor(init_ops_, model_.init_ops);
-    if (const auto use = init_ops.uses.find(name); use != init_ops.uses.end()) {
-      for (int writer : use->second.writers) jobs.emplace_back(&init_ops, writer);
-    }
+  const auto saved = saved_.find(name);
+  const std::vector<Job> jobs = saved != saved_.end() ? std::vector<Job>() : RestoreJobs(name);
+  if (!model_.checkpoint && (saved != saved_.end() || !jobs.empty())) {
+    Fail("the value of {} is in a checkpoint, and none was found; name it with --checkpoint{}",
+         saved != saved_.end() ? saved->second->name : name,
+         saved != saved_.end() ? "" : ", or use --init to run an initializer instead");
   }
-  if (jobs.empty() && model_.checkpoint && IsVariable(holder)) {
-    if (search || model_.checkpoint->entries().contains(name)) RestoreByName(name, holder);
-  } else if (jobs.empty() && search) {
-    if (const std::optional<Job> job = FindInitializer(name, holder)) jobs.push_back(*job);
-  }
+  if (saved != saved_.end()) return Restore(name, saved->second->key, holder.attrs.Type("dtype"));
   for (const Job& job : jobs) RunJob(job, name, depth);
+  if (!jobs.empty() || !InitSteps(name).empty()) return;
+  const Checkpoint::Entries& entries = model_.checkpoint->entries();
+  if (search || entries.contains(name))
+    Restore(name, entries.contains(holder.name) ? holder.name : name, DType::kUnknown);
+}
+
+void Initializer::WarnIfRandom(const Flow& slice, const std::string& name) const {
+  const auto is_random = [](const FlowNode& node) { return node.op != nullptr && node.op->has(kRandom); };
+  if (warn_ && std::ranges::any_of(slice.nodes, is_random))
+    warn_({Severity::kWarning, "random-initializer", name, "",
+           "it has no saved value, so it starts from random numbers"});
 }
 
 void Initializer::RunJob(Job job, const std::string& name, int depth) {
   if (!finished_jobs_.insert(job).second) return;
   Flow slice = SliceFor(job.first->flow, job.second);
+  WarnIfRandom(slice, name);
+  RunSlice(*job.first, std::move(slice), depth);
+}
+
+void Initializer::RunSlice(const Source& source, Flow slice, int depth) {
   Findings faults;
-  for (const Finding& finding : job.first->findings) {
+  for (const Finding& finding : source.findings) {
     const auto is_within = [&](const FlowNode& node) {
       return finding.node == node.name || (!node.bodies.empty() && finding.node.starts_with(node.name + '/'));
     };
@@ -241,13 +210,26 @@ void Initializer::RunJob(Job job, const std::string& name, int depth) {
   ReportMissingFeeds(slice, faults);
   ThrowIfErrors(faults);
   if (model_.checkpoint) ReadRestored(slice, *model_.checkpoint);
-  const auto is_random = [](const FlowNode& node) { return node.op->has(kRandom); };
-  if (warn_ && std::ranges::any_of(slice.nodes, is_random)) {
-    warn_({Severity::kWarning, "random-initializer", name, "",
-           "it has no saved value, so it starts from random numbers"});
-  }
   for (const auto& [other, use] : FindStateUses(slice)) Initialize(other, *use.holder, true, depth + 1);
   Execute(std::move(slice), {});
+}
+
+// A step comes after those that set what it reads, which decides the order where no control input does.
+void Initializer::ChooseInitSteps(const Flow& user, std::set<std::string>& seen, std::vector<int>& steps, int depth) {
+  RequireShallow(depth);
+  for (const auto& [name, use] : FindStateUses(user)) {
+    if (!seen.insert(name).second) continue;
+    if (const std::optional<Job> job =
+            NeedsOwnInitializer(name, *use.holder) ? FindInitializer(name, *use.holder) : std::nullopt)
+      ChooseInitSteps(SliceFor(job->first->flow, job->second), seen, steps, depth + 1);
+    for (const int step : InitSteps(name)) {
+      if (!finished_jobs_.emplace(&*init_ops_, step).second) continue;
+      const Flow slice = SliceFor(init_ops_->flow, step);
+      WarnIfRandom(slice, name);
+      ChooseInitSteps(slice, seen, steps, depth + 1);
+      steps.push_back(step);
+    }
+  }
 }
 
 void Initializer::Execute(Flow flow, std::span<const Tensor> feeds) {
@@ -259,6 +241,13 @@ void Initializer::Execute(Flow flow, std::span<const Tensor> feeds) {
 }
 
 void Initializer::InitializeFor(const Flow& flow, bool search) {
+  if (search && !model_.init_ops.empty()) {
+    const Source& source = SourceFor(init_ops_, model_.init_ops);
+    std::set<std::string> seen;
+    std::vector<int> steps;
+    if (!source.uses.empty()) ChooseInitSteps(flow, seen, steps, 0);
+    if (!steps.empty()) RunSlice(source, SliceFor(source.flow, steps, true), 0);
+  }
   for (const auto& [name, use] : FindStateUses(flow)) Initialize(name, *use.holder, search, 0);
 }
 

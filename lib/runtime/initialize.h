@@ -19,8 +19,8 @@ Flow BuildModelFlow(const Model& model, FlowRequest request, Findings& findings)
 // Reports every Placeholder that is needed but is not an input.
 void ReportMissingFeeds(const Flow& flow, Findings& findings, const Signature* signature = nullptr);
 
-// Only the state that a flow uses is loaded, by running just the assignments to it that the model's
-// restore op and init ops hold. State that neither covers gets the graph's own initializer, if it has one.
+// Only the state that a flow uses is loaded. It is restored, and then the steps of the init ops that bear on it run,
+// once and together. State that neither covers gets the graph's own initializer, if it has one.
 class Initializer {
  public:
   Initializer(const Model& model, const PlanSettings& settings, Resources& resources,
@@ -47,7 +47,12 @@ class Initializer {
   std::vector<Job> RestoreJobs(const std::string& name);
   std::optional<Job> FindInitializer(const std::string& name, const FlowNode& holder);
   void Initialize(const std::string& name, const FlowNode& holder, bool search, int depth);
-  void RestoreByName(const std::string& name, const FlowNode& holder);
+  void Restore(const std::string& name, const std::string& key, DType dtype);
+  std::span<const int> InitSteps(const std::string& name) const;
+  bool NeedsOwnInitializer(const std::string& name, const FlowNode& holder);
+  void ChooseInitSteps(const Flow& user, std::set<std::string>& seen, std::vector<int>& steps, int depth);
+  void WarnIfRandom(const Flow& slice, const std::string& name) const;
+  void RunSlice(const Source& source, Flow slice, int depth);
   void RunJob(Job job, const std::string& name, int depth);
   void Execute(Flow flow, std::span<const Tensor> feeds);
 
@@ -55,6 +60,7 @@ class Initializer {
   PlanSettings settings_;
   Resources& resources_;
   std::function<void(const Finding&)> warn_;
+  std::map<std::string, const SavedVariable*> saved_;  // By resource name.
   std::optional<Source> restore_op_;
   std::optional<Source> init_ops_;
   std::optional<Source> assignments_;

@@ -159,7 +159,7 @@ Plan MakePlan(Flow flow, const PlanSettings& settings) {
     }
     plan.steps.push_back(std::move(step));
   }
-  FormWaves(plan);
+  if (!settings.checks_numerics) FormWaves(plan);  // There, "first" has to mean something.
   PlanMemory(plan);
   std::erase_if(plan.steps, [](const Step& step) {
     return step.kind == Step::Kind::kNothing && !step.may_be_dead && step.releases.empty();

@@ -29,6 +29,7 @@ struct PlanSettings {
   SessionCaches* caches = nullptr;  // Null for a plan that runs once, on the CPU.
   bool is_nested = false;           // For a body, or a part that was put off until its shapes were known.
   int deferrals = 0;                // How often it was put off.
+  bool checks_numerics = false;
 };
 
 // What runs a group of nodes that was given to the GPU. Threads may share it.

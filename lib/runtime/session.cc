@@ -31,7 +31,13 @@ struct Session::State {
         options(std::move(session_options)),
         gpu(options.device == "cpu" ? nullptr : std::make_unique<Gpu>(options.device, options.precision)),
         environment{options.seed, model.folder, model.file},
-        settings{&environment, &options.passes, options.rewrite, gpu.get(), options.cpu_scopes, &caches} {
+        settings{.environment = &environment,
+                 .passes = &options.passes,
+                 .rewrite = options.rewrite,
+                 .gpu = gpu.get(),
+                 .cpu_scopes = options.cpu_scopes,
+                 .caches = &caches,
+                 .checks_numerics = options.checks_numerics} {
     Findings findings;
     flow = BuildModelFlow(model, {options.inputs, options.outputs}, findings);
     ReportMissingFeeds(flow, findings, options.signature);

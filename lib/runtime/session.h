@@ -23,7 +23,8 @@ struct SessionOptions {
   std::string precision = "fp32";       // Or "tf32" or "fp16", on a GPU.
   std::vector<std::string> cpu_scopes;  // Nodes within these stay on the CPU.
   uint64_t seed = 0;
-  bool rewrite = true;  // Off, every node runs as the graph states it: the reference for testing rewrites.
+  bool rewrite = true;           // Off, every node runs as the graph states it: the reference for testing rewrites.
+  bool checks_numerics = false;  // Throws NonFiniteResult. For the CPU, with no rewrites.
   PassOptions passes;
   std::function<void(const Finding&)> warn;
 };

@@ -25,7 +25,7 @@ TensorInfo Narrow(const Feed& feed, TensorInfo info, Findings& findings) {
 
 // Those that the outputs need. They may have defaults, or not be placeholders at all.
 std::vector<Feed> SignatureInputs(const Names& names, std::span<const Endpoint> outputs) {
-  const std::vector<bool> needed = names.nodes().Ancestors(TensorsOf(outputs));
+  const std::vector<bool> needed = names.NeededNodes(TensorsOf(outputs));
   std::vector<Feed> feeds;
   std::set<std::string_view> tensors;
   for (const Signature::Entry& entry : names.signature()->inputs) {
@@ -64,13 +64,13 @@ void CheckThoroughly(const Names& names, const std::string& name_pattern, Examin
   const std::vector<Endpoint> outputs = EndpointsOf(examination.outputs);
   TraceMismatches(examination.flow, findings);
   const CheckedModel checked{names.model(), names.nodes(),
-                             names.nodes().Ancestors(TensorsOf(outputs), TensorsOf(EndpointsOf(examination.inputs))),
+                             names.NeededNodes(TensorsOf(outputs), TensorsOf(EndpointsOf(examination.inputs))),
                              findings};
   for (const ExaminedTensor& input : examination.inputs) CheckInputType(checked, input.endpoint.tensor);
   CheckNames(checked);
   if (!name_pattern.empty()) CheckNamePattern(checked, name_pattern);
   CheckStructure(checked);
-  CheckWeights(checked);
+  CheckWeights(checked, examination.flow);
   CheckHabits(examination.flow, findings);
   if (names.signature() != nullptr) CheckDeclaredOutputs(examination.flow, *names.signature(), outputs, findings);
   std::stable_partition(findings.begin(), findings.end(),

@@ -41,6 +41,7 @@ constexpr Rule kRules[] = {
     {"missing-checkpoint", "The graph has a saver, but no checkpoint"},
     {"checkpoint-lacks-variable", "A variable is not in the checkpoint"},
     {"checkpoint-mismatch", "A variable has another dtype or shape in the checkpoint"},
+    {"foreign-checkpoint", "The checkpoint was saved from variables of other names"},
     {"training-mode", "A batch norm is in training mode"},
     {"dropout-active", "Dropout is on"},
     {"fixed-batch-size", "Only one batch size runs"},

@@ -33,7 +33,7 @@ void CheckStructure(const CheckedModel& checked);
 // An input must not be declared with a dtype that we lack.
 void CheckInputType(const CheckedModel& checked, std::string_view tensor);
 // The variables against the checkpoint and against each other, and the weights' values.
-void CheckWeights(const CheckedModel& checked);
+void CheckWeights(const CheckedModel& checked, const Flow& flow);
 
 // These take a flow whose shapes have been propagated.
 void CheckHabits(const Flow& flow, Findings& findings);

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "lib/analysis/checks/checks.h"
+#include "lib/analysis/propagate.h"
 #include "lib/analysis/training_mode.h"
 #include "lib/base/cast.h"
 #include "lib/base/text.h"
@@ -34,12 +35,15 @@ bool MixesAxes(const Shape& from, const Shape& to) {
   return std::ranges::adjacent_find(strides, [](int64_t a, int64_t b) { return a > 0 && b % a != 0; }) != strides.end();
 }
 
+// The same habit in many nodes is one finding: the first of each code, and how many there are.
+using Habits = std::map<std::string, std::pair<Finding, int>>;
+
 class HabitChecker {
  public:
-  explicit HabitChecker(const Flow& flow) : flow_(flow), is_conditional_(flow.nodes.size()) {}
+  HabitChecker(const Flow& flow, Habits& found) : flow_(flow), is_conditional_(flow.nodes.size()), found_(found) {}
 
-  // The same habit in many nodes is one finding.
-  void Run(Findings& findings) {
+  // `is_optional` is for the body of a branch that a feed decides.
+  void Run(bool is_body, bool is_optional) {
     for (size_t i = 0; i < flow_.nodes.size(); ++i) {
       const FlowNode& node = flow_.nodes[i];
       const auto behind_switch = [&](int input) { return is_conditional_[input]; };
@@ -50,17 +54,23 @@ class HabitChecker {
                                              std::ranges::any_of(node.control_inputs, behind_switch));
       if (node.is_broken || node.is_dead) continue;
       if (node.Is(ops::kReshape)) CheckReshape(node);
-      if (node.Is(ops::kInput)) CheckInput(node);
+      if (node.Is(ops::kInput) && !is_body) CheckInput(node);
       CheckBroadcast(node);
-      if (!is_conditional_[i]) CheckTrainingMode(node);
-    }
-    for (auto& [code, found] : found_) {
-      if (found.second > 1) found.first.message += fmt::format(" (and {} more like it)", found.second - 1);
-      findings.push_back(std::move(found.first));
+      if (!is_conditional_[i] && !is_optional) CheckTrainingMode(node);
+      CheckBodies(node, is_conditional_[i] || is_optional);
     }
   }
 
  private:
+  void CheckBodies(const FlowNode& node, bool is_optional) {
+    const std::optional<int> taken = node.Is(OpRole::kBranch) ? TakenBranch(flow_, node) : std::nullopt;
+    for (int body = 0; body < std::ssize(node.bodies); ++body) {
+      if (taken.value_or(body) != body) continue;
+      const Flow inner = PropagatedBody(flow_, node, body, Environment());
+      HabitChecker(inner, found_).Run(true, is_optional || (node.Is(OpRole::kBranch) && !taken));
+    }
+  }
+
   const TensorInfo& Input(const FlowNode& node, int i) const { return flow_.info(node.inputs[i]); }
   const FlowNode& Source(const FlowNode& node, int i) const { return flow_.nodes[node.inputs[i].node]; }
 
@@ -112,7 +122,7 @@ class HabitChecker {
 
   // Whether it is RandomUniform, perhaps scaled to a range.
   bool IsUniformNoise(const FlowNode& node, int steps = 2) const {
-    if (node.Is(ops::kRandomUniform)) return true;
+    if (node.Is(ops::kRandomUniform, ops::kStatelessRandomUniform, ops::kStatelessRandomUniformV2)) return true;
     return steps > 0 && !node.is_broken && node.Is(ops::kAddV2, ops::kMul) &&
            IsUniformNoise(Source(node, 0), steps - 1);
   }
@@ -134,20 +144,27 @@ class HabitChecker {
   void CheckTrainingMode(const FlowNode& node) {
     if (NormalizesOverBatch(flow_, node)) {
       Warn("training-mode", node,
-           "it is in training mode, so each result depends on the rest of its batch; export with is_training=False");
+           "it is in training mode, so each result depends on the rest of its batch; export with training=False");
     }
     if (IsDropoutMask(node))
       Warn("dropout-active", node, "dropout is on, so results are random; export with training=False");
   }
 
   const Flow& flow_;
-  std::vector<bool> is_conditional_;                      // Runs only if a predicate that is fed says so.
-  std::map<std::string, std::pair<Finding, int>> found_;  // The first of each code, and how many there are.
+  std::vector<bool> is_conditional_;  // Runs only if a predicate that is fed says so.
+  Habits& found_;
 };
 
 }  // namespace
 
-void CheckHabits(const Flow& flow, Findings& findings) { HabitChecker(flow).Run(findings); }
+void CheckHabits(const Flow& flow, Findings& findings) {
+  Habits habits;
+  HabitChecker(flow, habits).Run(false, false);
+  for (auto& [code, found] : habits) {
+    if (found.second > 1) found.first.message += fmt::format(" (and {} more like it)", found.second - 1);
+    findings.push_back(std::move(found.first));
+  }
+}
 
 void TraceMismatches(const Flow& flow, Findings& findings) {
   std::unordered_map<std::string_view, const FlowNode*> broken;

@@ -1,12 +1,12 @@
 // Checks of variables and constants: against the checkpoint, against each other, and for values that are not finite.
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <set>
 
+#include "lib/analysis/checks/checkpoint_reader.h"
 #include "lib/analysis/checks/checks.h"
-#include "lib/base/cast.h"
 #include "lib/base/text.h"
+#include "lib/base/value_range.h"
 #include "lib/ops/handles.h"
 #include "lib/ops/unsupported.h"
 
@@ -21,6 +21,7 @@ struct VariableFacts {
   std::string key;             // In the checkpoint. Empty if the graph's saver leaves it out.
   bool is_slice = false;       // Of what the key holds.
   bool is_trained = false;     // An optimizer's op changes it.
+  std::string given_name;      // By its author, where that is not the node's.
   const Node* user = nullptr;  // A matmul or convolution that applies it.
 };
 
@@ -93,27 +94,39 @@ Variables FindVariables(const CheckedModel& checked) {
           restore.inputs.size() > 2 && !StringAt(checked.index.Find(restore.inputs[2]), output).empty();
     }
   }
+  for (const SavedVariable& saved : checked.model.variables) {
+    for (const std::string& node : saved.nodes) {
+      const auto variable = variables.find(node);
+      if (variable == variables.end()) continue;
+      variable->second.key = saved.key;
+      variable->second.given_name = saved.name != node ? saved.name : "";
+    }
+  }
   return variables;
 }
 
-void CheckFinite(const CheckedModel& checked, const Node& node, const Tensor& values) {
-  if (!(kFloats | kHalves).contains(values.dtype())) return;
-  constexpr int64_t kBlock = 1 << 16;
-  int64_t nans = 0;
-  int64_t infinities = 0;
-  for (int64_t first = 0; first < values.size(); first += kBlock) {
-    const Tensor block = Cast(values.Part(first, {std::min(kBlock, values.size() - first)}), DType::kFloat64).Aligned();
-    for (double value : block.values<double>()) {
-      nans += std::isnan(value) ? 1 : 0;
-      infinities += std::isinf(value) ? 1 : 0;
-    }
+// Empty if they are finite. A single value may be a bound or a filler, but no variable is NaN on purpose.
+std::string NonFiniteFault(const Tensor& values, bool is_variable) {
+  if (!(kFloats | kHalves).contains(values.dtype())) return "";
+  const ValueRange range = RangeOf(values);
+  if (range.nans + range.infinities == 0 || (values.size() == 1 && (!is_variable || range.nans == 0))) return "";
+  return fmt::format("of its {} values, {} are NaN and {} infinite; if training diverged, export an earlier checkpoint",
+                     values.size(), range.nans, range.infinities);
+}
+
+void CheckFinite(const CheckedModel& checked, const Origin& origin) {
+  const Constant* constant = ConstantOf(origin.node);
+  if (std::string fault = constant != nullptr ? NonFiniteFault(constant->elements, false) : ""; !fault.empty())
+    checked.findings.push_back(
+        {Severity::kWarning, "non-finite-weights", origin.Path(), origin.node->op, std::move(fault), origin.line()});
+}
+
+void CheckConstantsOfFunctions(const CheckedModel& checked, const Flow& flow, std::set<const Node*>& seen) {
+  for (const FlowNode& node : flow.nodes) {
+    if (node.origin.call && !node.Is(ops::kInput) && seen.insert(node.origin.node).second)
+      CheckFinite(checked, node.origin);
+    for (const auto& body : node.bodies) CheckConstantsOfFunctions(checked, *body, seen);
   }
-  // A single such value is a bound or a filler, not a weight.
-  if (nans + infinities == 0 || values.size() == 1) return;
-  checked.Report(
-      Severity::kWarning, "non-finite-weights", node,
-      fmt::format("of its {} values, {} are NaN and {} infinite; if training diverged, export an earlier checkpoint",
-                  values.size(), nans, infinities));
 }
 
 // The leading scopes in which two names differ: "a/" and "b/c/" for a/x/w and b/c/x/w. Nothing if their last parts do.
@@ -159,12 +172,18 @@ void ReportMissingKeys(const CheckedModel& checked, const Variables& variables,
 void CheckAgainstCheckpoint(const CheckedModel& checked, const Variables& variables) {
   const Checkpoint* checkpoint = checked.model.checkpoint.get();
   const bool lacks_checkpoint = checkpoint == nullptr && HasSaver(checked.model);
+  CheckpointReader reader(checked);
   std::vector<const VariableFacts*> missing;
   for (const auto& [name, variable] : variables) {
     if (!variable.is_needed) continue;
     if (lacks_checkpoint) {
-      return checked.Report(Severity::kWarning, "missing-checkpoint", *variable.node,
-                            "the graph has a saver, but no checkpoint was found; name one with --checkpoint");
+      // A graph may be meant for checkpoints that come apart from it, but a SavedModel's is a part of it.
+      const bool is_saved_model = !checked.model.tags.empty() && checked.model.format.ends_with("SavedModel");
+      return checked.Report(
+          is_saved_model ? Severity::kError : Severity::kWarning, "missing-checkpoint", *variable.node,
+          is_saved_model ? "its value is in variables/variables.index and .data-*, which are missing; copy the model's "
+                           "variables folder with it"
+                         : "the graph has a saver, but no checkpoint was found; name one with --checkpoint");
     }
     if (checkpoint == nullptr || variable.key.empty()) continue;
     const auto entry = checkpoint->entries().find(variable.key);
@@ -182,10 +201,17 @@ void CheckAgainstCheckpoint(const CheckedModel& checked, const Variables& variab
           fmt::format("it is {} {}, but {} in the checkpoint is {} {}; check that the checkpoint is this graph's",
                       variable.dtype, variable.shape, variable.key, dtype, shape));
     } else if (!variable.is_slice) {
-      CheckFinite(checked, *variable.node, checkpoint->Read(variable.key, ""));
+      const Tensor value = reader.Read(variable.key, variable.node, Severity::kError);
+      if (const std::string fault = value ? NonFiniteFault(value, true) : ""; !fault.empty()) {
+        checked.Report(Severity::kWarning, "non-finite-weights", *variable.node,
+                       variable.given_name.empty() ? fault : fmt::format("it is {}; {}", variable.given_name, fault));
+      }
     }
   }
-  if (!missing.empty()) ReportMissingKeys(checked, variables, std::move(missing));
+  if (!missing.empty()) return ReportMissingKeys(checked, variables, std::move(missing));
+  if (checkpoint == nullptr || checked.model.variables.empty()) return;
+  reader.CheckOwner();
+  reader.ReadRest();
 }
 
 // Why `copy` looks as if it was meant to be `original`. Empty if nothing says so: stacked layers have such names too.
@@ -223,15 +249,16 @@ void CheckSharing(const CheckedModel& checked, const Variables& variables) {
 
 }  // namespace
 
-void CheckWeights(const CheckedModel& checked) {
+void CheckWeights(const CheckedModel& checked, const Flow& flow) {
   const Variables variables = FindVariables(checked);
   CheckAgainstCheckpoint(checked, variables);
   CheckSharing(checked, variables);
   const std::vector<Node>& nodes = checked.model.graph.nodes;
   for (size_t i = 0; i < nodes.size(); ++i) {
-    if (const Constant* constant = checked.needed[i] ? ConstantOf(&nodes[i]) : nullptr)
-      CheckFinite(checked, nodes[i], constant->elements);
+    if (checked.needed[i]) CheckFinite(checked, {&nodes[i]});
   }
+  std::set<const Node*> seen;
+  CheckConstantsOfFunctions(checked, flow, seen);
 }
 
 }  // namespace tensorctl

@@ -32,7 +32,8 @@ const std::string* StringOf(const Node* node, int64_t index) {
 
 class VariableFinder {
  public:
-  VariableFinder(const ObjectGraph& objects, Model& model) : objects_(objects), model_(model), index_(model.graph.nodes) {}
+  VariableFinder(const ObjectGraph& objects, Model& model)
+      : objects_(objects), model_(model), index_(model.graph.nodes) {}
 
   void Run() {
     FindRestored();
@@ -98,6 +99,7 @@ class VariableFinder {
       const size_t position = by_key_.contains(key) ? by_key_[key] : bound->second;
       paths_[position] = objects_.PathOf(id);
       const std::string_view given = FindView(object.details, kGivenName);
+      model_.variables[position].given_name = given;
       const bool is_default = given.empty() || given == "Variable";
       model_.variables[position].name = is_default ? Qualified(position, paths_[position].size(), "") : given;
     }

@@ -3,6 +3,7 @@
 //   Reshape(x, Pack(Size(x)))   =>   Reshape(x, [24])
 #include <algorithm>
 
+#include <set>
 #include "lib/analysis/propagate.h"
 #include "lib/passes/anchors.h"
 #include "lib/passes/editor.h"
@@ -10,30 +11,72 @@
 namespace tensorctl {
 namespace {
 
-// Which values may go into a file. A large Fill, or quantized weights as floats, would make it much larger.
+// Which values may go into a file. A large Fill, or quantized weights as floats, would make it much larger. So would
+// a second form of a weight, such as the transpose of an embedding that is also the output layer.
 class FileGrowth {
  public:
-  explicit FileGrowth(const Flow& flow) : flow_(flow), largest_source_(flow.nodes.size()) {
-    for (size_t i = 0; i < flow.nodes.size(); ++i) {
+  explicit FileGrowth(const Flow& flow)
+      : flow_(flow), sources_(flow.nodes.size()), form_bytes_(flow.nodes.size()), forms_(flow.nodes.size()) {
+    for (int i = 0; i < std::ssize(flow.nodes); ++i) {
       const FlowNode& node = flow.nodes[i];
-      if (node.outputs.empty() || !node.outputs[0].value) continue;
-      if (node.Is(ops::kConst)) largest_source_[i] = StoredBytes(node);
-      if (node.Is(ops::kInput)) largest_source_[i] = ContentBytes(node.outputs[0].value);
-      for (Port port : node.inputs) largest_source_[i] = std::max(largest_source_[i], largest_source_[port.node]);
+      if (!HasValue(i)) continue;
+      sources_[i].node = i;
+      if (node.Is(ops::kConst)) sources_[i].bytes = StoredBytes(node);
+      if (node.Is(ops::kInput)) sources_[i].bytes = ContentBytes(node.outputs[0].value);
+      for (Port port : node.inputs) {
+        if (sources_[port.node].bytes > sources_[i].bytes) sources_[i] = sources_[port.node];
+      }
+    }
+    for (const Port port : NeededValues()) {
+      const int64_t bytes = ContentBytes(flow.info(port).value);
+      if (bytes <= kAlwaysFolded) continue;
+      form_bytes_[sources_[port.node].node] += bytes;
+      ++forms_[sources_[port.node].node];
     }
   }
 
   bool Allows(int index) const {
-    constexpr int64_t kAlwaysFolded = 16 << 10;
     const FlowNode& node = flow_.nodes[index];
     if (node.Is(ops::kInput, ops::kIdentityN) || IsIdentity(node)) return false;  // It would be a second copy.
-    const int64_t most = std::max(kAlwaysFolded, 2 * largest_source_[index]);
+    const Source& source = sources_[index];
+    const bool is_tied = forms_[source.node] > 1 && form_bytes_[source.node] > source.bytes;
+    const int64_t most = std::max(kAlwaysFolded, is_tied ? 0 : 2 * source.bytes);
     return std::ranges::all_of(node.outputs, [&](const TensorInfo& info) { return ContentBytes(info.value) <= most; });
   }
 
  private:
+  static constexpr int64_t kAlwaysFolded = 16 << 10;
+
+  // The largest constant that a value comes from.
+  struct Source {
+    int node = 0;
+    int64_t bytes = 0;
+  };
+
+  bool HasValue(int index) const { return !flow_.nodes[index].outputs.empty() && flow_.nodes[index].outputs[0].value; }
+
+  // The known values that the rest of the flow reads, each once however many identities hand it on.
+  std::set<Port> NeededValues() const {
+    std::set<Port> needed;
+    const auto need = [&](Port port) {
+      if (!HasValue(port.node) || !flow_.info(port).value) return;
+      while (!flow_.nodes[port.node].is_broken && IsIdentity(flow_.nodes[port.node]) &&
+             flow_.info(flow_.nodes[port.node].inputs[0]).value)
+        port = flow_.nodes[port.node].inputs[0];
+      needed.insert(port);
+    };
+    for (int i = 0; i < std::ssize(flow_.nodes); ++i) {
+      if (!HasValue(i)) std::ranges::for_each(flow_.nodes[i].inputs, need);
+    }
+    std::ranges::for_each(flow_.outputs, need);
+    return needed;
+  }
+
   const Flow& flow_;
-  std::vector<int64_t> largest_source_;  // By node, the bytes of the largest constant that it comes from.
+  std::vector<Source> sources_;  // By node.
+  // By source: the large values that are needed of it.
+  std::vector<int64_t> form_bytes_;
+  std::vector<int> forms_;
 };
 
 bool IsKnown(const FlowNode& node) {

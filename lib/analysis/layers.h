@@ -1,0 +1,53 @@
+// The layers of a Keras export. Its files do not list them, but each layer's nodes are in a scope with its name:
+//
+//   StatefulPartitionedCall/resnet50/conv1_bn/batchnorm/mul
+//   calls                   model    layer
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lib/analysis/flow.h"
+
+namespace tensorctl {
+
+// Whether a part of a path is the name that TensorFlow gives to a call, such as "PartitionedCall_2".
+bool IsCallScope(std::string_view part);
+// Whether the path starts with one, and goes on.
+bool IsInsideCall(std::string_view path);
+// Without such parts, unless it is the last.
+std::string WithoutCalls(std::string_view path);
+
+struct Layer {
+  std::string name;
+  std::vector<int> nodes;  // Those that depend on an input.
+  int64_t parameters = 0;  // A weight that several layers use counts towards the first.
+};
+
+class Layers {
+ public:
+  // There are none unless the flow has weights, and has calls or had them before it was frozen.
+  explicit Layers(const Flow& flow);
+
+  // In the order in which they finish.
+  std::span<const Layer> all() const { return layers_; }
+  int IndexOf(std::string_view path) const;  // -1 for a node that is in none.
+  // From the layer's name on: "conv1_bn/batchnorm/mul".
+  std::string ShortPath(std::string_view path) const;
+
+ private:
+  std::string_view ScopeOf(std::string_view plain_path) const;
+  void RestoreNames(const Flow& flow);
+
+  std::string model_;  // Its scope, with the "/". Empty if the layers are not in one.
+  std::vector<Layer> layers_;
+  std::map<std::string, int, std::less<>> by_scope_;
+};
+
+// For each group of nodes, its tensors that the rest of the flow uses. Masks are left out if there are others.
+std::vector<std::vector<Port>> ResultsOf(const Flow& flow, std::span<const Layer> groups);
+
+}  // namespace tensorctl

@@ -1,0 +1,41 @@
+#include "lib/analysis/parameters.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace tensorctl {
+
+int64_t ParametersOf(const FlowNode& node) {
+  int64_t count = 0;
+  for (const auto& body : node.bodies) {
+    for (const FlowNode& inner : body->nodes) count += ParametersOf(inner);
+  }
+  if (node.is_broken || node.outputs.empty()) return count;
+  if (node.Is(OpRole::kVariable)) return std::max<int64_t>(node.attrs.ShapeValue("shape").size(), 0);
+  if (!node.Is(ops::kConst) || (kIndexTypes | kStrings | kBools).contains(node.outputs[0].dtype)) return count;
+  const Shape& shape = node.attrs.ConstantValue("value").shape;
+  return shape.rank() > 0 ? std::max<int64_t>(shape.size(), 0) : 0;
+}
+
+std::vector<bool> DependsOnInputs(const Flow& flow) {
+  std::vector<bool> depends(flow.nodes.size());
+  for (size_t i = 0; i < flow.nodes.size(); ++i) {
+    const FlowNode& node = flow.nodes[i];
+    depends[i] = node.Is(ops::kInput, OpRole::kPlaceholder, ops::kPlaceholderWithDefault) ||
+                 std::ranges::any_of(node.inputs, [&](Port port) -> bool { return depends[port.node]; });
+  }
+  return depends;
+}
+
+std::vector<int64_t> ParametersByUser(const Flow& flow, const std::vector<bool>& users) {
+  std::vector<int64_t> parameters(flow.nodes.size());
+  for (size_t i = 0; i < flow.nodes.size(); ++i) {
+    parameters[i] = ParametersOf(flow.nodes[i]);
+    for (const Port port : flow.nodes[i].inputs) {
+      if (!users[port.node]) parameters[i] += std::exchange(parameters[port.node], 0);
+    }
+  }
+  return parameters;
+}
+
+}  // namespace tensorctl
