@@ -1,4 +1,5 @@
 #include <algorithm>
+
 #include "cli/console.h"
 #include "cli/limits.h"
 #include "cli/shared_flags.h"

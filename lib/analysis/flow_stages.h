@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+
 #include "lib/analysis/flow.h"
 
 namespace tensorctl {

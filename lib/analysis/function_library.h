@@ -2,10 +2,10 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string_view>
 #include <unordered_map>
 
-#include <set>
 #include "lib/analysis/call_budget.h"
 #include "lib/analysis/flow.h"
 

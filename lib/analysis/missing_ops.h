@@ -3,6 +3,7 @@
 
 #include <string>
 #include <string_view>
+
 #include "lib/analysis/origin.h"
 
 namespace tensorctl {

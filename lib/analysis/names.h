@@ -1,12 +1,12 @@
 // From the names that a user types to a model's tensors.
 #pragma once
 
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include <memory>
 #include "lib/analysis/node_index.h"
 #include "lib/analysis/origin.h"
 #include "lib/graph/model.h"

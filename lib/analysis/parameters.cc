@@ -28,11 +28,17 @@ std::vector<bool> DependsOnInputs(const Flow& flow) {
 }
 
 std::vector<int64_t> ParametersByUser(const Flow& flow, const std::vector<bool>& users) {
+  // A function may also read a weight to no purpose.
+  std::vector<bool> leads_to_user = users;
+  for (size_t i = flow.nodes.size(); i-- > 0;) {
+    for (const Port port : flow.nodes[i].inputs)
+      leads_to_user[port.node] = leads_to_user[port.node] || leads_to_user[i];
+  }
   std::vector<int64_t> parameters(flow.nodes.size());
   for (size_t i = 0; i < flow.nodes.size(); ++i) {
     parameters[i] = ParametersOf(flow.nodes[i]);
     for (const Port port : flow.nodes[i].inputs) {
-      if (!users[port.node]) parameters[i] += std::exchange(parameters[port.node], 0);
+      if (leads_to_user[i] && !users[port.node]) parameters[i] += std::exchange(parameters[port.node], 0);
     }
   }
   return parameters;

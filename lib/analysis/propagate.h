@@ -1,9 +1,9 @@
 // Shape inference over a whole flow. validate and the executor both use it.
 #pragma once
 
+#include <optional>
 #include <span>
 
-#include <optional>
 #include "lib/analysis/flow.h"
 #include "lib/analysis/folding_budget.h"
 #include "lib/ops/core/bodies.h"

@@ -1,4 +1,5 @@
 #include "lib/analysis/training_mode.h"
+
 #include <algorithm>
 
 namespace tensorctl {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-
 #include <set>
+
 #include "lib/codecs/json_text.h"
 
 namespace tensorctl {

@@ -1,9 +1,9 @@
 #include "lib/convert/convert.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
-#include <map>
 #include "lib/analysis/propagate.h"
 #include "lib/analysis/real_outputs.h"
 #include "lib/convert/evaluate.h"

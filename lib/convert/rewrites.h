@@ -4,12 +4,12 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <set>
 #include <span>
 #include <string>
 #include <vector>
 
-#include <map>
 #include "lib/convert/through_flow.h"
 #include "lib/runtime/session.h"
 

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
-#include <span>
 #include "lib/analysis/flow.h"
 #include "lib/base/function_ref.h"
 #include "lib/graph/model.h"

@@ -1,11 +1,11 @@
 #include "lib/convert/tracing_numbers.h"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <map>
 #include <set>
 
-#include <array>
 #include "lib/analysis/node_index.h"
 #include "lib/base/text.h"
 #include "lib/convert/node_editor.h"

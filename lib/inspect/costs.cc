@@ -117,13 +117,15 @@ std::string_view LeadingScopes(std::string_view name, int depth) {
 }
 
 std::vector<ScopeCost> CostsByScope(const Flow& flow, std::span<const Cost> costs, int depth) {
+  const std::vector<int64_t> applied = ParametersByUser(flow, DependsOnInputs(flow));
   std::vector<ScopeCost> scopes(1);
   std::vector<std::vector<size_t>> children(1);
   std::unordered_map<std::string_view, size_t> by_name;
   for (size_t i = 0; i < flow.nodes.size(); ++i) {
     const FlowNode& node = flow.nodes[i];
-    const Cost& cost = costs[i];
+    Cost cost = costs[i];
     scopes[0].cost += cost;
+    if (node.origin.call) cost.parameters = applied[i];
     size_t parent = 0;
     for (int level = 1, calls = 0; level - calls <= depth && scopes[parent].scope != node.name; ++level) {
       const auto [entry, is_new] = by_name.emplace(LeadingScopes(node.name, level), scopes.size());

@@ -1,10 +1,10 @@
 // Where a model's parameters and arithmetic are.
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
-#include <span>
 #include "lib/validate/examine.h"
 
 namespace tensorctl {
@@ -28,7 +28,8 @@ struct ScopeCost {
 };
 
 // The whole model and then its scopes down to `depth`, each before those inside it, in the order of the flow.
-// A call's scope does not count towards the depth.
+// A call's scope does not count towards the depth. One inside a function has the parameters that it applies, though
+// their variables are outside.
 std::vector<ScopeCost> CostsByScope(const Flow& flow, std::span<const Cost> costs, int depth);
 
 // The first `depth` parts of a name, or all of it.

@@ -2,8 +2,8 @@
 //
 //   Reshape(x, Pack(Size(x)))   =>   Reshape(x, [24])
 #include <algorithm>
-
 #include <set>
+
 #include "lib/analysis/propagate.h"
 #include "lib/passes/anchors.h"
 #include "lib/passes/editor.h"
