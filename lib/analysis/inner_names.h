@@ -23,6 +23,7 @@ class InnerNames {
   std::optional<std::string> FindTensor(std::string_view name) const;
   std::optional<Origin> FindNode(std::string_view name) const;
 
+  std::span<const Layer> layers() const { return layers_.all(); }
   // Layers, and the tails with as many parts as `name`: what it may be a mistyping of.
   std::vector<std::string> NamesLike(std::string_view name) const;
 

@@ -84,7 +84,7 @@ Layers::Layers(const Flow& flow) {
   RestoreNames(flow);
 }
 
-// Up to version 3.10 or so, Keras 3 entered each scope twice, so the layer "dense" has the scope "dense_1". Its weights
+// Some releases of Keras 3 enter each scope twice, so the layer "dense" has the scope "dense_1". Its weights
 // do not have that suffix.
 void Layers::RestoreNames(const Flow& flow) {
   if (std::ranges::any_of(layers_, [](const Layer& layer) { return WithoutOrdinal(layer.name) == layer.name; })) return;

@@ -172,6 +172,9 @@ void Names::FailUnknown(std::string_view name, std::span<const Signature::Entry>
     if (!inputs.empty()) hint += "\n  its inputs are " + JoinNames(inputs);
     hint += "\n  its outputs are " + JoinNames(RealOutputs(model_.graph, nodes_));
   }
+  std::vector<std::string> layers;
+  for (const Layer& layer : inner().layers()) layers.push_back(layer.name);
+  if (nearest.empty() && !layers.empty()) hint += "\n  its layers are " + JoinNames(layers, 8);
   Fail("it has nothing named {}{}", name, hint);
 }
 

@@ -66,7 +66,9 @@ std::string ElementText(const Tensor& tensor, int64_t index) {
   if (dtype == DType::kString) {
     constexpr size_t kLongest = 60;
     const auto& text = element.scalar<std::string>();
-    return '"' + Printable(text.substr(0, kLongest)) + (text.size() > kLongest ? "\"..." : "\"");
+    std::string shown = PrintableLine(text.substr(0, kLongest));
+    shown.back() = '"';
+    return '"' + shown + (text.size() > kLongest ? "..." : "");
   }
   if (kHandles.contains(dtype)) return fmt::format("<{}>", dtype);
   if (dtype == DType::kBool) return element.scalar<bool>() ? "true" : "false";

@@ -17,7 +17,8 @@ ValueRange RangeOf(const Tensor& tensor) {
   double greatest = -least;
   for (int64_t first = 0; first < tensor.size(); first += kBlock) {
     const Tensor block = Cast(tensor.Part(first, {std::min(kBlock, tensor.size() - first)}), wide).Aligned();
-    for (const double value : std::span(reinterpret_cast<const double*>(block.bytes()), block.byte_size() / sizeof(double))) {
+    for (const double value :
+         std::span(reinterpret_cast<const double*>(block.bytes()), block.byte_size() / sizeof(double))) {
       if (!std::isfinite(value)) [[unlikely]] {
         ++(std::isnan(value) ? range.nans : range.infinities);
         continue;
@@ -39,8 +40,9 @@ std::string ToString(const ValueRange& range) {
   std::string others = range.nans > 0 ? fmt::format("{} NaN", range.nans) : "";
   if (range.infinities > 0) others += fmt::format("{}{} infinite", others.empty() ? "" : " and ", range.infinities);
   if (range.finite == 0) return others;
-  const std::string span = range.least == range.greatest ? fmt::format("{:.6g}", range.least)
-                                                         : fmt::format("from {:.6g} to {:.6g}", range.least, range.greatest);
+  const std::string span = range.least == range.greatest
+                               ? fmt::format("{:.6g}", range.least)
+                               : fmt::format("from {:.6g} to {:.6g}", range.least, range.greatest);
   return others.empty() ? span : fmt::format("{}, with {}", span, others);
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "lib/analysis/layers.h"
 #include "lib/analysis/propagate.h"
 #include "lib/analysis/real_outputs.h"
 #include "lib/convert/evaluate.h"
@@ -30,8 +31,10 @@ SessionOptions WithoutPassOptions(SessionOptions options) {
 class Converter {
  public:
   Converter(const Names& original, const Conversion& conversion) : conversion_(conversion), model_(original.model()) {
-    // Each signature has its own copy of what is inside functions.
-    const auto is_inner = [&](const Feed& feed) { return original.nodes().IsInner(feed.input.tensor); };
+    // Each signature has its own copy of what is inside functions, or was before they were inlined.
+    const auto is_inner = [&](const Feed& feed) {
+      return original.nodes().IsInner(feed.input.tensor) || IsInsideCall(feed.input.tensor);
+    };
     const bool cuts_inside =
         std::ranges::any_of(conversion.inputs, is_inner) || std::ranges::any_of(conversion.constants, is_inner);
     const bool narrows = conversion.keeps_one_signature || !conversion.outputs.empty() ||

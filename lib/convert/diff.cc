@@ -9,6 +9,7 @@
 #include "lib/convert/diff_lookups.h"
 #include "lib/convert/first_difference.h"
 #include "lib/convert/node_editor.h"
+#include "lib/convert/saved_order.h"
 #include "lib/convert/tracing_numbers.h"
 #include "lib/ops/core/signature.h"
 
@@ -106,20 +107,39 @@ class Differ {
            Entries(key + " input ", x.inputs, y.inputs);
            Entries(key + " output ", x.outputs, y.outputs);
          });
-    Texts("graph", "producer", "version", std::to_string(a.graph.producer_version),
-          std::to_string(b.graph.producer_version));
-    Nodes("", a.graph.nodes, b.graph.nodes);
-    Pair("function", "", Index(a.graph.functions, &Function::name), Index(b.graph.functions, &Function::name),
-         [&](const std::string& name, const Function& x, const Function& y) {
-           Texts("function", name, "takes", InterfaceText(x), InterfaceText(y));
-           Nodes(name + "/", x.nodes, y.nodes);
-         });
+    if (a.variables.empty() || b.variables.empty()) {
+      Graphs(a.graph, b.graph);
+    } else {
+      Graphs(WithoutSaver(a), WithoutSaver(b));
+      Bindings(a, b);
+    }
     Assets(a, b);
     const bool compared_tables = Tables(a, b);
     if (a.checkpoint && b.checkpoint) Weights(a, b, compared_tables);
   }
 
  private:
+  void Graphs(const Graph& a, const Graph& b) {
+    Texts("graph", "producer", "version", std::to_string(a.producer_version), std::to_string(b.producer_version));
+    Nodes("", a.nodes, b.nodes);
+    Pair("function", "", Index(a.functions, &Function::name), Index(b.functions, &Function::name),
+         [&](const std::string& name, const Function& x, const Function& y) {
+           Texts("function", name, "takes", InterfaceText(x), InterfaceText(y));
+           Nodes(name + "/", x.nodes, y.nodes);
+         });
+  }
+
+  // A key that only one side has is reported with the weights.
+  void Bindings(const Model& a, const Model& b) {
+    const ByName<SavedVariable> by_key = Index(a.variables, &SavedVariable::key);
+    const std::map<std::string, std::string> keys = ReorderedKeys(b, a);
+    for (const SavedVariable& variable : b.variables) {
+      const auto twin = by_key.find(keys.contains(variable.key) ? keys.at(variable.key) : variable.key);
+      if (twin != by_key.end())
+        Texts("weight", twin->second->key, "is restored into", twin->second->nodes.back(), variable.nodes.back());
+    }
+  }
+
   void Assets(const Model& a, const Model& b) {
     for (const auto& [tensor, path] : a.assets) {
       const auto other = b.assets.find(tensor);
@@ -160,7 +180,12 @@ class Differ {
       });
       return all;
     };
-    Tensors("weight", weights(a), weights(b));
+    const std::map<std::string, std::string> keys = ReorderedKeys(b, a);
+    std::vector<NamedTensor> theirs = weights(b);
+    for (NamedTensor& weight : theirs) {
+      if (keys.contains(weight.name)) weight.name = keys.at(weight.name);
+    }
+    Tensors("weight", weights(a), theirs);
     for (std::vector<Difference>* list : {&found_, &both_nan_}) NameWeights(a, *list);
   }
 
@@ -178,6 +203,7 @@ class Differ {
       return originals.contains(difference.variable) && by_key.at(difference.name)->is_copy;
     });
   }
+
   void Entries(const std::string& scope, std::span<const Signature::Entry> a, std::span<const Signature::Entry> b) {
     Pair("signature", scope, Index(a, &Signature::Entry::key), Index(b, &Signature::Entry::key),
          [&](const std::string& name, const Signature::Entry& x, const Signature::Entry& y) {

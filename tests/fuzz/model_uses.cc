@@ -14,8 +14,10 @@ void Study(const Model& model) {
   Examination examination = Examine(names, names.Outputs({}), {});
   CheckThoroughly(names, "", examination);
   Inspection inspection;
-  AddOverview(names, examination, {}, inspection);
-  AddScopes(examination, 2, inspection);
+  const std::vector<Cost> costs = CostsByNode(examination);
+  AddOverview(names, examination, costs, {}, inspection);
+  AddLayers(examination.flow, costs, inspection);
+  AddScopes(examination.flow, costs, 2, inspection);
   DrawAsDot(examination, 0);
   EncodeGraphDef(Convert(names, {.optimizes = true, .repairs = true, .warn = [](const auto&) {}}));
 }

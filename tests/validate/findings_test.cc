@@ -227,8 +227,9 @@ TEST_F(Inspect, CountsParametersAndFlopsByScope) {
   const Examination examination = Check(Op("MatMul", {hidden, Variable("net/second/w")}, {}, "net/second/MatMul"));
   Inspection out;
   model.path = "it's.pb";
-  AddOverview(Names(model), examination, {}, out);
-  AddScopes(examination, 2, out);
+  const std::vector<Cost> costs = CostsByNode(examination);
+  AddOverview(Names(model), examination, costs, {}, out);
+  AddScopes(examination.flow, costs, 2, out);
   EXPECT_THAT(out.text, HasSubstr(R"(tensorctl run 'it'\''s.pb' --feed x=x.npy)"));
   EXPECT_THAT(out.text, testing::ContainsRegex("\n    net +[0-9] +8 +16\n      first +[0-9] +4 +8\n"));
   EXPECT_THAT(DrawAsDot(examination, 1), HasSubstr("MatMul ×2"));
@@ -238,7 +239,7 @@ TEST_F(Inspect, CountsParametersAndFlopsByScope) {
 TEST_F(Inspect, KeepsNamesAsText) {
   const Examination examination = Check(Op("Relu", {"x"}, {}, "<b>\"\x1b[2J\n\\N"));
   Inspection out;
-  AddOverview(Names(model), examination, {}, out);
+  AddOverview(Names(model), examination, CostsByNode(examination), {}, out);
   EXPECT_THAT(out.text, HasSubstr(R"(\x1b[2J\x0a)"));
   const std::string dot = DrawAsDot(examination, 0);
   EXPECT_THAT(dot, HasSubstr(R"(&#60;b&#62;&#34;\\x1b[2J&#10;\\N)"));

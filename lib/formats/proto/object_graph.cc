@@ -24,7 +24,8 @@ ObjectGraph::Object DecodeObject(std::string_view message, size_t count) {
   ObjectGraph::Object object;
   for (const WireField& field : WireFields(message)) {
     if (field.number == kChild) {
-      object.children.emplace_back(FindView(field.View(), kChildName), CheckedId(FindInt(field.View(), kChildId), count));
+      object.children.emplace_back(FindView(field.View(), kChildName),
+                                   CheckedId(FindInt(field.View(), kChildId), count));
     } else if (static_cast<int>(Kind::kUser) <= field.number && field.number <= static_cast<int>(Kind::kResource)) {
       object.kind = static_cast<Kind>(field.number);
       object.details = field.View();
@@ -34,9 +35,11 @@ ObjectGraph::Object DecodeObject(std::string_view message, size_t count) {
 }
 
 ObjectGraph::Trace DecodeTrace(std::string_view message, size_t count) {
-  ObjectGraph::Trace trace{.inputs = FindView(message, kInputSignature), .outputs = FindView(message, kOutputSignature)};
+  ObjectGraph::Trace trace{.inputs = FindView(message, kInputSignature),
+                           .outputs = FindView(message, kOutputSignature)};
   for (const WireField& field : WireFields(message)) {
-    if (field.number == kBoundInput) field.ForEachInt([&](int64_t id) { trace.captures.push_back(CheckedId(id, count)); });
+    if (field.number == kBoundInput)
+      field.ForEachInt([&](int64_t id) { trace.captures.push_back(CheckedId(id, count)); });
   }
   return trace;
 }

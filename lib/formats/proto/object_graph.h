@@ -15,7 +15,16 @@ namespace tensorctl {
 class ObjectGraph {
  public:
   // The field numbers of SavedObject's `kind`.
-  enum class Kind { kOther = 0, kUser = 4, kAsset = 5, kFunction = 6, kVariable = 7, kTrace = 8, kConstant = 9, kResource = 10 };
+  enum class Kind {
+    kOther = 0,
+    kUser = 4,
+    kAsset = 5,
+    kFunction = 6,
+    kVariable = 7,
+    kTrace = 8,
+    kConstant = 9,
+    kResource = 10
+  };
 
   struct Object {
     Kind kind = Kind::kOther;

@@ -111,8 +111,10 @@ void ListFunction(const ObjectGraph& objects, int id, Model& model) {
     if (function == model.graph.functions.end()) continue;
     std::string kind;
     for (const Function::Argument& input : function->inputs) kind += ToString(input.dtype);
-    for (const TensorLeaf& leaf : TensorLeavesOf(objects.FindTrace(names[position])->inputs)) kind += ToString(leaf.shape);
-    if (kinds.insert(kind).second) model.functions.push_back(kinds.size() == 1 ? path : fmt::format("{}#{}", path, position));
+    for (const TensorLeaf& leaf : TensorLeavesOf(objects.FindTrace(names[position])->inputs))
+      kind += ToString(leaf.shape);
+    if (kinds.insert(kind).second)
+      model.functions.push_back(kinds.size() == 1 ? path : fmt::format("{}#{}", path, position));
   }
 }
 
@@ -145,9 +147,11 @@ class SignatureMaker {
     UniqueNames input_keys;
     for (const TensorLeaf& leaf : PlainLeaves(trace.inputs, count)) {
       const Function::Argument& argument = function.inputs[inputs.size()];
-      const std::string name =
-          input_keys.TakeLike(!leaf.keys.empty() ? leaf.keys : leaf.name.empty() ? argument.name : std::string(leaf.name));
-      inputs.push_back(AddNode("call_" + argument.name, ops::kPlaceholder, {}, {{"dtype", argument.dtype}, {"shape", leaf.shape}}));
+      const std::string name = input_keys.TakeLike(!leaf.keys.empty()  ? leaf.keys
+                                                   : leaf.name.empty() ? argument.name
+                                                                       : std::string(leaf.name));
+      inputs.push_back(
+          AddNode("call_" + argument.name, ops::kPlaceholder, {}, {{"dtype", argument.dtype}, {"shape", leaf.shape}}));
       signature.inputs.push_back({name, inputs.back() + ":0", argument.dtype, leaf.shape});
     }
     for (const int id : trace.captures) inputs.push_back(TensorFor(id));
@@ -155,8 +159,9 @@ class SignatureMaker {
     UniqueNames output_keys;
     for (const TensorLeaf& leaf : PlainLeaves(trace.outputs, std::ssize(function.outputs))) {
       const int position = static_cast<int>(signature.outputs.size());
-      signature.outputs.push_back({output_keys.TakeLike(leaf.keys.empty() ? fmt::format("output_{}", position) : leaf.keys),
-                                   ToString(TensorName{call, position}), function.outputs[position].dtype, leaf.shape});
+      signature.outputs.push_back(
+          {output_keys.TakeLike(leaf.keys.empty() ? fmt::format("output_{}", position) : leaf.keys),
+           ToString(TensorName{call, position}), function.outputs[position].dtype, leaf.shape});
     }
     return signature;
   }
@@ -170,7 +175,8 @@ class SignatureMaker {
   }
 
   std::string AddNode(const std::string& name, OpHandle op, std::vector<std::string> inputs, AttrMap attrs) {
-    model_.graph.nodes.push_back({node_names_.TakeLike(name), std::string(op.name), std::move(inputs), std::move(attrs)});
+    model_.graph.nodes.push_back(
+        {node_names_.TakeLike(name), std::string(op.name), std::move(inputs), std::move(attrs)});
     return model_.graph.nodes.back().name;
   }
 
@@ -180,8 +186,9 @@ class SignatureMaker {
       for (const Function::Argument& argument : arguments) list.emplace_back(argument.dtype);
       return list;
     };
-    return AddNode(std::string(ops::kStatefulPartitionedCall.name), ops::kStatefulPartitionedCall, std::move(inputs),
-                   {{"Tin", dtypes(function.inputs)}, {"Tout", dtypes(function.outputs)}, {"f", FunctionName{function.name}}});
+    return AddNode(
+        std::string(ops::kStatefulPartitionedCall.name), ops::kStatefulPartitionedCall, std::move(inputs),
+        {{"Tin", dtypes(function.inputs)}, {"Tout", dtypes(function.outputs)}, {"f", FunctionName{function.name}}});
   }
 
   // What is passed for a captured object.
@@ -195,7 +202,8 @@ class SignatureMaker {
     } else if (object.kind == ObjectKind::kVariable) {
       const auto variable = std::ranges::find(model_.variables, objects_.CheckpointKeyOf(id), &SavedVariable::key);
       if (variable != model_.variables.end()) return variable->nodes.back();
-    } else if (const int creator = objects_.ChildOf(id, "_create_resource"); creator >= 0 && IsCallable(objects_[creator])) {
+    } else if (const int creator = objects_.ChildOf(id, "_create_resource");
+               creator >= 0 && IsCallable(objects_[creator])) {
       // Its shared_name leads to the table that the init op fills.
       return AddCall(FunctionNamed(FindView(objects_[creator].details, kTraceName)), {});
     }
@@ -217,14 +225,16 @@ int FindFunction(const ObjectGraph& objects, std::string_view path) {
   return id >= 0 && IsCallable(objects[id]) ? id : -1;
 }
 
-void AddSignatureOf(const ObjectGraph& objects, std::span<const std::string> assets, std::string_view key, Model& model) {
+void AddSignatureOf(const ObjectGraph& objects, std::span<const std::string> assets, std::string_view key,
+                    Model& model) {
   const size_t mark = key.rfind('#');
   const int id = FindFunction(objects, key.substr(0, mark));
   if (id < 0) return;
   const std::vector<std::string_view> traces = FindViews(objects[id].details, kTraceName);
   const std::vector<size_t> best = InferenceTraces(objects, id);
   Require(!traces.empty(), "it was never called before it was saved, so it has no trace");
-  Require(mark != std::string_view::npos || !best.empty(), "it was traced only for training; {}#0 picks that trace", key);
+  Require(mark != std::string_view::npos || !best.empty(), "it was traced only for training; {}#0 picks that trace",
+          key);
   const int64_t position =
       mark != std::string_view::npos ? ParseInteger(key.substr(mark + 1)).value_or(-1) : static_cast<int64_t>(best[0]);
   Require(0 <= position && position < std::ssize(traces), "its traces are #0 to #{}", traces.size() - 1);
@@ -236,7 +246,9 @@ void AddSignatureOf(const ObjectGraph& objects, std::span<const std::string> ass
 
 void AddSavedFunctions(const ObjectGraph& objects, std::span<const std::string> assets, std::string_view wanted,
                        Model& model) {
-  const auto is_signature = [&](std::string_view key) { return std::ranges::count(model.signatures, key, &Signature::key) > 0; };
+  const auto is_signature = [&](std::string_view key) {
+    return std::ranges::count(model.signatures, key, &Signature::key) > 0;
+  };
   for (const int id : objects.reachable()) {
     if (IsAuthorsFunction(objects, id) && !is_signature(DottedPath(objects, id))) ListFunction(objects, id, model);
   }

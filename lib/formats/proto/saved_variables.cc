@@ -117,6 +117,8 @@ class VariableFinder {
       if (model_.variables[original->second].is_copy) continue;
       model_.variables[copy->second].is_copy = true;
       originals_[copy->second] = original->second;
+      // The copy is in the model's list of variables, whose order is the same in every export.
+      if (paths_.contains(copy->second)) paths_[original->second] = paths_[copy->second];
     }
   }
 

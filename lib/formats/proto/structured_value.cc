@@ -37,7 +37,8 @@ void AddLeaves(std::string_view value, const std::string& keys, int depth, std::
   const std::vector<std::pair<std::string_view, std::string_view>> members = MembersOf(value);
   for (size_t i = 0; i < members.size(); ++i) {
     // Only within a dictionary does a position become a part of the key.
-    const std::string key = members[i].first.empty() && !keys.empty() ? std::to_string(i) : std::string(members[i].first);
+    const std::string key =
+        members[i].first.empty() && !keys.empty() ? std::to_string(i) : std::string(members[i].first);
     AddLeaves(members[i].second, keys.empty() ? key : fmt::format("{}/{}", keys, key), depth + 1, leaves);
   }
 }
