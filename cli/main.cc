@@ -91,6 +91,7 @@ ExitStatus Main(int argc, char** argv) {
     const std::unique_ptr<Command> command = ParseCommandLine(argc, argv);
     const ExitStatus status = command ? command->Run() : kDone;
 #ifndef __SANITIZE_ADDRESS__
+    RemoveTemporaryPaths();  // Such as an unpacked archive, which the command still holds.
     // Nothing is buffered, and freeing a large model node by node takes as long as reading it did.
     std::_Exit(status);
 #endif

@@ -7,6 +7,7 @@
 #include "lib/analysis/expansion_scope.h"
 #include "lib/analysis/flow_stages.h"
 #include "lib/analysis/function_library.h"
+#include "lib/analysis/layers.h"
 #include "lib/analysis/missing_ops.h"
 #include "lib/base/function_ref.h"
 #include "lib/ops/core/signature.h"
@@ -51,7 +52,9 @@ class Expander {
           name, [&] { flow_.targets.push_back(ResolveControl(top, TensorName::Parse(name).node)); }, [](Port) {});
     }
     Flow flow = Finish();
-    if (!inner_feeds_.empty()) FeedInside(flow, inner_feeds_, findings_);
+    // A frozen copy's nodes wait for one another as they did in their function.
+    if (!inner_feeds_.empty() || std::ranges::any_of(request.inputs, IsInsideCall))
+      FeedInside(flow, inner_feeds_, findings_);
     return flow;
   }
 

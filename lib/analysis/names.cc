@@ -199,7 +199,8 @@ std::vector<Endpoint> Names::Outputs(std::span<const std::string> names) const {
 
 std::vector<bool> Names::NeededNodes(std::span<const std::string> outputs, std::span<const std::string> given) const {
   const auto is_inner = [&](const std::string& tensor) { return nodes_.IsInner(tensor); };
-  if (std::ranges::none_of(outputs, is_inner) && std::ranges::none_of(given, is_inner))
+  if (std::ranges::none_of(outputs, is_inner) && std::ranges::none_of(given, is_inner) &&
+      std::ranges::none_of(given, IsInsideCall))
     return nodes_.Ancestors(outputs, given);
   // A part of a function need not use all its arguments.
   Findings reported_later;

@@ -17,8 +17,8 @@ bool StartsWithOne(const Flow& flow, Port shape) {
          elements.Part(0, {}).Aligned().ToInt() == 1;
 }
 
-// Keras 3 has no fused op: it takes SquaredDifference(x, Mean(x, axes)) with axis 0 among them, and updates its moving
-// averages. Without such an update it may be one image's own moments.
+// Keras 3 has no fused op: it subtracts Mean(x, axes) from x, with axis 0 among them, and updates its moving averages.
+// Without such an update it may be one image's own moments.
 bool TakesMomentsOfBatch(const Flow& flow, const FlowNode& node) {
   const FlowNode* mean = &flow.nodes[node.inputs[1].node];
   if (!mean->is_broken && IsIdentity(*mean)) mean = &flow.nodes[mean->inputs[0].node];
@@ -36,7 +36,7 @@ bool TakesMomentsOfBatch(const Flow& flow, const FlowNode& node) {
 }  // namespace
 
 bool NormalizesOverBatch(const Flow& flow, const FlowNode& node) {
-  if (IsSoundOp(node, ops::kSquaredDifference)) return TakesMomentsOfBatch(flow, node);
+  if (IsSoundOp(node, ops::kSquaredDifference) || IsSoundOp(node, ops::kSub)) return TakesMomentsOfBatch(flow, node);
   if (!IsSoundOp(node, ops::kFusedBatchNormV3) || !node.attrs.Bool("is_training")) return false;
   const FlowNode& source = flow.nodes[node.inputs[0].node];
   return node.attrs.String("data_format") != "NCHW" || !IsSoundOp(source, ops::kReshape) ||

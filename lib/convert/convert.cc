@@ -153,7 +153,9 @@ class Converter {
     Roots roots = keeps_initializers ? WithInitializers() : roots_;
     for (const Feed& feed : Feeds()) {
       const std::string tensor = conversion_.Renamed(feed.input.tensor);
-      (is_inner(tensor) ? inputs : roots.optional_tensors).push_back(tensor);
+      const Node* node = index.Find(tensor);
+      const bool is_inlined = IsInsideCall(tensor) && node != nullptr && !IsPlaceholder(*node);
+      (is_inner(tensor) || is_inlined ? inputs : roots.optional_tensors).push_back(tensor);
     }
     if (inputs.empty() && std::ranges::none_of(roots_.tensors, is_inner)) return;
     const std::vector<std::string> placeholders = LiftOutOfFunctions(model_, roots, inputs);

@@ -12,7 +12,8 @@ class ExportTest : public ProgramTest {
  protected:
   void SetUp() override {
     ProgramTest::SetUp();
-    std::filesystem::copy("testdata/exports", Path(""), std::filesystem::copy_options::recursive);
+    using enum std::filesystem::copy_options;
+    std::filesystem::copy("testdata/exports", Path(""), recursive | skip_existing);
   }
 
   nlohmann::json Json(const std::string& arguments) const {

@@ -60,8 +60,9 @@ TEST_F(InsideFunctions, TheTwoHalvesOfACutMakeTheWhole) {
   EXPECT_EQ(Json("inspect back.pb")["parameters"], 25 + 12);
 }
 
-TEST_F(InsideFunctions, CuttingAnInlinedCopyDropsTheOtherSignaturesNetwork) {
+TEST_F(InsideFunctions, AnInlinedCopyNeedsNothingBeforeACut) {
   Ok("convert tagger optimized.pb --optimize");
+  Ok("run optimized.pb --feed encoder=tagger_layers.npz --fetch classes --expect tagger_layers.npz");
   Ok("convert optimized.pb back.pb --input encoder --verify");
   EXPECT_THAT(Column(Json("inspect back.pb")["inputs"], "name"), ElementsAre("encoder"));
   EXPECT_THAT(Get("back.pb"), testing::Not(HasSubstr("embeddings")));
@@ -80,9 +81,10 @@ TEST_F(InsideFunctions, InspectListsLayersAsKerasDoes) {
   const nlohmann::json report = Json("inspect tagger --shape 'tokens=1x4'");
   EXPECT_THAT(Column(report["layers"], "name"), ElementsAre("embed", "encoder", "hidden", "classes"));
   EXPECT_THAT(Column(report["layers"], "parameters"), ElementsAre(30, 128, 25, 12));
-  EXPECT_THAT(Column(report["layers"], "flops"), ElementsAre(0, 4 * 2 * (3 + 4) * 16, 2 * 4 * 5, 2 * 5 * 2));
+  // Keras takes one step more than there are tokens, to learn the shape of a step's result.
+  EXPECT_THAT(Column(report["layers"], "flops"), ElementsAre(0, 5 * 2 * (3 + 4) * 16, 2 * 4 * 5, 2 * 5 * 2));
   EXPECT_EQ(report["parameters"], 195);
-  EXPECT_THAT(Ok("inspect tagger --node hidden/MatMul"), HasSubstr("transpose_a"));
+  EXPECT_THAT(Ok("inspect tagger --node hidden/MatMul"), HasSubstr("float32 [4,5]"));
   Ok("inspect tagger --output layers.dot");
   EXPECT_THAT(Get("layers.dot"), AllOf(HasSubstr("encoder"), HasSubstr("hidden")));
 }
