@@ -79,9 +79,24 @@ Layers::Layers(const Flow& flow) {
   }
   if (std::ranges::none_of(found, [](const auto& entry) { return entry.second.parameters > 0; })) return;
   for (auto& [scope, layer] : found) layers_.emplace_back(std::move(layer)).name = scope;
-  std::ranges::sort(layers_, {}, [](const Layer& layer) { return layer.nodes.back(); });
+  KeepTrueLayersInOrder(flow, paths);
   for (int i = 0; i < std::ssize(layers_); ++i) by_scope_[layers_[i].name] = i;
   RestoreNames(flow);
+}
+
+// An op has a scope for its arguments, as in "Reshape/shape", and an assertion has one with no result.
+void Layers::KeepTrueLayersInOrder(const Flow& flow, std::span<const std::string> paths) {
+  const std::set<std::string_view> nodes(paths.begin(), paths.end());
+  const std::vector<std::vector<Port>> results = ResultsOf(flow, layers_);
+  std::map<int, Layer> by_first_result;
+  for (size_t i = 0; i < layers_.size(); ++i) {
+    Layer& layer = layers_[i];
+    const bool is_of_op = results[i].empty() || nodes.contains(model_ + layer.name) || nodes.contains(layer.name);
+    const int first_result = results[i].empty() ? layer.nodes.back() : results[i].front().node;
+    if (layer.parameters > 0 || !is_of_op) by_first_result[first_result] = std::move(layer);
+  }
+  layers_.clear();
+  for (auto& [node, layer] : by_first_result) layers_.push_back(std::move(layer));
 }
 
 // Some releases of Keras 3 enter each scope twice, so the layer "dense" has the scope "dense_1". Its weights
@@ -93,10 +108,17 @@ void Layers::RestoreNames(const Flow& flow) {
     if (node.origin.call || !node.Is(OpRole::kVariable, ops::kConst)) continue;
     for (const std::string_view part : SplitText(node.name, '/')) in_weights.insert(part);
   }
+  std::set<std::string_view> scopes;  // Of the layers and inside them, since a sub-model's weights may lack its name.
+  for (const Layer& layer : layers_) {
+    for (const int node : layer.nodes) {
+      const std::vector<std::string_view> parts = SplitText(flow.nodes[node].name, '/');
+      scopes.insert(parts.begin(), parts.end() - 1);
+    }
+  }
   int votes = 0;
-  for (const Layer& layer : layers_)
-    votes += static_cast<int>(in_weights.contains(WithoutOrdinal(layer.name))) -
-             static_cast<int>(in_weights.contains(layer.name));
+  for (const std::string_view scope : scopes)
+    votes +=
+        static_cast<int>(in_weights.contains(WithoutOrdinal(scope))) - static_cast<int>(in_weights.contains(scope));
   if (votes <= 0) return;
   // A layer that is called again keeps the scope of that call as its name, unless another layer has that name.
   std::set<std::string> plain_names;

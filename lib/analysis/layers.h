@@ -32,7 +32,7 @@ class Layers {
   // There are none unless the flow has weights, and has calls or had them before it was frozen.
   explicit Layers(const Flow& flow);
 
-  // In the order in which they finish.
+  // In the order of their first results.
   std::span<const Layer> all() const { return layers_; }
   int IndexOf(std::string_view path) const;  // -1 for a node that is in none.
   // From the layer's name on: "conv1_bn/batchnorm/mul".
@@ -40,6 +40,7 @@ class Layers {
 
  private:
   std::string_view ScopeOf(std::string_view plain_path) const;
+  void KeepTrueLayersInOrder(const Flow& flow, std::span<const std::string> paths);
   void RestoreNames(const Flow& flow);
 
   std::string model_;  // Its scope, with the "/". Empty if the layers are not in one.

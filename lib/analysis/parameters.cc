@@ -1,7 +1,6 @@
 #include "lib/analysis/parameters.h"
 
 #include <algorithm>
-#include <utility>
 
 namespace tensorctl {
 
@@ -28,18 +27,22 @@ std::vector<bool> DependsOnInputs(const Flow& flow) {
 }
 
 std::vector<int64_t> ParametersByUser(const Flow& flow, const std::vector<bool>& users) {
-  // A function may also read a weight to no purpose.
-  std::vector<bool> leads_to_user = users;
-  for (size_t i = flow.nodes.size(); i-- > 0;) {
-    for (const Port port : flow.nodes[i].inputs)
-      leads_to_user[port.node] = leads_to_user[port.node] || leads_to_user[i];
-  }
   std::vector<int64_t> parameters(flow.nodes.size());
-  for (size_t i = 0; i < flow.nodes.size(); ++i) {
-    parameters[i] = ParametersOf(flow.nodes[i]);
-    for (const Port port : flow.nodes[i].inputs) {
-      if (leads_to_user[i] && !users[port.node]) parameters[i] += std::exchange(parameters[port.node], 0);
+  std::vector<bool> is_counted = users;
+  for (int user = 0; user < std::ssize(flow.nodes); ++user) {
+    if (!users[user]) continue;
+    for (std::vector<int> pending = {user}; !pending.empty();) {
+      const FlowNode& node = flow.nodes[pending.back()];
+      pending.pop_back();
+      parameters[user] += ParametersOf(node);
+      for (const Port port : node.inputs) {
+        if (!is_counted[port.node]) pending.push_back(port.node);
+        is_counted[port.node] = true;
+      }
     }
+  }
+  for (size_t i = 0; i < flow.nodes.size(); ++i) {
+    if (!is_counted[i]) parameters[i] = ParametersOf(flow.nodes[i]);
   }
   return parameters;
 }

@@ -46,6 +46,20 @@ TEST_F(ExportChecks, ANanInAWeightIsFoundByItsName) {
               AllOf(HasSubstr("non-finite-weights"), HasSubstr("logits/bias")));
 }
 
+TEST_F(ExportChecks, AMaskInTracedCodeIsNoDivergedWeight) {
+  const auto codes = [&](float other) {
+    TestGraph g;
+    const Tensor values = Tensor::Vector<float>({other, -std::numeric_limits<float>::infinity()});
+    const std::string added =
+        g.Op("Const", {}, {{"value", Constant::Of(values)}, {"dtype", DType::kFloat32}}, "PartitionedCall/mask");
+    g.Op("AddV2", {g.Input("x"), added});
+    PutModel("traced.pb", g.model);
+    return Codes("traced.pb");
+  };
+  EXPECT_THAT(codes(0), testing::IsEmpty());
+  EXPECT_THAT(codes(0.3F), ElementsAre("non-finite-weights"));
+}
+
 TEST_F(ExportChecks, WarningsReachInsideFunctions) {
   EXPECT_THAT(Codes("convnet --signature training"), testing::IsSupersetOf({"training-mode", "dropout-active"}));
 }

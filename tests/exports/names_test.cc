@@ -89,6 +89,10 @@ TEST_F(InsideFunctions, InspectListsLayersAsKerasDoes) {
   EXPECT_THAT(Get("layers.dot"), AllOf(HasSubstr("encoder"), HasSubstr("hidden")));
 }
 
+TEST_F(InsideFunctions, LayersLoseTheNumbersThatOlderKerasGivesTheirScopes) {
+  EXPECT_THAT(Column(Json("inspect doubled")["layers"], "name"), ElementsAre("first", "second", "third"));
+}
+
 TEST_F(InsideFunctions, AProfileIsByLayerAndLooksInsideLoops) {
   EXPECT_THAT(Column(Json("bench tagger --feed tagger_input.npy --runs 1 --profile")["layers"], "layer"),
               IsSupersetOf({"encoder", "hidden"}));

@@ -1,10 +1,13 @@
 // Checks of variables and constants: against the checkpoint, against each other, and for values that are not finite.
 #include <algorithm>
+#include <limits>
 #include <map>
 #include <set>
 
 #include "lib/analysis/checks/checkpoint_reader.h"
 #include "lib/analysis/checks/checks.h"
+#include "lib/analysis/layers.h"
+#include "lib/base/cast.h"
 #include "lib/base/text.h"
 #include "lib/base/value_range.h"
 #include "lib/ops/handles.h"
@@ -114,11 +117,20 @@ std::string NonFiniteFault(const Tensor& values, bool is_variable) {
                      values.size(), range.nans, range.infinities);
 }
 
+// Traced code rules out tokens or positions by adding such a constant.
+bool IsMask(const Tensor& values) {
+  if (!(kFloats | kHalves).contains(values.dtype())) return false;
+  const Tensor floats = Cast(values, DType::kFloat32).Aligned();
+  return std::ranges::all_of(floats.values<float>(),
+                             [](float x) { return x == 0 || x == -std::numeric_limits<float>::infinity(); });
+}
+
 void CheckFinite(const CheckedModel& checked, const Origin& origin) {
   const Constant* constant = ConstantOf(origin.node);
-  if (std::string fault = constant != nullptr ? NonFiniteFault(constant->elements, false) : ""; !fault.empty())
-    checked.findings.push_back(
-        {Severity::kWarning, "non-finite-weights", origin.Path(), origin.node->op, std::move(fault), origin.line()});
+  std::string fault = constant != nullptr ? NonFiniteFault(constant->elements, false) : "";
+  if (fault.empty() || (IsInsideCall(origin.Path()) && IsMask(constant->elements))) return;
+  checked.findings.push_back(
+      {Severity::kWarning, "non-finite-weights", origin.Path(), origin.node->op, std::move(fault), origin.line()});
 }
 
 void CheckConstantsOfFunctions(const CheckedModel& checked, const Flow& flow, std::set<const Node*>& seen) {
