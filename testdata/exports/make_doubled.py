@@ -14,4 +14,5 @@ def block(name: str) -> keras.Model:
 if __name__ == "__main__":
     keras.utils.set_random_seed(0)
     x = keras.Input((2,), name="x")
-    keras.Model(x, block("third")(block("second")(block("first")(x))), name="doubled").export(sys.argv[1], verbose=False)
+    y = block("third")(block("second")(block("first")(x)))
+    keras.Model(x, y, name="doubled").export(sys.argv[1], verbose=False)

@@ -78,9 +78,8 @@ def rnn(name: str, mode: str, layers: int = 1, directions: int = 1, dtype: Any =
         y, last_h, last_c = (array.astype(np.float64) for array in (x, h, c))
         for first in range(0, layers * directions, directions):
             passes = range(first, first + directions)
-            y = np.concatenate(
-                [run_pass(mode, weights[i], biases[i], y, [last_h[i], last_c[i]], lengths, i > first) for i in passes], -1
-            )
+            ys = [run_pass(mode, weights[i], biases[i], y, [last_h[i], last_c[i]], lengths, i > first) for i in passes]
+            y = np.concatenate(ys, -1)
         return [result.astype(dtype) for result in laid_out(y, last_h, last_c)][: 3 if mode == "lstm" else 2]
 
     inputs = [*laid_out(x, h, c), packed(weights, biases)] + [lengths] * (name == "CudnnRNNV3")
@@ -115,7 +114,8 @@ def conversions(version: str, mode: str, size: int, **attrs: Any) -> Iterator[Ca
     yield judged_by(lambda *_: params, op(f"CudnnRNNCanonicalToParams{version}", *sizes, weights, biases, **attrs))
     unpack = op(f"CudnnRNNParamsToCanonical{version}", *sizes, params, **counts, **attrs)
     yield judged_by(lambda *_: [weights, biases], unpack)
-    yield judged_by(lambda *_: np.int32([params.size]), op("CudnnRNNParamsSize", *sizes, T="float32", S="int32", **attrs))
+    size = op("CudnnRNNParamsSize", *sizes, T="float32", S="int32", **attrs)
+    yield judged_by(lambda *_: np.int32([params.size]), size)
 
 
 def cases() -> Iterator[Case]:

@@ -162,10 +162,12 @@ def resizes() -> Iterator[Case]:
             resize = partial(getattr(tf.raw_ops, name), size=[7, 3], **grid)
             yield gradient(f"{name}Grad", lambda x, resize=resize: resize(images=x), image)
     yield op("ResizeBilinearGrad", IMAGE, values(2, 2, 3, 2, dtype=np.float16))
-    yield gradient("ScaleAndTranslateGrad", partial(tf.image.resize, size=[7, 3], method="lanczos3", antialias=True), IMAGE)
+    lanczos = partial(tf.image.resize, size=[7, 3], method="lanczos3", antialias=True)
+    yield gradient("ScaleAndTranslateGrad", lanczos, IMAGE)
     boxes = np.float32([[0.1, 0.2, 0.8, 0.9], [1.2, 0, -0.1, 0.7], [0, 0, 1, 1]])
     for method in ("bilinear", "nearest"):
-        yield op("CropAndResizeGradImage", values(3, 4, 2, 2), boxes, [1, 0, 1], [2, 5, 4, 2], T="float32", method=method)
+        crops = values(3, 4, 2, 2)
+        yield op("CropAndResizeGradImage", crops, boxes, [1, 0, 1], [2, 5, 4, 2], T="float32", method=method)
 
 
 def quantization() -> Iterator[Case]:

@@ -90,7 +90,9 @@ def gathers() -> Iterator[Case]:
     yield gather([[1], [0]], [1, 1, 5], **rows)
     yield refused(gather([[1], [0]], [2, 1, 5], **rows))
     indices = values(2, 2, 3, dtype=np.int32, low=0, high=5)
-    yield gather(indices, [2, 1, 3], offset_dims=[0, 2], collapsed_slice_dims=[1], start_index_map=[2, 1], index_vector_dim=1)
+    yield gather(
+        indices, [2, 1, 3], offset_dims=[0, 2], collapsed_slice_dims=[1], start_index_map=[2, 1], index_vector_dim=1
+    )
 
 
 def sorts() -> Iterator[Case]:
