@@ -5,6 +5,7 @@
 
 #include "lib/analysis/node_index.h"
 #include "lib/convert/node_editor.h"
+#include "lib/ops/handles.h"
 #include "lib/ops/registry.h"
 
 namespace tensorctl {
