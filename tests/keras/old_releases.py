@@ -93,7 +93,10 @@ def write_cases(network: kit.Network, stem: Path) -> None:
     outputs = output_names(model, sequential)
     assert len(set(inputs)) == len(feeds) and len(set(outputs)) == len(answers), "names must be distinct"
     assert all(np.isfinite(answer).all() for answer in answers if answer.dtype.kind == "f"), "answers must be finite"
-    for form in ["h5"] * hasattr(model, "save") + ["json"] + ["keras"] * (kit.version >= (2, 13)):
+    ops = sorted(set(class_names(config["config"])))
+    has_vocabulary = any(op.endswith(("Lookup", "Vectorization")) for op in ops)  # which JSON and weights may lose
+    wanted = {"h5": hasattr(model, "save"), "json": not has_vocabulary, "keras": kit.version >= (2, 13)}
+    for form in filter(wanted.get, FORMATS):
         folder = Path(f"{stem}-{form}")
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
@@ -104,7 +107,7 @@ def write_cases(network: kit.Network, stem: Path) -> None:
             shutil.rmtree(folder)
             continue
         name, weights = FORMATS[form]
-        spec = {"model": name, "rtol": 1e-4, "atol": 2e-5, "ops": sorted(set(class_names(config["config"])))}
+        spec = {"model": name, "rtol": 1e-4, "atol": 2e-5, "ops": ops}
         if weights:
             spec["checkpoint"] = weights
         skip = network.twin or (weights and hasattr(model, "save"))  # loading is the slow part

@@ -71,7 +71,8 @@ for order in ("last", "first"):
     Fan(f"pool3d-{order}", volume, L.MaxPooling3D((1, 2, 3), **at), L.GlobalMaxPooling3D(**at))
     edges = ((1, 0), (2, 3))
     Fan(f"resize2d-{order}", image, L.ZeroPadding2D(edges, **at), L.Cropping2D(edges, **at), L.UpSampling2D(**at))
-    Fan(f"bilinear-{order}", image, *(L.UpSampling2D(size, interpolation="bilinear", **at) for size in (2, (2, 3))))
+    if (version, order) != ((3, 0), "first"):  # which resizes the wrong axes
+        Fan(f"bilinear-{order}", image, *(L.UpSampling2D(size, interpolation="bilinear", **at) for size in (2, (2, 3))))
     frames = floats(4, *image.shape)
     Fan(f"convlstm-{order}", frames, L.ConvLSTM2D(3, (3, 2), **at), L.ConvLSTM2D(3, (3, 5), **same, **SEQUENCES))
 chain("frames", floats(3, 5, 6, 2), L.TimeDistributed(L.Conv2D(4, (3, 2))), L.TimeDistributed(L.Flatten()), L.GRU(2))

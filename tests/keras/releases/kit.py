@@ -5,6 +5,7 @@ options that the release at hand lacks."""
 from __future__ import annotations
 
 import importlib
+import os
 import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ version: tuple[int, ...] = ()  # of TensorFlow, for tf.keras 2.x
 def load(tf_keras: bool) -> str:
     """Imports Keras, and returns the release's name."""
     global keras, backend, version
+    os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"  # with oneDNN, TensorFlow 2.13 pools channels_first wrongly
     package = importlib.import_module("tensorflow" if tf_keras else "keras")
     keras = package.keras if tf_keras else package
     if not tf_keras:

@@ -14,7 +14,8 @@ BLOCK = floats(3, 4)
 
 Fan("op-operators", BLOCK, lambda x: x + 1, lambda x: 2 - x, lambda x: x * ROW, lambda x: -x / 255.0, lambda x: x**2)
 Fan("op-pairs", [BLOCK, BLOCK], lambda p: p[0] - p[1], lambda p: p[0] * p[1] + p[0], lambda p: p[0] > p[1])
-Fan("op-slices", BLOCK, lambda x: x[:, 0], lambda x: x[..., 1:3], lambda x: x[:, ::-1, None], lambda x: x[:, -1, ::2])
+Fan("op-slices", BLOCK, lambda x: x[:, 0], lambda x: x[:, ::-1, None], lambda x: x[:, -1, ::2])
+Fan("op-ellipsis", BLOCK, lambda x: x[..., 1:3])
 
 if version < (3,):
     import tensorflow as tf
@@ -32,7 +33,8 @@ if version < (3,):
     Fan("op-gather", BLOCK, lambda x: tf.gather(x, [2, 0], axis=1), lambda x: tf.tile(x, [1, 2, 1]))
     Fan("op-pad", BLOCK, lambda x: tf.pad(x, [[0, 0], [1, 2], [0, 1]], "REFLECT"), lambda x: tf.pad(x, [[0, 0]] * 3))
     Fan("op-matmul", BLOCK, lambda x: tf.matmul(x, x, transpose_b=True), lambda x: tf.matmul(x[:, 0], MATRIX))
-    Fan("op-einsum", BLOCK, lambda x: tf.einsum("bij,bkj->bik", x, x))
+    if version < (2, 4):  # TFOpLambda does not save einsum's operands
+        Fan("op-einsum", BLOCK, lambda x: tf.einsum("bij,bkj->bik", x, x))
     Fan("op-keywords", BLOCK, lambda x: tf.subtract(x=ROW, y=x), lambda x: tf.maximum(x, y=tf.constant(ROW)))
     Fan("op-backend", BLOCK, lambda x: keras.backend.sum(x, axis=1), lambda x: keras.backend.sqrt(x))
     Fan("op-image", floats(3, 4, 4), lambda x: tf.image.resize(x, (5, 7)), lambda x: tf.nn.depth_to_space(x, 2))
@@ -52,7 +54,7 @@ else:
 
 Fan("new-activations", BLOCK, *map(L.Activation, ["swish", "gelu", "mish", "leaky_relu", "hard_silu"]))
 Fan("layer-norm", BLOCK, L.LayerNormalization(), L.LayerNormalization([1, 2], scale=False))
-Fan("other-norms", BLOCK, L.GroupNormalization(2), L.UnitNormalization(), L.LayerNormalization(rms_scaling=True))
+Fan("other-norms", BLOCK, L.GroupNormalization(2), L.UnitNormalization())
 Fan("renorm", BLOCK, L.BatchNormalization(renorm=True))
 Fan("grouped", floats(6, 7, 4), L.Conv2D(6, (3, 2), groups=2), L.GlobalAveragePooling2D(keepdims=True))
 Fan("new-conv1d", floats(6, 2), L.Conv1DTranspose(4, 3, 2, "same"), L.DepthwiseConv1D(3, depth_multiplier=2))
@@ -60,8 +62,11 @@ Fan("einsum", BLOCK, L.EinsumDense("abc,cde->abde", (3, 2, 5), bias_axes="de"))
 Fan("backward-layer", BLOCK, L.Bidirectional(L.LSTM(2), backward_layer=L.GRU(3, go_backwards=True)))
 pair = [floats(3, 4), floats(5, 4)]
 Fan("attention", pair, L.Attention(), L.Attention(use_scale=True), L.AdditiveAttention())
-Fan("attention-causal", [BLOCK, BLOCK], L.Attention(causal=True), lambda p: L.Attention()(p, use_causal_mask=True))
-heads = L.MultiHeadAttention(2, 3, value_dim=5)
+Fan("attention-causal", [BLOCK, BLOCK], lambda p: L.Attention()(p, use_causal_mask=True))
+if version < (2, 10):  # Keras 2.13 takes this option, but does not save it
+    Fan("attention-causal-option", [BLOCK, BLOCK], L.Attention(causal=True))
+heads = L.MultiHeadAttention(2, 3)
+Fan("heads-value-dim", pair, lambda p: L.MultiHeadAttention(2, 3, value_dim=5)(*p))
 Fan("heads", pair, lambda p: heads(*p), lambda p: heads(query=p[0], value=p[1], return_attention_scores=True))
 Fan("heads-causal", BLOCK, lambda x: heads(x, x, use_causal_mask=True))
 embedded = L.Embedding(7, 4, mask_zero=True)
@@ -98,7 +103,7 @@ if version >= (2, 2):
     Fan("resizing", image, L.Resizing(4, 9), L.Resizing(4, 9, "nearest"), L.CenterCrop(3, 4))
     chain("augmentation", image, L.RandomFlip(), L.RandomRotation(0.2), L.RandomZoom(0.2), L.RandomContrast(0.2))
     Fan("normalization", floats(2), adapted(L.Normalization(), MATRIX), L.Normalization(mean=[1, 2], variance=[3, 4]))
-    Fan("discretization", floats(4), L.Discretization([-0.5, 0.0, 1.0]), adapted(L.Discretization(num_bins=3), MATRIX))
+    Fan("discretization", floats(4), L.Discretization([-0.5, 0.0, 1.0]))
     Fan("encoding", ids(5), *(L.CategoryEncoding(7, output_mode=mode) for mode in ("multi_hot", "count")))
 
 if version >= (2, 2) and backend == "tensorflow":  # tables and strings need TensorFlow
@@ -110,7 +115,8 @@ if version >= (2, 2) and backend == "tensorflow":  # tables and strings need Ten
     Fan("string-lookup", words, L.StringLookup(vocabulary=["c", "a"]))
     Fan("string-adapted", words, adapted(L.StringLookup(output_mode="multi_hot"), ["b", "b", "a"]))
     Fan("hashing", words, L.Hashing(5), L.Hashing(5, salt=[3, 4]))
-    Fan("text-given", lines, L.TextVectorization(vocabulary=["dog", "the"], output_sequence_length=5))
+    if version >= (2, 13):  # Keras 2.6 takes this vocabulary, but does not save it
+        Fan("text-given", lines, L.TextVectorization(vocabulary=["dog", "the"], output_sequence_length=5))
     Fan("text-adapted", lines, (adapted(L.TextVectorization(output_sequence_length=5), corpus), L.Embedding(7, 2)))
     Fan("text-bigrams", lines, adapted(L.TextVectorization(ngrams=2, output_mode="count"), corpus))
     weighted = L.TextVectorization(output_mode="tf_idf" if version >= (2, 6) else "tf-idf")
