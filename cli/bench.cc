@@ -105,7 +105,8 @@ class Bench : public Command {
       if (profile_ || !trace_path_.empty()) {
         report.steps = MeasureSteps(session, feeds, {effort_.seconds / 4, effort_.runs});
         Findings reported_already;
-        const Layers layers(BuildFlow(open.model.graph, {options.inputs, options.outputs}, reported_already));
+        const Layers layers(BuildFlow(open.model.graph, {options.inputs, options.outputs}, reported_already),
+                            open.model.layers);
         report.layers = GroupByLayer(report.steps, layers);
       }
       return report;

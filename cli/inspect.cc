@@ -8,6 +8,7 @@
 #include "lib/base/place.h"
 #include "lib/base/text.h"
 #include "lib/formats/checkpoint/open_checkpoint.h"
+#include "lib/formats/keras/read_keras.h"
 #include "lib/inspect/drawing.h"
 #include "lib/inspect/hints.h"
 #include "lib/inspect/views.h"
@@ -43,8 +44,8 @@ class Inspect : public Command {
     } else if (const std::optional<Model> model = LoadUnlessCheckpoint()) {
       At(path_, [&] { InspectModel(*model); });
     } else {
-      Introduce("checkpoint");
-      AddVariables({.checkpoint = OpenCheckpoint(path_)}, result_);
+      Introduce(keras_weights_ ? "Keras weights, without an architecture" : "checkpoint");
+      AddVariables({.checkpoint = keras_weights_ ? keras_weights_ : OpenCheckpoint(path_)}, result_);
     }
     PrintResult(json_ ? result_.json.Text() + '\n' : result_.text);
     return kDone;
@@ -69,7 +70,8 @@ class Inspect : public Command {
       model_flags_.signature = *function;
       return model_flags_.Load(path_);
     } catch (const Error&) {
-      if (!IsBareCheckpoint()) throw;
+      keras_weights_ = OpenKerasWeights(path_);
+      if (!keras_weights_ && !IsBareCheckpoint()) throw;
       return std::nullopt;
     }
   }
@@ -110,7 +112,7 @@ class Inspect : public Command {
     const std::vector<Cost> costs = CostsByNode(examination);
     AddOverview(names, examination, costs, FlagsToRepeat(names), result_);
     if (json_ || !(scopes_ || ops_ || variables_ || !node_.empty() || !output_.empty()))
-      AddLayers(examination.flow, costs, result_);
+      AddLayers(model, examination.flow, costs, result_);
     if (scopes_) AddScopes(examination.flow, costs, depth_ > 0 ? static_cast<int>(depth_) : 2, result_);
     if (ops_) AddOpCounts(model.graph, result_);
     if (variables_) AddVariables(model, result_);
@@ -120,7 +122,7 @@ class Inspect : public Command {
       AddNode(model.graph, node.Enclosure() != nullptr ? Flow() : Examine(names, own, feeds).flow, node, result_);
     }
     if (output_.empty()) return;
-    const std::string dot = DrawAsDot(examination, static_cast<int>(depth_));
+    const std::string dot = DrawAsDot(examination, static_cast<int>(depth_), model.layers);
     WriteFile(output_, output_.ends_with(".svg") ? DotToSvg(dot) : dot);
   }
 
@@ -134,6 +136,7 @@ class Inspect : public Command {
   bool json_ = false;
   ModelFlags model_flags_;
   TensorFlags tensors_;
+  std::shared_ptr<const Checkpoint> keras_weights_;
   Inspection result_;
 };
 

@@ -41,14 +41,17 @@ void ModelFlags::Declare(Flags& flags) {
   flags.Text("--signature", "KEY", signature,
              "The signature or saved function to use (default: serving_default, or the only one)");
   flags.Text("--tags", "A,B", tags, "The tags of the graph to use in a SavedModel (default: serve, or the only one)");
-  flags.Text("--checkpoint", "PREFIX", checkpoint, "The variables' values: a prefix, one of its files, or a folder");
+  flags.Text("--checkpoint", "PREFIX", checkpoint,
+             "The variables' values: a prefix, one of its files, a folder, or Keras weights");
 }
 
 Model ModelFlags::Load(const std::string& path, Bytes* graph_def) const {
   const std::vector<std::string_view> parts = SplitText(tags, ',');
-  return LoadModel(
+  Model model = LoadModel(
       path,
       {.tags = {parts.begin(), parts.end()}, .checkpoint = checkpoint, .signature = signature, .graph_def = graph_def});
+  for (const std::string& warning : model.warnings) PrintWarning(fmt::format("{}: {}", path, warning));
+  return model;
 }
 
 void TensorFlags::Declare(Flags& flags) {

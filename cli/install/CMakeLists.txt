@@ -36,8 +36,10 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # These are opened on first use, so no tool finds them in the program.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "libarchive13, libsentencepiece0")
-set(CPACK_OPENED_LIBRARIES libarchive.so.13 libsentencepiece.so.0)
+execute_process(COMMAND dpkg-query --search "*/${HDF5_SONAME}" OUTPUT_VARIABLE hdf5_owner ERROR_QUIET)
+string(REGEX MATCH "^[^:]+" hdf5_package "${hdf5_owner}")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libarchive13, libsentencepiece0, ${hdf5_package}")
+set(CPACK_OPENED_LIBRARIES libarchive.so.13 libsentencepiece.so.0 ${HDF5_SONAME})
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS graphviz)
 set(CPACK_PRE_BUILD_SCRIPTS ${CMAKE_CURRENT_SOURCE_DIR}/bundle_libraries.cmake)
 set(CPACK_LIBRARY_ARCHITECTURE ${CMAKE_LIBRARY_ARCHITECTURE})  # For that script.

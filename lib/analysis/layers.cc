@@ -60,7 +60,11 @@ std::string WithoutCalls(std::string_view path) {
   return plain.append(path);
 }
 
-Layers::Layers(const Flow& flow) {
+Layers::Layers(const Flow& flow, std::span<const ListedLayer> listed) : are_listed_(!listed.empty()) {
+  if (are_listed_) {
+    TakeListed(flow, listed);
+    return;
+  }
   if (std::ranges::none_of(flow.nodes, IsInsideCall, &FlowNode::name)) return;
   const std::vector<bool> depends = DependsOnInputs(flow);
   const std::vector<int64_t> parameters = ParametersByUser(flow, depends);
@@ -82,6 +86,20 @@ Layers::Layers(const Flow& flow) {
   KeepTrueLayersInOrder(flow, paths);
   for (int i = 0; i < std::ssize(layers_); ++i) by_scope_[layers_[i].name] = i;
   RestoreNames(flow);
+}
+
+void Layers::TakeListed(const Flow& flow, std::span<const ListedLayer> listed) {
+  for (const ListedLayer& layer : listed) {
+    by_scope_[layer.name] = static_cast<int>(layers_.size());
+    layers_.push_back({.name = layer.name, .parameters = layer.parameters});
+  }
+  const std::vector<bool> depends = DependsOnInputs(flow);
+  for (int i = 0; i < std::ssize(flow.nodes); ++i) {
+    if (const int layer = IndexOf(flow.nodes[i].name); layer >= 0 && depends[i]) layers_[layer].nodes.push_back(i);
+  }
+  std::erase_if(layers_, [](const Layer& layer) { return layer.nodes.empty(); });
+  by_scope_.clear();
+  for (int i = 0; i < std::ssize(layers_); ++i) by_scope_[layers_[i].name] = i;
 }
 
 // An op has a scope for its arguments, as in "Reshape/shape", and an assertion has one with no result.
@@ -135,6 +153,11 @@ void Layers::RestoreNames(const Flow& flow) {
 }
 
 std::string_view Layers::ScopeOf(std::string_view plain_path) const {
+  if (are_listed_) {  // A listed name may have a "/" of its own, and is also that of the layer's last node.
+    while (!plain_path.empty() && !by_scope_.contains(plain_path))
+      plain_path = plain_path.substr(0, plain_path.find('/') != std::string_view::npos ? plain_path.rfind('/') : 0);
+    return plain_path;
+  }
   if (plain_path.starts_with(model_)) plain_path.remove_prefix(model_.size());
   const size_t end = plain_path.find('/');
   return end != std::string_view::npos ? plain_path.substr(0, end) : std::string_view();
@@ -147,6 +170,7 @@ int Layers::IndexOf(std::string_view path) const {
 
 std::string Layers::ShortPath(std::string_view path) const {
   std::string plain = WithoutCalls(path);
+  if (are_listed_) return plain;
   if (plain.starts_with(model_)) plain.erase(0, model_.size());
   const int layer = IndexOf(path);
   return layer >= 0 ? plain.replace(0, plain.find('/'), layers_[layer].name) : plain;

@@ -1,4 +1,4 @@
-// The layers of a Keras export. Its files do not list them, but each layer's nodes are in a scope with its name:
+// The layers of a Keras model. An export's files do not list them, but each layer's nodes are in a scope with its name:
 //
 //   StatefulPartitionedCall/resnet50/conv1_bn/batchnorm/mul
 //   calls                   model    layer
@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "lib/analysis/flow.h"
+#include "lib/graph/model.h"
 
 namespace tensorctl {
 
@@ -29,8 +30,9 @@ struct Layer {
 
 class Layers {
  public:
-  // There are none unless the flow has weights, and has calls or had them before it was frozen.
-  explicit Layers(const Flow& flow);
+  // Those of `listed` that the flow has. Without a list there are none unless the flow has weights, and has calls or
+  // had them before it was frozen.
+  explicit Layers(const Flow& flow, std::span<const ListedLayer> listed = {});
 
   // In the order of their first results.
   std::span<const Layer> all() const { return layers_; }
@@ -40,10 +42,12 @@ class Layers {
 
  private:
   std::string_view ScopeOf(std::string_view plain_path) const;
+  void TakeListed(const Flow& flow, std::span<const ListedLayer> listed);
   void KeepTrueLayersInOrder(const Flow& flow, std::span<const std::string> paths);
   void RestoreNames(const Flow& flow);
 
   std::string model_;  // Its scope, with the "/". Empty if the layers are not in one.
+  bool are_listed_ = false;
   std::vector<Layer> layers_;
   std::map<std::string, int, std::less<>> by_scope_;
 };

@@ -10,6 +10,7 @@ namespace tensorctl {
 bool EndsPipeline(std::string_view op) { return IsUnsupportedOpFor(OpPurpose::kPipelineEnd, op); }
 
 std::string ExplainMissingOp(const Origin& origin) {
+  if (const std::string* reason = origin.node->attrs.FindAs<std::string>(kRefusalAttr)) return *reason;
   const std::string_view op = origin.node->op;
   const bool is_stable_hlo = IsUnsupportedOpFor(OpPurpose::kStableHlo, op);
   if (const Origin* enclosure = origin.Enclosure(); enclosure != nullptr && !is_stable_hlo) {

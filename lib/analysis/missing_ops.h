@@ -8,6 +8,9 @@
 
 namespace tensorctl {
 
+// Of a node that stands for something which a reader could not lower, such as a Keras Lambda: the reason.
+inline constexpr std::string_view kRefusalAttr = "_tensorctl_refusal";
+
 // Whether the op is where a dataset or a queue hands its tensors to the model.
 bool EndsPipeline(std::string_view op);
 

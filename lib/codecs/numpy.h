@@ -18,7 +18,6 @@ struct NamedTensor {
 };
 
 bool IsNpy(std::string_view bytes);
-bool IsZip(std::string_view bytes);
 
 // The result is aligned, and may share the file's bytes.
 Tensor DecodeNpy(const Bytes& file);

@@ -1,4 +1,5 @@
 #include "lib/codecs/tensor_file.h"
+#include "lib/codecs/zip.h"
 
 #include <algorithm>
 #include <charconv>

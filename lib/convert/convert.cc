@@ -5,8 +5,10 @@
 #include <utility>
 
 #include "lib/analysis/layers.h"
+#include "lib/analysis/missing_ops.h"
 #include "lib/analysis/propagate.h"
 #include "lib/analysis/real_outputs.h"
+#include "lib/base/place.h"
 #include "lib/convert/evaluate.h"
 #include "lib/convert/node_editor.h"
 #include "lib/formats/tensor_set.h"
@@ -26,6 +28,17 @@ void DropShapeHints(Graph& graph) {
 SessionOptions WithoutPassOptions(SessionOptions options) {
   options.passes = {.verifies = options.passes.verifies};
   return options;
+}
+
+// Nothing could load a graph that has one.
+void RefuseUnloweredNodes(const Graph& graph) {
+  Findings findings;
+  for (const Node& node : graph.nodes) {
+    if (const std::string* reason = node.attrs.FindAs<std::string>(kRefusalAttr))
+      findings.push_back({.node = node.name, .op = node.op, .message = *reason, .kind = ErrorKind::kUnsupported});
+  }
+  if (findings.empty()) return;
+  At("cut it with --input and --fetch, so that it does without this", [&] { ThrowIfErrors(findings); });
 }
 
 class Converter {
@@ -82,6 +95,7 @@ class Converter {
     if (conversion_.optimizes) RunPasses(kOptimizing, true);
     Require(!model_.graph.nodes.empty() || source_.graph.nodes.empty(),
             "it has no obvious output; name one with --fetch");
+    RefuseUnloweredNodes(model_.graph);
     return std::move(model_);
   }
 

@@ -100,6 +100,7 @@ void RenameScope(Model& model, const ScopeRename& rename) {
     for (Signature::Entry& entry : signature.inputs) entry.tensor = rename.Apply(entry.tensor);
     for (Signature::Entry& entry : signature.outputs) entry.tensor = rename.Apply(entry.tensor);
   }
+  model.layers.clear();  // They are known by their scopes.
   for (auto& [alias, tensor] : model.aliases) tensor = rename.Apply(tensor);
   for (SavedVariable& variable : model.variables) {
     variable.key = rename.Apply(variable.key);

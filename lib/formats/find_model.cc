@@ -20,7 +20,9 @@ std::string MainFileIn(const std::string& folder) {
       if (std::string path = fmt::format("{}/{}", folder, name); IsRegularFile(path)) return path;
     }
   }
-  return "";
+  // Much else has a config.json, so it counts only beside the weights of an unzipped .keras file.
+  const bool has_weights = IsRegularFile(folder + "/model.weights.h5") || IsRegularFile(folder + "/model.weights.json");
+  return has_weights && IsRegularFile(folder + "/config.json") ? folder + "/config.json" : "";
 }
 
 std::vector<std::string> PathsIn(const std::string& folder) {
@@ -38,6 +40,19 @@ std::string LatestVersionIn(const std::string& folder) {
     if (!main.empty()) versions[*version] = main;
   }
   return versions.empty() ? "" : versions.rbegin()->second;
+}
+
+// An architecture in JSON wins, since the HDF5 files beside it are then its weights.
+std::vector<std::string> KerasFilesAmong(const std::vector<std::string>& paths) {
+  std::vector<std::string> architectures;
+  std::vector<std::string> others;
+  for (const std::string& path : paths) {
+    if (!IsRegularFile(path)) continue;
+    if (HasExtension(path, {".h5", ".hdf5", ".hd5", ".keras"})) others.push_back(path);
+    if (path.ends_with(".json") && MapFile(path).view.find("\"class_name\"") != std::string_view::npos)
+      architectures.push_back(path);
+  }
+  return architectures.empty() || others.empty() ? others : architectures;
 }
 
 // The files that may be the folder's model.
@@ -60,17 +75,16 @@ std::vector<std::string> ModelFilesIn(const std::string& folder) {
                                  MapFile(path).view.find("\"weightsManifest\"") != std::string_view::npos;
     if (is_renamed_tfjs) found.push_back(path);
   }
-  return found;
+  return found.empty() ? KerasFilesAmong(paths) : found;
 }
 
 [[noreturn]] void RefuseFolder(const std::string& folder) {
   for (const std::string& path : PathsIn(folder)) {
     if (!IsRegularFile(path) || access(path.c_str(), R_OK) != 0) continue;
     const Bytes file = MapFile(path);
-    if (!IsForeignModel(file.view)) continue;
-    At(path, [&] { path.ends_with("/tf_model.h5") ? RefuseTransformersWeights() : RefuseForeignFile(file.view); });
+    if (IsForeignModel(file.view)) At(path, [&] { RefuseForeignFile(file.view); });
   }
-  Fail("{}: the folder has no saved_model.pb, model.json, .meta or .pb file{}", folder,
+  Fail("{}: the folder has no saved_model.pb, model.json, .meta, .pb, .keras or .h5 file{}", folder,
        FindCheckpoint(folder).empty() ? "" : "; it has a checkpoint, which can be given as --checkpoint");
 }
 

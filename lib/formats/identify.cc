@@ -7,6 +7,7 @@
 #include "lib/base/error.h"
 #include "lib/base/text.h"
 #include "lib/codecs/wire.h"
+#include "lib/codecs/zip.h"
 #include "lib/formats/checkpoint/table.h"
 #include "lib/formats/proto/graph_proto.h"
 
@@ -20,7 +21,6 @@ constexpr size_t kTarMagicOffset = 257;
 constexpr std::string_view kPosixTarMagic = "ustar\0"sv;
 constexpr std::string_view kGnuTarMagic = "ustar  \0"sv;
 
-constexpr std::string_view kKerasAdvice = "load it in Keras and call model.export(FOLDER) to get a SavedModel";
 constexpr std::string_view kPyTorchAdvice = "tensorctl runs TensorFlow graphs, so use PyTorch";
 constexpr std::string_view kTransformersAdvice =
     "load the weights with the code that made them and export a SavedModel; in Transformers 4, that is "
@@ -36,7 +36,6 @@ struct Foreign {
 };
 
 constexpr Foreign kForeignFiles[] = {
-    {0, "\x89HDF\r\n", "a Keras HDF5 (.h5) file", kKerasAdvice, ErrorKind::kUnsupported},
     {4, "TFL3", "a TFLite model", "run it with LiteRT, or use the SavedModel that it was made from",
      ErrorKind::kUnsupported},
     {0, "\x80\x02\x8a\x0a", "a PyTorch file", kPyTorchAdvice, ErrorKind::kUnsupported},
@@ -64,18 +63,20 @@ bool IsOneOf(std::string_view word, std::initializer_list<std::string_view> word
 }
 
 constexpr Foreign kZippedFormats[] = {
-    {0, "model.weights.", "a Keras (.keras) file", kKerasAdvice, ErrorKind::kUnsupported},
     {0, "data.pkl", "a PyTorch file", kPyTorchAdvice, ErrorKind::kUnsupported},
     {0, ".npyPK", "a NumPy archive", "pass it with --feed"},
 };
 
-bool IsZip(std::string_view content) { return content.starts_with("PK\3\4"); }
+// The names of a zip archive's members are in the clear, in a directory at its end.
+std::string_view ZipDirectory(std::string_view content) {
+  const std::string_view tail = content.substr(content.size() - std::min<size_t>(content.size(), 1 << 20));
+  const size_t directory = tail.find("PK\1\2");
+  return directory != std::string_view::npos ? tail.substr(directory) : tail;
+}
 
-// A format that is a zip archive with certain members. Their names are in the clear, in a directory at the end.
+// A format that is a zip archive with certain members.
 const Foreign* FindZippedFormat(std::string_view content) {
-  std::string_view names = content.substr(content.size() - std::min<size_t>(content.size(), 1 << 20));
-  if (const size_t directory = names.find("PK\1\2"); directory != std::string_view::npos)
-    names.remove_prefix(directory);
+  const std::string_view names = ZipDirectory(content);
   const auto has = [&](std::string_view name) { return names.find(name) != std::string_view::npos; };
   if (has(".pb") || has("model.json") || has(".meta")) return nullptr;  // A model may come with such files.
   const auto* found = std::ranges::find_if(kZippedFormats, has, &Foreign::magic);
@@ -198,9 +199,17 @@ std::optional<ProtoKind> IdentifyProto(std::string_view content) {
 
 std::optional<ArchiveFormat> IdentifyArchive(std::string_view content) {
   if (IsSafetensors(content)) return std::nullopt;
+  if (IsKerasZip(content)) return std::nullopt;
   if (IsZip(content)) return FindZippedFormat(content) == nullptr ? std::optional(ArchiveFormat::kZip) : std::nullopt;
   if (content.starts_with("\x1f\x8b")) return ArchiveFormat::kGzippedTar;
   return IsTar(content) ? std::optional(ArchiveFormat::kTar) : std::nullopt;
+}
+
+bool IsKerasZip(std::string_view content) {
+  if (!IsZip(content)) return false;
+  const std::string_view names = ZipDirectory(content);
+  const auto has = [&](std::string_view name) { return names.find(name) != std::string_view::npos; };
+  return has("config.json") && has("model.weights.") && !has("saved_model.pb");
 }
 
 bool IsTar(std::string_view content) {

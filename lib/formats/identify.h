@@ -27,6 +27,7 @@ enum class ArchiveFormat { kTar, kGzippedTar, kZip };
 
 // Nothing for a zip archive that is a format of its own, such as .keras or .npz. Any gzip file is taken to hold a tar.
 std::optional<ArchiveFormat> IdentifyArchive(std::string_view content);
+bool IsKerasZip(std::string_view content);
 bool IsTar(std::string_view content);
 
 // Whether it has the magic number of a model, or of weights, in a format that is not read here.

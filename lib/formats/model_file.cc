@@ -19,9 +19,7 @@ bool ModelFile::HasJsonKey(std::string_view key) const { return json().contains(
 
 void RefuseModelFile(const ModelFile& file) {
   if (file.json().is_null()) RefuseForeignFile(file.bytes().view);
-  if (file.HasJsonKey("class_name") && file.HasJsonKey("config"))
-    FailUnsupported("it is a list of Keras layers, not a graph; load it in Keras and call model.export(FOLDER)");
-  Fail("it is JSON, but not a model: it has none of the keys node, modelTopology and tensorctl_graph");
+  Fail("it is JSON, but not a model: it has none of the keys node, class_name, modelTopology and tensorctl_graph");
 }
 
 }  // namespace tensorctl

@@ -1,6 +1,7 @@
 #include "lib/formats/readers.h"
 
 #include "lib/formats/checkpoint/attach_checkpoint.h"
+#include "lib/formats/keras/read_keras.h"
 #include "lib/formats/proto/read_proto.h"
 #include "lib/formats/scoped/scoped_json.h"
 #include "lib/formats/tfjs.h"
@@ -10,7 +11,11 @@ namespace {
 
 // A format with a magic number belongs first: protobuf has none, so its probes can only guess.
 constexpr ModelReader kReaders[] = {
+    {IsKerasHdf5, ReadKerasHdf5},
+    {IsKerasArchive, ReadKerasArchive},
     {IsSavedModel, ReadSavedModel, AttachVariablesFolder, "saved_model.pb saved_model.pbtxt"},
+    {IsKerasJson, ReadKerasJson},
+    {IsTfjsLayersModel, ReadTfjsLayersModel},
     {IsScopedJson, ReadScopedJson, AttachNamedCheckpoint},
     {IsTfjsModel, ReadTfjsModel, AttachNamedCheckpoint, "model.json"},
     {IsMetaGraph, ReadMetaGraph, AttachTrainingCheckpoint, "export.meta"},

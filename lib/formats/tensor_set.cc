@@ -8,6 +8,7 @@
 #include "lib/formats/checkpoint/open_checkpoint.h"
 #include "lib/formats/checkpoint/table.h"
 #include "lib/formats/identify.h"
+#include "lib/formats/keras/read_keras.h"
 
 namespace tensorctl {
 namespace {
@@ -36,6 +37,7 @@ std::optional<std::vector<NamedTensor>> ReadIfTensors(const std::string& path) {
     }
     return tensors;
   }
+  if (const std::shared_ptr<const Checkpoint> weights = OpenKerasWeights(path)) return WeightsOf(*weights);
   const std::string prefix = IsTable(file.view) || !PathExists(path) ? FindCheckpoint(path) : "";
   if (prefix.empty() || IsRegularFile(prefix + ".meta")) return std::nullopt;
   return WeightsOf(*OpenCheckpoint(prefix));

@@ -1,20 +1,16 @@
 #include "lib/formats/tfjs.h"
 
 #include <algorithm>
-#include <cmath>
-#include <cstring>
-#include <filesystem>
 #include <set>
 
 #include "lib/analysis/node_index.h"
 #include "lib/base/cast.h"
 #include "lib/base/place.h"
-#include "lib/base/stored_tensor.h"
 #include "lib/codecs/json.h"
-#include "lib/formats/identify.h"
 #include "lib/formats/proto/graph_proto.h"
 #include "lib/formats/proto/meta_graph_proto.h"
 #include "lib/formats/proto/transcode.h"
+#include "lib/formats/tfjs_weights.h"
 #include "lib/ops/handles.h"
 #include "lib/ops/unsupported.h"
 
@@ -29,87 +25,6 @@ constexpr std::string_view kInitializerScope = "tfjs_initializer/";
 const Json& Member(const Json& object, const char* key) {
   static const Json kNull;
   return object.contains(key) ? object[key] : kNull;
-}
-
-// A weight may start in one shard and end in the next. Naming one many times would let a small file claim any size.
-Bytes JoinShards(const Json& names, const Model& model, std::set<std::string>& named) {
-  std::string joined;
-  for (const Json& name : names) {
-    const std::string path = PathInside(model.folder, name.get<std::string>(), model.file);
-    Require(named.insert(std::filesystem::path(path).lexically_normal()).second,
-            "the manifest names the shard {} twice", name.get<std::string>());
-    Bytes shard = MapFile(path);
-    At(path, [&] { RefuseStandIn(shard.view); });
-    if (names.size() == 1) return shard;
-    joined += shard.view;
-  }
-  return Bytes::Of(std::move(joined));
-}
-
-std::string_view Take(std::string_view& rest, uint64_t size) {
-  Require(size <= rest.size(), "its shards are truncated: it needs {} bytes, but {} are left", size, rest.size());
-  const std::string_view taken = rest.substr(0, size);
-  rest.remove_prefix(size);
-  return taken;
-}
-
-DType WeightType(const Json& spec) {
-  const auto name = spec.at("dtype").get<std::string>();
-  const DType dtype = ParseDType(name).value_or(DType::kUnknown);
-  if (!(kPlainTypes | kStrings).contains(dtype)) FailUnsupported("weights of dtype {} are not supported", name);
-  return dtype;
-}
-
-// Each is a 32-bit length and then its bytes.
-Tensor TakeStrings(const Shape& shape, std::string_view& rest) {
-  std::vector<std::string> strings;
-  for (int64_t i = 0, count = shape.size(); i < count; ++i) {
-    uint32_t length = 0;
-    std::memcpy(&length, Take(rest, 4).data(), 4);
-    strings.emplace_back(Take(rest, length));
-  }
-  return Tensor::Vector(std::move(strings)).Reshaped(shape);
-}
-
-Tensor Dequantize(const Tensor& stored, const Json& quantization, DType dtype) {
-  if (stored.dtype() == DType::kFloat16) return Cast(stored, dtype);
-  Require(stored.dtype() == DType::kUInt8 || stored.dtype() == DType::kUInt16, "it is quantized to {}", stored.dtype());
-  const auto scale = quantization.at("scale").get<double>();
-  const auto lowest = quantization.at("min").get<double>();
-  Tensor values = Cast(stored, DType::kFloat64);
-  for (double& value : values.mutable_values<double>()) {
-    value = value * scale + lowest;
-    if (kInts.contains(dtype)) value = std::floor(value + 0.5);
-  }
-  return Cast(values, dtype);
-}
-
-Tensor TakeWeight(const Json& spec, std::string_view& rest, const Bytes& shards) {
-  const Shape shape(TensorFromJson(spec.at("shape"), DType::kInt64).ToInts());
-  Require(std::ranges::all_of(shape.dims(), [](int64_t dim) { return dim >= 0; }), "its shape is {}",
-          ListText(shape.dims()));
-  const DType dtype = WeightType(spec);
-  if (dtype == DType::kString) return TakeStrings(shape, rest);
-  const Json& quantization = Member(spec, "quantization");
-  const DType stored_type = quantization.is_null() ? dtype : WeightType(quantization);
-  Require(stored_type != DType::kString, "it is quantized to strings");
-  const Tensor stored =
-      StoredTensor(stored_type, shape, Take(rest, MultiplyDims(shape.size(), SizeOf(stored_type))), shards);
-  return quantization.is_null() ? stored : Dequantize(stored, quantization, dtype);
-}
-
-Weights ReadWeights(const Json& manifest, const Model& model) {
-  Weights weights;
-  std::set<std::string> shard_paths;
-  for (const Json& group : manifest) {
-    const Bytes shards = JoinShards(group.at("paths"), model, shard_paths);
-    std::string_view rest = shards.view;
-    for (const Json& spec : group.at("weights")) {
-      const auto name = spec.at("name").get<std::string>();
-      weights[name] = At("weight " + name, [&] { return TakeWeight(spec, rest, shards); });
-    }
-  }
-  return weights;
 }
 
 // The manifest has no 64-bit types, so each weight is widened back to what its node says.
@@ -226,13 +141,8 @@ void ReadTfjsModel(const ModelFile& file, const LoadOptions& /*options*/, Model&
   model.format = "TensorFlow.js graph model";
   const Json& document = file.json();
   const Json& topology = document.at("modelTopology");
-  if (Member(document, "format") == "layers-model" || topology.contains("model_config") ||
-      topology.contains("class_name")) {
-    FailUnsupported(
-        "it is a TensorFlow.js layers model, which lists Keras layers, not a graph; make a graph model of it with "
-        "tensorflowjs_converter --input_format tfjs_layers_model --output_format tfjs_graph_model");
-  }
-  const Weights weights = ReadWeights(Member(document, "weightsManifest"), model);
+  Weights weights;
+  for (const auto& [name, tensor] : ReadTfjsWeights(Member(document, "weightsManifest"), model)) weights[name] = tensor;
   model.graph = ReadTopology(topology, weights);
   const Json& signature = document.contains("signature") ? document["signature"]
                                                          : Member(Member(document, "userDefinedMetadata"), "signature");
@@ -243,8 +153,7 @@ void ReadTfjsModel(const ModelFile& file, const LoadOptions& /*options*/, Model&
     MergeInitializer(std::move(graph), resources, model);
   }
 } catch (const Json::exception& error) {
-  const std::string_view message = error.what();
-  Fail("it is not a valid TensorFlow.js model: {}", message.substr(message.find("] ") + 2));
+  Fail("it is not a valid TensorFlow.js model: {}", JsonErrorText(error));
 }
 
 }  // namespace tensorctl

@@ -34,6 +34,15 @@ struct SavedVariable {
   bool is_copy = false;            // Keras 3 may store a weight a second time.
 };
 
+// A layer that the file itself lists, as a Keras file does.
+struct ListedLayer {
+  std::string name;  // Of the node that gives its results, and of the scope that has its other nodes.
+  std::string type;
+  std::vector<std::string> outputs;  // "node:k"
+  std::vector<std::string> inputs;   // The names of the layers that feed it.
+  int64_t parameters = 0;
+};
+
 struct Model {
   std::string path;    // As the user gave it.
   std::string file;    // The one that holds the graph.
@@ -44,6 +53,8 @@ struct Model {
   std::vector<std::string> tags;
   // From other names for tensors, such as a layer's, to "node:k". For formats whose own names are not those of nodes.
   std::map<std::string, std::string, std::less<>> aliases;
+  std::vector<ListedLayer> layers;
+  std::vector<std::string> warnings;  // What its reader had to assume.
 
   // Null if the model has no checkpoint, or none was found.
   std::shared_ptr<const Checkpoint> checkpoint;

@@ -63,8 +63,8 @@ std::string Label(std::string_view title, const std::vector<std::string>& detail
 
 class Drawing {
  public:
-  explicit Drawing(const Examination& examination)
-      : examination_(examination), flow_(examination.flow), layers_(flow_), is_drawn_(flow_.nodes.size()) {
+  Drawing(const Examination& examination, std::span<const ListedLayer> listed)
+      : examination_(examination), flow_(examination.flow), layers_(flow_, listed), is_drawn_(flow_.nodes.size()) {
     // Weights and shape arithmetic are not drawn.
     for (size_t i = 0; i < flow_.nodes.size(); ++i) {
       const FlowNode& node = flow_.nodes[i];
@@ -254,8 +254,8 @@ class Drawing {
 
 }  // namespace
 
-std::string DrawAsDot(const Examination& examination, int depth) {
-  Drawing drawing(examination);
+std::string DrawAsDot(const Examination& examination, int depth, std::span<const ListedLayer> layers) {
+  Drawing drawing(examination, layers);
   if (drawing.has_layers()) return drawing.Text(std::max(depth, 1), false);
   return drawing.Text(depth > 0 ? depth : drawing.PickDepth(), depth == 0);
 }

@@ -48,6 +48,46 @@ JsonObject& AddCost(const Cost& cost, JsonObject& object) {
       .Add("flops", cost.lacks_flops ? "null" : fmt::format("{:.0f}", cost.flops));
 }
 
+// As Keras's summary has them, with the shapes that this flow gives them.
+void AddListedLayers(const Model& model, const Flow& flow, std::span<const Cost> costs, Inspection& out) {
+  const Layers layers(flow, model.layers);
+  std::map<std::string, const TensorInfo*> infos;
+  for (int node = 0; node < std::ssize(flow.nodes); ++node) {
+    for (int k = 0; k < std::ssize(flow.nodes[node].outputs); ++k)
+      infos[TensorNameOf(flow, {node, k})] = &flow.info({node, k});
+  }
+  std::vector<TableRow> rows{
+      {"layer (--fetch takes its name)", "type", "output", "parameters", "FLOPs", "connected to"}};
+  std::vector<std::string> items;
+  int64_t total = 0;
+  bool is_chain = true;
+  for (const ListedLayer& listed : model.layers) {
+    const int index = layers.IndexOf(listed.name);
+    if (index < 0 || layers.all()[index].name != listed.name) continue;
+    Cost cost;
+    for (const int node : layers.all()[index].nodes) cost += costs[node];
+    cost.parameters = listed.parameters;
+    total += listed.parameters;
+    std::vector<std::string> shapes;
+    std::vector<std::string> outputs;
+    for (const std::string& tensor : listed.outputs) {
+      if (!infos.contains(tensor)) continue;
+      shapes.push_back(fmt::format("{} {}", infos[tensor]->dtype, infos[tensor]->shape));
+      outputs.push_back(TensorJson(tensor, infos[tensor]->dtype, infos[tensor]->shape).Text());
+    }
+    is_chain = is_chain && (items.empty() || listed.inputs == std::vector{rows.back()[0]});
+    rows.push_back({listed.name, listed.type, JoinNames(shapes, 3), std::to_string(cost.parameters), FlopsText(cost),
+                    JoinNames(listed.inputs, 4)});
+    JsonObject item;
+    item.AddString("name", listed.name).AddString("type", listed.type).Add("outputs", JsonList(outputs));
+    items.push_back(AddCost(cost, item.Add("inputs", StringsJson(listed.inputs))).Text());
+  }
+  rows.push_back({"(all)", "", "", std::to_string(total), "", ""});
+  for (TableRow& row : rows) row.resize(row.size() - (is_chain ? 1 : 0));
+  out.text += TableText(rows, "<<<>><");
+  out.json.Add("layers", JsonList(items));
+}
+
 }  // namespace
 
 void AddOverview(const Names& names, const Examination& examination, std::span<const Cost> costs,
@@ -100,7 +140,8 @@ void AddOverview(const Names& names, const Examination& examination, std::span<c
       .AddString("command", command);
 }
 
-void AddLayers(const Flow& flow, std::span<const Cost> costs, Inspection& out) {
+void AddLayers(const Model& model, const Flow& flow, std::span<const Cost> costs, Inspection& out) {
+  if (!model.layers.empty()) return AddListedLayers(model, flow, costs, out);
   const Layers layers(flow);
   const std::vector<std::vector<Port>> results = ResultsOf(flow, layers.all());
   std::vector<TableRow> rows{{"layer (--fetch takes its name)", "output", "parameters", "FLOPs"}};

@@ -17,7 +17,7 @@ namespace tensorctl {
 void AddOverview(const Names& names, const Examination& examination, std::span<const Cost> costs,
                  std::span<const std::string> flags, Inspection& out);
 // `costs` are those of CostsByNode.
-void AddLayers(const Flow& flow, std::span<const Cost> costs, Inspection& out);
+void AddLayers(const Model& model, const Flow& flow, std::span<const Cost> costs, Inspection& out);
 void AddScopes(const Flow& flow, std::span<const Cost> costs, int depth, Inspection& out);
 void AddOpCounts(const Graph& graph, Inspection& out);
 // With the shapes of those of its tensors that the flow has.

@@ -59,6 +59,7 @@ inline constexpr OpHandle kGatherNd{"GatherNd"};
 inline constexpr OpHandle kGatherV2{"GatherV2"};
 inline constexpr OpHandle kGreater{"Greater"};
 inline constexpr OpHandle kGreaterEqual{"GreaterEqual"};
+inline constexpr OpHandle kHashTableV2{"HashTableV2"};
 inline constexpr OpHandle kIdentity{"Identity"};
 inline constexpr OpHandle kIdentityN{"IdentityN"};
 inline constexpr OpHandle kIf{"If"};

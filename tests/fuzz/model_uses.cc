@@ -16,7 +16,7 @@ void Study(const Model& model) {
   Inspection inspection;
   const std::vector<Cost> costs = CostsByNode(examination);
   AddOverview(names, examination, costs, {}, inspection);
-  AddLayers(examination.flow, costs, inspection);
+  AddLayers(model, examination.flow, costs, inspection);
   AddScopes(examination.flow, costs, 2, inspection);
   DrawAsDot(examination, 0);
   EncodeGraphDef(Convert(names, {.optimizes = true, .repairs = true, .warn = [](const auto&) {}}));

@@ -56,7 +56,7 @@ std::string StringAt(const Node* node, int64_t i) {
 }
 
 bool HasSaver(const Model& model) {
-  return !model.restore_op.empty() ||
+  return !model.restore_op.empty() || !model.variables.empty() ||
          std::ranges::any_of(model.graph.nodes, [](const Node& node) { return Is(node, OpRole::kRestore); });
 }
 

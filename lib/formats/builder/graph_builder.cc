@@ -4,6 +4,7 @@
 #include <cctype>
 #include <span>
 
+#include "lib/analysis/missing_ops.h"
 #include "lib/analysis/propagate.h"
 #include "lib/base/place.h"
 #include "lib/ops/core/signature.h"
@@ -134,6 +135,18 @@ BuiltTensor GraphBuilder::AddConstant(std::string_view name, const Tensor& value
 
 BuiltTensor GraphBuilder::AddPlaceholder(std::string_view name, DType dtype, const Shape& shape) {
   return Add(name, ops::kPlaceholder, {}, {{"dtype", dtype}, {"shape", shape}});
+}
+
+BuiltTensors GraphBuilder::AddRefusal(std::string_view name, std::string op, const std::string& reason,
+                                      const BuiltTensors& inputs, std::span<const DType> outputs) {
+  if (is_in_body()) FailUnsupported("{}", reason);
+  Node& node = model_.graph.nodes.emplace_back(Node{UniqueName(name), std::move(op)});
+  node.attrs.Set(kRefusalAttr, reason);
+  for (const BuiltTensor& input : inputs) node.inputs.push_back(input.name);
+  BuiltTensors results;
+  for (const DType dtype : outputs)
+    results.push_back({ToString(TensorName{node.name, static_cast<int>(results.size())}), {dtype}});
+  return results;
 }
 
 void GraphBuilder::AddAlias(std::string_view name, const BuiltTensor& tensor) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <deque>
+#include <span>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -64,6 +65,11 @@ class GraphBuilder {
   BuiltTensor Add(std::string_view name, OpHandle op, BuiltTensors inputs, AttrMap attrs = {});
   BuiltTensor AddConstant(std::string_view name, const Tensor& value);
   BuiltTensor AddPlaceholder(std::string_view name, DType dtype, const Shape& shape);
+
+  // A top-level node of an op that nobody has, in the place of what the reader cannot lower. Whatever needs one of its
+  // `outputs` is refused with `reason`.
+  BuiltTensors AddRefusal(std::string_view name, std::string op, const std::string& reason, const BuiltTensors& inputs,
+                          std::span<const DType> outputs);
 
   // Lets a user call a top-level tensor by `name`, which may be any text. The first tensor to get a name keeps it.
   void AddAlias(std::string_view name, const BuiltTensor& tensor);

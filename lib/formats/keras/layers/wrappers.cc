@@ -1,0 +1,33 @@
+// Layers that only run other layers.
+#include "lib/formats/keras/layer_def.h"
+#include "lib/formats/keras/lower_model.h"
+
+namespace tensorctl::keras {
+namespace {
+
+KerasTensors LowerInTurn(LayerCall& call) {
+  KerasTensors values = call.Inputs();
+  for (const LayerSpec& layer : call.layer().children) {
+    const GraphBuilder::Scope scope(call.builder(), layer.name);
+    values = LowerCall(call.lowering(), layer, Arguments::Of(values));
+  }
+  return values;
+}
+
+// Training has left the layer's kernel normalized.
+KerasTensors LowerSpectralNormalization(LayerCall& call) {
+  call.Ignore({"power_iterations"});
+  call.Weight("vector_u", Shape::OfRank(2), LayerCall::kFixed);
+  return Expr(LowerInTurn(call).at(0));
+}
+
+constexpr LayerDef kWrapperLayers[] = {
+    {"Pipeline", LowerInTurn, kRawInputs},
+    {"SpectralNormalization", LowerSpectralNormalization},
+};
+
+}  // namespace
+
+std::span<const LayerDef> WrapperLayers() { return kWrapperLayers; }
+
+}  // namespace tensorctl::keras
