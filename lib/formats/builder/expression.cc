@@ -156,6 +156,10 @@ Expr VectorOf(const Expr& beside, const Extents& extents) {
   return Apply("Pack", scalars);
 }
 
+Expr CountTo(const Expr& beside, const Extent& end) {
+  return Apply("Range", {IntBeside(beside, 0), end.Beside(beside), IntBeside(beside, 1)});
+}
+
 Expr PairsOf(const Expr& beside, const Extents& extents) {
   const Expr pairs = Reshape(VectorOf(beside, extents), {-1, 2});
   return pairs.info.value ? ConstantBeside(beside, pairs.info.value) : pairs;

@@ -75,6 +75,7 @@ Extent Larger(const Extent& a, const Extent& b);
 Extent ExtentOf(const Expr& x, int64_t axis);
 Extents ExtentsOf(const Expr& x);
 Expr VectorOf(const Expr& beside, const Extents& extents);
+Expr CountTo(const Expr& beside, const Extent& end);       // 0, 1 and so on, without the end.
 Expr PairsOf(const Expr& beside, const Extents& extents);  // A matrix of two columns.
 
 // In these a negative axis counts from the end.

@@ -156,13 +156,14 @@ bool HasKeyAnywhere(const Json& value, std::string_view key) {
 
 Release ReleaseOf(const Json& config, std::string_view version) {
   if (const std::vector<std::string_view> parts = SplitText(version, '.'); parts.size() > 1) {
-    const auto number = [&](size_t i) { return static_cast<int>(i < parts.size() ? ParseInteger(parts[i]).value_or(0) : 0); };
+    const auto number = [&](size_t i) {
+      return static_cast<int>(i < parts.size() ? ParseInteger(parts[i]).value_or(0) : 0);
+    };
     return number(0) > 0 ? Release{number(0), number(1), number(2)} : Release{2, 2};  // TensorFlow.js gives its own.
   }
-  // Keras 1.0 and Keras 3 write no version into an architecture. These keys came with 3.15, which is taken
-  // for the latest, and with 3.0, and the last went with Keras 1.
-  if (HasKeyAnywhere(config, "input_axes")) return {3, 16};
-  if (HasKeyAnywhere(config, "batch_shape")) return {3, 0};
+  // Keras 1.0 and Keras 3 write no version into an architecture. Initializers have input_axes since 3.15.
+  if (HasKeyAnywhere(config, "batch_shape"))
+    return {3, HasKeyAnywhere(config, "kernel_initializer") && !HasKeyAnywhere(config, "input_axes") ? 14 : 16};
   if (HasKeyAnywhere(config, "init") || HasKeyAnywhere(config, "input_dtype")) return {1, 0};
   return {config.contains("module") ? 3 : 2, 0};
 }

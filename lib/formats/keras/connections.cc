@@ -133,6 +133,9 @@ const Json* DeclaringConfig(const LayerSpec& layer) {
 
 LayerSpec ImpliedInput(const LayerSpec& first, const Json& built_for) {
   LayerSpec input{.name = first.name + "_input", .class_name = "InputLayer", .type = "InputLayer"};
+  // Before Keras 2.2 a Sequential model inside another has no name.
+  if (first.type == "Sequential" && !first.config.contains("name") && first.inputs.size() == 1)
+    input.name = first.children[first.inputs[0].layer].name;
   input.config = {{"batch_shape", built_for}};
   input.calls.resize(1);
   if (const Json* declaring = DeclaringConfig(first)) {

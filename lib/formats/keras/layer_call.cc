@@ -101,6 +101,8 @@ LayerCall::LayerCall(Lowering& lowering, const LayerSpec& layer, const LayerDef&
       tensors_(std::move(arguments.tensors)),
       is_training_(arguments.is_training) {
   if (stored_.is_lost) FailUnsupported("its weights cannot be told from those of a custom layer in the same model");
+  if (MemberOf(layer.config, "lora_rank").is_number() && stored_.weights.size() > 2)
+    FailUnsupported("its LoRA weights are not merged, as they are in a .keras file");
   Bind(arguments);
   if (row.names.find('.') != std::string_view::npos) return;
   ReadPolicy();

@@ -44,7 +44,7 @@ struct Arguments {
   Json positional = Json::array();
   Json keywords = Json::object();
   KerasTensors tensors;
-  bool is_training = false;  // As Keras 2 lets a model ask for even when it predicts.
+  bool is_training = false;  // A model may ask for that even when it predicts.
 
   static Arguments Of(const KerasTensors& inputs);
   void Add(std::string_view keyword, const KerasTensors& values);

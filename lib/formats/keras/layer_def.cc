@@ -11,7 +11,7 @@ const LayerDef* FindLayerRow(std::string_view name) {
   static const auto kByName = [] {
     std::map<std::string_view, const LayerDef*> rows;
     for (const auto family :
-         {ActivationLayers, AttentionLayers, CategoricalLayers, ConvolutionLayers, CoreLayers, ImageLayers,
+         {ActivationLayers, AttentionLayers, AudioLayers, CategoricalLayers, ConvolutionLayers, CoreLayers, ImageLayers,
           MergingLayers, NormalizationLayers, PoolingLayers, RecurrentLayers, ReshapingLayers, TextLayers,
           WrapperLayers, ArithmeticFunctions, ArrayFunctions, IndexingFunctions, NeuralFunctions, ReductionFunctions}) {
       for (const LayerDef& row : family()) {

@@ -30,6 +30,7 @@ struct LayerDef {
 // Each family's file in layers/ and functions/ has one of these.
 std::span<const LayerDef> ActivationLayers();
 std::span<const LayerDef> AttentionLayers();
+std::span<const LayerDef> AudioLayers();
 std::span<const LayerDef> CategoricalLayers();
 std::span<const LayerDef> ConvolutionLayers();
 std::span<const LayerDef> CoreLayers();

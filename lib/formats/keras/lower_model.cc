@@ -127,9 +127,10 @@ class ModelWalk {
     const CallSpec& call = layer.calls[which.call];
     Arguments arguments{call.positional, call.keywords, {}, is_training_};
     for (const TensorSource& source : call.sources) arguments.tensors.push_back(TensorAt(source));
-    // Keras 3 overrides this keyword when it predicts.
+    // Up to 3.15, Keras 3 overrides this keyword when it predicts.
+    const Release release = lowering_.architecture.release;
     if (const Json& training = MemberOf(call.keywords, "training"); training.is_boolean())
-      arguments.is_training = training == true && lowering_.architecture.release.major < 3;
+      arguments.is_training = training == true && (release.major < 3 || release >= Release{3, 16});
 
     // A shared layer's later calls are "dense/call_1" and so on.
     const std::string scope = which.call == 0 ? layer.name : fmt::format("{}/call_{}", layer.name, which.call);

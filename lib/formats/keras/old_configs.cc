@@ -90,7 +90,7 @@ void ModernizeConfig(LayerSpec& layer) {
     layer.type = old->second;
   Json& config = layer.config;
   for (const auto& [from, to] : kOldKeys) RenameKey(config, from, to);
-  if (layer.type != "Embedding") RenameKey(config, "output_dim", "units");
+  if (!layer.type.ends_with("Embedding")) RenameKey(config, "output_dim", "units");
   if (layer.type == "LeakyReLU") RenameKey(config, "alpha", "negative_slope");
   JoinKeys(config, {"nb_row", "nb_col"}, "kernel_size");
   JoinKeys(config, {"kernel_dim1", "kernel_dim2", "kernel_dim3"}, "kernel_size");

@@ -51,8 +51,10 @@ KerasTensors LowerSwapAxes(LayerCall& call) {
   return Transpose(x, order);
 }
 
+// The variant is the axis, or -1 if the call has one.
 KerasTensors LowerConcat(LayerCall& call) {
   const Exprs parts = call.Has("other") ? TwoOperands(call) : ListedOperands(call);
+  if (call.row().variant == 0 && parts[0].rank() < 2) return Apply("Pack", parts);
   return Concat(parts, call.row().variant < 0 ? call.Int("axis") : std::min(call.row().variant, parts[0].rank() - 1));
 }
 
@@ -137,20 +139,17 @@ KerasTensors LowerOneHot(LayerCall& call) {
                {{"axis", call.Int("axis", -1)}});
 }
 
-Expr PositionsUpTo(const Expr& end) { return Apply("Range", {ScalarLike(end, 0), end, ScalarLike(end, 1)}); }
-
 KerasTensors LowerSequenceMask(LayerCall& call) {
   const Expr lengths = FirstOperand(call);
   const Expr longest =
       call.Has("maxlen") ? IndexOperand(call, "maxlen") : Reduce("Max", lengths, AxesFrom(0, lengths.rank()), false);
-  const Expr mask = Apply("Less", {PositionsUpTo(longest), ExpandDims(CastTo(lengths, longest.dtype()), -1)});
+  const Expr mask = Apply("Less", {CountTo(lengths, longest), ExpandDims(CastTo(lengths, DType::kInt32), -1)});
   return CastTo(mask, call.DTypeOption("dtype", DType::kBool));
 }
 
 KerasTensors LowerTriangle(LayerCall& call) {
   const Expr x = FirstOperand(call);
-  const Expr diagonals =
-      PositionsUpTo(ExtentOf(x, -1).Beside(x)) - ExpandDims(PositionsUpTo(ExtentOf(x, -2).Beside(x)), 1);
+  const Expr diagonals = CountTo(x, ExtentOf(x, -1)) - ExpandDims(CountTo(x, ExtentOf(x, -2)), 1);
   return Select(ApplyWith(call.row().op, diagonals, call.Number("k", 0)), x, 0);
 }
 
@@ -159,7 +158,9 @@ constexpr LayerDef kArrayFunctions[] = {
     FunctionRow("tf.size ops.Size", LowerShape, "Size"),
     FunctionRow("tf.reshape ops.Reshape", LowerWithIndices, "Reshape", "inputs|tensor|x first|shape|newshape"),
     FunctionRow("tf.broadcast_to ops.BroadcastTo", LowerWithIndices, "BroadcastTo", "inputs|input|x first|shape"),
-    FunctionRow("tf.slice", LowerWithIndices, "Slice", "inputs|input_ first|begin second|size"),
+    FunctionRow("tf.slice ops.Slice", LowerWithIndices, "Slice",
+                "inputs|input_ first|begin|start_indices second|size|shape"),
+    FunctionRow("ops.Vstack", LowerConcat, "", "inputs|xs", 0),
     FunctionRow("tf.roll ops.Roll", LowerWithIndices, "Roll", "inputs|input|x first|shift second|axis"),
     FunctionRow("tf.band_part", LowerWithIndices, "MatrixBandPart", "inputs|input first|num_lower second|num_upper"),
     FunctionRow("tf.ensure_shape",

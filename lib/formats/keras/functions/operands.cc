@@ -8,7 +8,7 @@ namespace {
 // TensorFlow 2.4 writes a lone tensor as a list of one.
 const Json& Unlisted(LayerCall& call, const Json& value) {
   return call.release() < Release{2, 5} && value.is_array() && value.size() == 1 && HasTensors(value) ? value[0]
-                                                                                                       : value;
+                                                                                                      : value;
 }
 
 // Booleans, then integers, then floats.
@@ -32,7 +32,8 @@ Exprs PromotedOperands(LayerCall& call, const std::vector<const Json*>& values) 
     const DType own = operands.emplace_back(call.Operand(*value)).dtype();
     const bool is_wider =
         Breadth(own) > Breadth(dtype) || (Breadth(own) == Breadth(dtype) && SizeOf(own) > SizeOf(dtype));
-    if (HasTensors(*value) && is_wider) dtype = own;
+    const bool is_typed = HasTensors(*value) || (value->contains("@array") && IsKerasOp(call));
+    if (is_typed && is_wider) dtype = own;
   }
   for (size_t i = 0; i < values.size(); ++i) {
     const DType own = operands[i].dtype();

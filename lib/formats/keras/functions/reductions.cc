@@ -119,6 +119,13 @@ KerasTensors LowerScan(LayerCall& call) {
                {{"exclusive", call.Bool("exclusive")}, {"reverse", call.Bool("reverse")}});
 }
 
+KerasTensors LowerDifferences(LayerCall& call) {
+  const Expr x = FirstOperand(call);
+  const int64_t axis = call.Int("axis", -1);
+  if (call.Int("n", 1) != 1) call.RefuseOption("n");
+  return SliceAxis(x, axis, 1, -1) - SliceAxis(x, axis, 0, ExtentOf(x, axis) - 1);
+}
+
 // The variant picks the values or their positions.
 KerasTensors LowerSort(LayerCall& call) {
   call.Ignore({"stable"});
@@ -135,6 +142,7 @@ KerasTensors LowerSort(LayerCall& call) {
 
 KerasTensors LowerTopK(LayerCall& call) {
   const Expr x = FirstOperand(call);
+  call.Ignore({"is_stable"});
   if (call.DTypeOption("index_type", DType::kInt32) != DType::kInt32) call.RefuseOption("index_type");
   return ApplyAll("TopKV2", {x, call.Has("k") ? IndexOperand(call, "k") : IntBeside(x, 1)},
                   {{"sorted", call.Bool("sorted", true)}});
@@ -162,6 +170,7 @@ constexpr LayerDef kReductionFunctions[] = {
     FunctionRow("tf.argmin ops.Argmin", LowerArgExtremum, "ArgMin", kReducing),
     FunctionRow("tf.cumsum ops.Cumsum", LowerScan, "Cumsum"),
     FunctionRow("tf.cumprod ops.Cumprod", LowerScan, "Cumprod"),
+    FunctionRow("ops.Diff", LowerDifferences),
     FunctionRow("tf.sort ops.Sort", LowerSort),
     FunctionRow("tf.argsort ops.Argsort", LowerSort, "", kOneOperand, 1),
     FunctionRow("tf.top_k ops.TopK", LowerTopK),

@@ -122,7 +122,9 @@ std::string ActivationName(const Json& function) {
 // Each may be shared along some axes.
 Expr WeightPerElement(LayerCall& call, std::string_view name, const Expr& x) {
   const Tensor stored = call.PeekWeight();
-  Shape shape = !x.shape().has_rank() && stored ? stored.shape() : x.shape().Slice(1, x.rank());
+  // Keras 1 does not save which.
+  Shape shape =
+      stored && (!x.shape().has_rank() || call.release().major == 1) ? stored.shape() : x.shape().Slice(1, x.rank());
   const Json& shared = call.Option("shared_axes");
   for (const Json& axis : shared) {
     if (!axis.is_null()) shape.Set(IntegerOf(axis) - 1, 1);
@@ -146,8 +148,9 @@ KerasTensors LowerSRelu(LayerCall& call) {
   const Expr left = WeightPerElement(call, "t_left", x);
   const Expr left_slope = WeightPerElement(call, "a_left", x);
   const Expr right = left + Apply("Abs", {WeightPerElement(call, "t_right", x)});
-  const Expr middle = Apply("Minimum", {Apply("Maximum", {x, left}), right});
-  return middle + ApplyWith("Minimum", x - left, 0) * left_slope +
+  const Expr leak = ApplyWith("Minimum", x - left, 0) * left_slope;
+  const Expr floored = Apply("Maximum", {x, left});
+  return (call.is_theano() ? Apply("Minimum", {floored + leak, right}) : Apply("Minimum", {floored, right}) + leak) +
          Apply("Relu", {x - right}) * WeightPerElement(call, "a_right", x);
 }
 

@@ -12,10 +12,7 @@ Expr BothMasks(const Expr& a, const Expr& b) { return a && b ? Apply("LogicalAnd
 
 // [queries, keys]: how many steps each key lies before each query.
 Expr StepsBack(const Expr& query, const Expr& key, int64_t axis) {
-  const auto positions = [&](const Expr& x) {
-    return Apply("Range", {IntBeside(x, 0), ExtentOf(x, axis).Beside(x), IntBeside(x, 1)});
-  };
-  return ExpandDims(positions(query), 1) - positions(key);
+  return ExpandDims(CountTo(query, ExtentOf(query, axis)), 1) - CountTo(key, ExtentOf(key, axis));
 }
 
 Expr CausalMask(const Expr& query, const Expr& key, int64_t axis) {
@@ -102,7 +99,9 @@ class HeadedAttention {
 
   Expr MaskOf(std::string_view keyword, const KerasTensor& x, int64_t new_axis) {
     const Expr given = call_.TensorIn(keyword);
-    const Expr mask = given ? CastTo(given, DType::kBool) : x.mask;
+    const bool is_overridden =
+        &x == &query_ && call_.release() >= Release{3, 8} && call_.layer().type == "MultiHeadAttention";
+    const Expr mask = given && !is_overridden ? CastTo(given, DType::kBool) : x.mask;
     return mask ? ExpandDims(mask, new_axis) : mask;
   }
 
@@ -140,6 +139,7 @@ class HeadedAttention {
     std::string of_queries;
     std::string of_keys;
     for (const int64_t stated : axes) {
+      if (stated < 0 && call_.release().major < 3) call_.RefuseOption("attention_axes");
       const int axis = NormalizeAxis(stated, rank - 1);
       sources[axis] = kLetters[rank + axis];
       std::erase(shared, targets[axis]);

@@ -13,6 +13,8 @@ Expr EncodeAsStated(LayerCall& call, const Expr& ids, int64_t depth, const Expr&
   const Encoding encoding = EncodingOf(call);
   DType dtype = call.DTypeOption("dtype", DType::kFloat32);
   if (encoding == Encoding::kInt && !kInts.contains(dtype)) dtype = DType::kInt64;
+  if (encoding == Encoding::kInt && call.layer().type == "Discretization" && call.release().major >= 3)
+    dtype = DType::kInt32;
   return Encode(ids, encoding, depth, dtype, weights);
 }
 
@@ -95,8 +97,7 @@ Expr Encode(const Expr& ids, Encoding encoding, int64_t depth, DType dtype, cons
   if (ids.rank() != 2)
     return Reduce(encoding == Encoding::kMultiHot ? "Max" : "Sum", one_hot(ids), {std::min(ids.rank() - 1, 1)}, false);
   // One-hot vectors for a long text and a large vocabulary would not fit in memory.
-  const Expr count = (ExtentOf(ids, 0) + 1).Beside(ids);
-  const Expr splits = Apply("Range", {IntBeside(ids, 0), count, IntBeside(ids, 1)}) * ExtentOf(ids, 1).Beside(ids);
+  const Expr splits = CountTo(ids, ExtentOf(ids, 0) + 1) * ExtentOf(ids, 1).Beside(ids);
   return Reshape(EncodeRagged(Reshape(ids, {-1}), CastTo(splits, DType::kInt64), encoding, depth, dtype),
                  {ExtentOf(ids, 0), depth});
 }

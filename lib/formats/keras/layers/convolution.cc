@@ -37,6 +37,7 @@ KerasTensors LowerConvolution(LayerCall& call) {
 }
 
 Expr DepthwiseStage(LayerCall& call) {
+  if (call.is_theano()) FailUnsupported("a depthwise kernel in Theano's order is not supported");
   if (call.Int("groups", 1) != 1) call.RefuseOption("groups");
   const Window window = ConvolutionWindow(call, call.row().variant);
   const Expr x = ToChannelsLast(call, call.FloatInput(), window.rank());

@@ -57,12 +57,13 @@ KerasTensors LowerHighway(LayerCall& call) {
   const Expr x = call.FloatInput();
   const int64_t width = x.shape()[-1];
   Expr y = MatMulLast(x, call.Weight("kernel", {width, width}));
-  Expr gate = MatMulLast(x, call.Weight("carry_kernel", {width, width}));
   call.Ignore({"transform_bias"});
-  if (call.Bool("use_bias", true)) {
-    y = AddBias(y, call.Weight("bias", {width}));
-    gate = AddBias(gate, call.Weight("carry_bias", {width}));
-  }
+  const bool has_bias = call.Bool("use_bias", true);
+  const bool is_bias_second = call.release() < Release{1, 2};
+  if (has_bias && is_bias_second) y = AddBias(y, call.Weight("bias", {width}));
+  Expr gate = MatMulLast(x, call.Weight("carry_kernel", {width, width}));
+  if (has_bias && !is_bias_second) y = AddBias(y, call.Weight("bias", {width}));
+  if (has_bias) gate = AddBias(gate, call.Weight("carry_bias", {width}));
   return x + Apply("Sigmoid", {gate}) * (Activate(call, y) - x);
 }
 
@@ -76,9 +77,18 @@ KerasTensors LowerMaxoutDense(LayerCall& call) {
   return Reduce("Max", y, {1}, false);
 }
 
+// A ReversibleEmbedding can also score each token against a vector.
 KerasTensors LowerEmbedding(LayerCall& call) {
   const Expr x = call.Input();
   const Expr table = call.Weight("embeddings", {call.Size("input_dim"), call.Size("output_dim")});
+  const Expr own_reverse =
+      call.Bool("tie_weights", true) ? Expr() : call.Weight("reverse_embeddings", {table.shape()[1], table.shape()[0]});
+  const double cap = call.Number("logit_soft_cap", 0);
+  if (call.Bool("reverse")) {
+    call.Ignore({"mask_zero"});
+    const Expr logits = MatMulLast(call.FloatInput(), own_reverse ? own_reverse : Transpose(table, {1, 0}));
+    return cap == 0 ? logits : Apply("Tanh", {logits / cap}) * cap;
+  }
   Expr ids = kIndexTypes.contains(x.dtype()) ? x : CastTo(x, DType::kInt32);
   // In Keras 3 a negative one counts from the end.
   if (call.release().major >= 3)
@@ -93,7 +103,11 @@ KerasTensors LowerMasking(LayerCall& call) {
   return KerasTensor(x * CastTo(ExpandDims(mask, -1), x.dtype()), mask);
 }
 
-KerasTensors LowerPassing(LayerCall& call) { return call.Inputs(); }
+// Keras 2's drops the mask.
+KerasTensors LowerIdentity(LayerCall& call) {
+  const KerasTensors inputs = call.Inputs();
+  return call.release().major < 3 ? KerasTensors(Exprs(inputs.begin(), inputs.end())) : inputs;
+}
 
 KerasTensors LowerNoise(LayerCall& call) {
   if (call.is_training()) {
@@ -121,14 +135,15 @@ constexpr LayerDef kCoreLayers[] = {
     {"EinsumDense", LowerEinsumDense},
     {"Highway", LowerHighway},
     {"MaxoutDense", LowerMaxoutDense},
-    {"Embedding", LowerEmbedding, kRawInputs},
+    {"Embedding ReversibleEmbedding", LowerEmbedding, kRawInputs},
     {"Masking", LowerMasking},
-    {"Identity ActivityRegularization", LowerPassing, kAnyOptions},
+    {"Identity", LowerIdentity},
+    {"ActivityRegularization", [](LayerCall& call) { return call.Inputs(); }, kAnyOptions},
     {"Dropout SpatialDropout1D SpatialDropout2D SpatialDropout3D AlphaDropout GaussianDropout GaussianNoise "
      "StochasticDepth",
      LowerNoise, kAnyOptions},
     {"LayerScale", LowerLayerScale},
-    {"CustomScaleLayer", LowerScaledResidual},
+    {"CustomScaleLayer Custom>CustomScaleLayer", LowerScaledResidual},
 };
 
 }  // namespace

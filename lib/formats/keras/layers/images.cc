@@ -1,7 +1,10 @@
 // Resizing and cropping, as layers and as functions, and augmentation, which does nothing outside training.
 #include "lib/formats/keras/layers/images.h"
 
+#include <cmath>
+
 #include "lib/formats/keras/layer_def.h"
+#include "lib/formats/keras/layers/normalization.h"
 #include "lib/formats/keras/layers/windows.h"
 
 namespace tensorctl::keras {
@@ -42,18 +45,26 @@ Expr CropAndResize(const Expr& x, const Ints& size) {
   return CastTo(ResizeImages(CropToAspectRatio(x, size), IntsBeside(x, size), "bilinear", false), x.dtype());
 }
 
+// Integers are rounded, and held within their range.
+Expr BackTo(DType dtype, const Expr& y) {
+  if (!kInts.contains(dtype) || y.dtype() == dtype) return CastTo(y, dtype);
+  const double count = std::ldexp(1, 8 * static_cast<int>(SizeOf(dtype)));
+  const double lowest = kSignedInts.contains(dtype) ? -count / 2 : 0;
+  return CastTo(Clip(Apply("Round", {y}), lowest, lowest + count - 1), dtype);
+}
+
 KerasTensors LowerResizing(LayerCall& call) {
   const Ints size = TargetSize(call);
   const double fill = call.Number("fill_value", 0);
   call.Choice("fill_mode", {"constant"});
   call.Ignore({"bounding_box_format"});
-  const Expr input = call.layer().kind == LayerKind::kLayer ? call.FloatInput() : call.Input();
+  const bool keeps_dtype = call.layer().kind == LayerKind::kOperation || call.release() >= Release{3, 6};
+  const Expr input = keeps_dtype ? call.Input() : call.FloatInput();
   return OnImages(call, input, [&](Expr x) {
     if (call.Bool("crop_to_aspect_ratio")) x = CropToAspectRatio(x, size);
     if (call.Bool("pad_to_aspect_ratio")) x = PadToAspectRatio(x, size, fill);
-    return CastTo(
-        ResizeImages(x, IntsBeside(x, size), call.String("interpolation", "bilinear"), call.Bool("antialias")),
-        input.dtype());
+    return BackTo(input.dtype(), ResizeImages(x, IntsBeside(x, size), call.String("interpolation", "bilinear"),
+                                              call.Bool("antialias")));
   });
 }
 
@@ -71,7 +82,7 @@ KerasTensors LowerCenterCrop(LayerCall& call) {
 }
 
 KerasTensors LowerRandomCrop(LayerCall& call) {
-  if (call.release().major >= 3) return call.FloatInput();
+  if (call.release() >= Release{3, 8}) return call.Input();
   return OnImages(call, call.FloatInput(), [&](const Expr& x) { return CropAndResize(x, TargetSize(call)); });
 }
 
@@ -99,11 +110,32 @@ KerasTensors LowerGrayscale(LayerCall& call) {
   });
 }
 
+// It stretches each channel of each image over the range, in training and outside it.
+KerasTensors LowerAutoContrast(LayerCall& call) {
+  if (call.IsChannelsFirst()) call.RefuseOption("data_format");
+  call.Ignore({"bounding_box_format"});
+  const Json& range = call.Required("value_range");
+  const double lowest = NumberOf(range.at(0));
+  return OnImages(call, call.FloatInput(), [&](const Expr& x) {
+    const Expr least = Reduce("Min", x, {1, 2}, true);
+    const Expr spread = Reduce("Max", x, {1, 2}, true) - least;
+    return Select(ApplyWith("Greater", spread, 0), (x - least) / spread * (NumberOf(range.at(1)) - lowest) + lowest, x);
+  });
+}
+
+KerasTensors LowerImageStandardization(LayerCall& call) {
+  const Expr x = CastTo(call.Input(), DType::kFloat32);
+  const Moments moments = MomentsOf(x, {-3, -2, -1});
+  const Expr count = CastTo((ExtentOf(x, -3) * ExtentOf(x, -2) * ExtentOf(x, -1)).Beside(x), DType::kFloat32);
+  return (x - moments.mean) / Apply("Maximum", {Apply("Sqrt", {moments.variance}), Apply("Rsqrt", {count})});
+}
+
 constexpr std::string_view kImageParameter = "inputs|data|images|image";
 
 constexpr LayerDef kImageLayers[] = {
     {"Resizing", LowerResizing, 0, 0, "", kImageParameter},
     {"CenterCrop", LowerCenterCrop, 0, 0, "", kImageParameter},
+    {"AutoContrast", LowerAutoContrast, 0, 0, "", kImageParameter},
     {"RandomCrop", LowerRandomCrop, kAnyOptions, 0, "", kImageParameter},
     {"RandomBrightness RandomColorDegeneration RandomColorJitter RandomContrast RandomElasticTransform RandomErasing "
      "RandomFlip RandomGaussianBlur RandomGrayscale RandomHeight RandomHue RandomInvert RandomPerspective "
@@ -111,6 +143,7 @@ constexpr LayerDef kImageLayers[] = {
      "RandomZoom RandAugment AugMix CutMix MixUp Mosaic Equalization Solarization",
      [](LayerCall& call) -> KerasTensors { return call.FloatInput(); }, kAnyOptions, 0, "", kImageParameter},
 
+    {"tf.image.per_image_standardization", LowerImageStandardization, 0, 0, "", kImageParameter},
     {"ops.Resize", LowerResizing, 0, 0, "", kImageParameter},
     {"tf.image.resize", LowerResizeFunction, 0, 0, "", kImageParameter},
     {"tf.compat.v1.image.resize tf.compat.v1.image.resize_images tf.compat.v1.image.resize_bilinear", LowerOldResize, 0,

@@ -8,7 +8,7 @@ namespace tensorctl::keras {
 namespace {
 
 // From here on a step counts if any input has it, and some merges leave masked values out.
-constexpr Release kMergesAroundMasks = {3, 6};
+constexpr Release kMergesAroundMasks = {3, 4};
 
 bool HasMask(const KerasTensor& x) { return !!x.mask; }
 

@@ -14,6 +14,7 @@ class FeatureAxes {
   FeatureAxes(const Expr& x, Ints axes) : x_(x), axes_(std::move(axes)) {
     if (axes_ == Ints{-1}) return;  // Which needs no rank.
     for (int64_t& axis : axes_) axis = NormalizeAxis(axis, x.rank()) - x.rank();
+    was_unordered_ = !std::ranges::is_sorted(axes_);
     std::ranges::sort(axes_);
   }
 
@@ -48,12 +49,18 @@ class FeatureAxes {
       expected = x_.shape();
       for (const int64_t axis : Others()) expected.Set(axis, 1);
     }
+    // Keras 2 lists the lengths in the order of the config's axes, and then takes them as if those were ascending.
+    if (stored && stored.rank() == expected.rank() && stored.size() == expected.size() && stored.shape() != expected &&
+        was_unordered_)
+      return Aligned(
+          Reshape(call.Weight(name, stored.shape(), training), {expected.dims().begin(), expected.dims().end()}));
     return Aligned(call.Weight(name, expected, training));
   }
 
  private:
   Expr x_;
   Ints axes_;  // Negative, and ascending.
+  bool was_unordered_ = false;
 };
 
 Expr ScaleAndShift(LayerCall& call, const FeatureAxes& features, Expr y) {

@@ -154,20 +154,19 @@ struct TokenRows {
   Expr splits;  // int64.
 };
 
-Expr CountUpTo(const Expr& last) {
-  return CastTo(Apply("Range", {IntBeside(last, 0), last + 1, IntBeside(last, 1)}), DType::kInt64);
-}
+// Those of rows that have one element of the vector each.
+Expr SingleSplits(const Expr& vector) { return CastTo(CountTo(vector, ExtentOf(vector, 0) + 1), DType::kInt64); }
 
 TokenRows SplitAtWhitespace(const Expr& texts) {
   const Exprs words = ApplyAll("StringSplitV2", {texts, ConstantBeside(texts, Tensor::Scalar(std::string()))});
   const Expr rows = Reshape(SliceAxis(words[0], 1, 0, 1), {1, -1});
-  const Expr starts = Reshape(CountUpTo(ExtentOf(texts, 0).Beside(texts)), {1, -1});
+  const Expr starts = Reshape(SingleSplits(texts), {1, -1});
   return {words[1], Squeeze(Apply("LowerBound", {rows, starts}, {{"out_type", DType::kInt64}}), 0)};
 }
 
 TokenRows SplitIntoCharacters(const Expr& texts) {
   const Exprs points = ApplyAll("UnicodeDecode", {texts}, {{"input_encoding", std::string("UTF-8")}});
-  const Expr each = CountUpTo(Apply("Size", {points[1]}));
+  const Expr each = SingleSplits(points[1]);
   return {Apply("UnicodeEncode", {points[1], each}, {{"output_encoding", std::string("UTF-8")}}), points[0]};
 }
 

@@ -96,8 +96,11 @@ Padding PaddingOf(LayerCall& call) {
 
 Window ConvolutionWindow(LayerCall& call, int rank) {
   call.Required("kernel_size");
-  return {call.Sizes("kernel_size", rank), call.Sizes("strides", rank), call.Sizes("dilation_rate", rank),
-          PaddingOf(call)};
+  Window window{call.Sizes("kernel_size", rank), call.Sizes("strides", rank), call.Sizes("dilation_rate", rank),
+                PaddingOf(call)};
+  // Keras then padded three axes itself, in TensorFlow's way.
+  if (rank == 3 && window.padding == Padding::kHalf && call.release() < Release{1, 1}) window.padding = Padding::kSame;
+  return window;
 }
 
 Expr ToChannelsLast(LayerCall& call, const Expr& x, int rank) {

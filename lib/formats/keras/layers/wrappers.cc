@@ -17,8 +17,9 @@ KerasTensors LowerInTurn(LayerCall& call) {
 // Training has left the layer's kernel normalized.
 KerasTensors LowerSpectralNormalization(LayerCall& call) {
   call.Ignore({"power_iterations"});
+  if (call.stored().weights.size() > 1) call.TakeStoredValue();  // Keras 3 has the kernel here too.
   call.Weight("vector_u", Shape::OfRank(2), LayerCall::kFixed);
-  return Expr(LowerInTurn(call).at(0));
+  return LowerInTurn(call);
 }
 
 constexpr LayerDef kWrapperLayers[] = {
