@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "lib/analysis/layers.h"
@@ -38,7 +39,7 @@ void RefuseUnloweredNodes(const Graph& graph) {
       findings.push_back({.node = node.name, .op = node.op, .message = *reason, .kind = ErrorKind::kUnsupported});
   }
   if (findings.empty()) return;
-  At("cut it with --input and --fetch, so that it does without this", [&] { ThrowIfErrors(findings); });
+  At("not all of it can be converted (--input and --fetch cut a part out)", [&] { ThrowIfErrors(findings); });
 }
 
 class Converter {
@@ -58,6 +59,7 @@ class Converter {
     if (model_.signatures.size() == 1 && std::ranges::count(model_.functions, model_.signatures[0].key) > 0)
       model_.signatures[0].key = "serving_default";
     model_.functions.clear();
+    model_.weights.clear();  // Rewrites make others of them.
     for (const ScopeRename& rename : conversion.renames) RenameScope(model_, rename);
     source_ = model_;
     for (const Endpoint& output : conversion.outputs) roots_.tensors.push_back(conversion.Renamed(output.tensor));
@@ -334,7 +336,9 @@ std::vector<std::string> Verify(const Names& original, const Model& converted, c
 std::vector<NamedTensor> WeightsOf(const Model& model) {
   if (model.checkpoint) return WeightsOf(*model.checkpoint);
   std::vector<NamedTensor> weights;
+  const std::set<std::string_view> listed(model.weights.begin(), model.weights.end());
   for (const Node& node : model.graph.nodes) {
+    if (!listed.empty() && !listed.contains(node.name)) continue;
     if (Is(node, ops::kConst) && kPlainTypes.contains(TypeOf(node, "dtype"))) {
       weights.push_back({node.name, node.attrs.ConstantValue("value").ToTensor()});
     }

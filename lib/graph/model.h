@@ -54,6 +54,7 @@ struct Model {
   // From other names for tensors, such as a layer's, to "node:k". For formats whose own names are not those of nodes.
   std::map<std::string, std::string, std::less<>> aliases;
   std::vector<ListedLayer> layers;
+  std::vector<std::string> weights;   // The constants that were variables in the file, if it lists its layers.
   std::vector<std::string> warnings;  // What its reader had to assume.
 
   // Null if the model has no checkpoint, or none was found.

@@ -204,7 +204,12 @@ void AddOpCounts(const Graph& graph, Inspection& out) {
 
 void AddVariables(const Model& model, Inspection& out) {
   Checkpoint::Entries declared;
+  const std::set<std::string_view> weights(model.weights.begin(), model.weights.end());
   for (const Node& node : model.graph.nodes) {
+    if (weights.contains(node.name)) {
+      const Constant& value = node.attrs.ConstantValue("value");
+      declared.emplace(node.name, Checkpoint::Entry{value.dtype, value.shape});
+    }
     const DType* dtype = node.attrs.FindAs<DType>("dtype");
     const Shape* shape = node.attrs.FindAs<Shape>("shape");
     if (Is(node, OpRole::kVariable) && dtype != nullptr && shape != nullptr)

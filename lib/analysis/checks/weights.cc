@@ -195,7 +195,7 @@ void CheckAgainstCheckpoint(const CheckedModel& checked, const Variables& variab
           is_saved_model ? Severity::kError : Severity::kWarning, "missing-checkpoint", *variable.node,
           is_saved_model ? "its value is in variables/variables.index and .data-*, which are missing; copy the model's "
                            "variables folder with it"
-                         : "the graph has a saver, but no checkpoint was found; name one with --checkpoint");
+                         : "its value is in a checkpoint, but none was found; name one with --checkpoint");
     }
     if (checkpoint == nullptr || variable.key.empty()) continue;
     const auto entry = checkpoint->entries().find(variable.key);

@@ -320,7 +320,9 @@ Expr LayerCall::MakeWeight(std::string_view name, const Shape& shape) {
           Counted(std::ssize(stored_.weights), "weight"));
   Require(Compatible(value.shape(), shape) && kPlainTypes.contains(value.dtype()),
           "its {} is {} {} in the file, but its config and input need {}", name, value.dtype(), value.shape(), shape);
-  return Constant(value.dtype() == dtype_ ? value : Cast(value.Aligned(), dtype_), name);
+  Expr weight = Constant(value.dtype() == dtype_ ? value : Cast(value.Aligned(), dtype_), name);
+  if (weight.body == 0) lowering_.model.weights.push_back(weight.name);
+  return weight;
 }
 
 Expr LayerCall::Weight(std::string_view name, const Shape& shape, Training training) {

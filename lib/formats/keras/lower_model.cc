@@ -248,6 +248,7 @@ KerasTensors LowerNestedModel(LayerCall& call) {
 // Such as the masks that no layer has looked at, and what a refused layer had begun.
 void DropUnusedNodes(Model& model) {
   std::vector<std::string> roots = model.init_ops;
+  for (const SavedVariable& variable : model.variables) roots.push_back(variable.name);
   for (const auto& [alias, tensor] : model.aliases) roots.push_back(tensor);
   for (const ListedLayer& layer : model.layers) roots.insert(roots.end(), layer.outputs.begin(), layer.outputs.end());
   std::vector<Node>& nodes = model.graph.nodes;

@@ -7,7 +7,9 @@ namespace tensorctl::keras {
 namespace {
 
 Expr FinishConvolution(LayerCall& call, const Expr& y) {
-  const Expr biased = call.Bool("use_bias", true) ? Apply("BiasAdd", {y, call.Weight("bias", {y.shape()[-1]})}) : y;
+  // TensorFlow would fuse a BiasAdd into a kernel that refuses groups.
+  const std::string_view add = call.Int("groups", 1) == 1 ? "BiasAdd" : "AddV2";
+  const Expr biased = call.Bool("use_bias", true) ? Apply(add, {y, call.Weight("bias", {y.shape()[-1]})}) : y;
   return Activate(call, FromChannelsLast(call, biased));
 }
 

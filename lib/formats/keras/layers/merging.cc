@@ -26,9 +26,12 @@ KerasTensors MergedInputs(LayerCall& call, bool aligns) {
   return inputs;
 }
 
+// The releases of Keras 3 before that lose the masks of a list of tensors.
+bool LosesMasks(LayerCall& call) { return call.release().major == 3 && call.release() < kMergesAroundMasks; }
+
 Expr MergedMask(LayerCall& call, const KerasTensors& inputs) {
   const bool is_union = call.release() >= kMergesAroundMasks;
-  if (is_union && !std::ranges::all_of(inputs, HasMask)) return {};
+  if (LosesMasks(call) || (is_union && !std::ranges::all_of(inputs, HasMask))) return {};
   Expr mask;
   for (const KerasTensor& x : inputs) {
     if (x.mask) mask = mask ? Apply(is_union ? "LogicalOr" : "LogicalAnd", {mask, x.mask}) : x.mask;
@@ -75,7 +78,7 @@ KerasTensors LowerExtremum(LayerCall& call) {
 KerasTensor Concatenate(LayerCall& call, int64_t axis) {
   const KerasTensors inputs = MergedInputs(call, false);
   const Expr y = Concat({inputs.begin(), inputs.end()}, axis);
-  if (std::ranges::none_of(inputs, HasMask)) return y;
+  if (LosesMasks(call) || std::ranges::none_of(inputs, HasMask)) return y;
   Exprs masks;
   for (const KerasTensor& x : inputs) {
     const Expr everywhere = CastTo(Apply("OnesLike", {x}), DType::kBool);

@@ -63,6 +63,14 @@ class FeatureAxes {
   bool was_unordered_ = false;
 };
 
+// Keras 2 writes the last axis as a positive number. After a layer that is refused, a run has to check that it is last.
+Expr NormalizedInput(LayerCall& call) {
+  const Expr x = call.FloatInput();
+  const Ints axes = call.IntList("axis");
+  const bool tells_rank = !x.shape().has_rank() && axes.size() == 1 && 0 < axes[0] && axes[0] < kMaxRank;
+  return tells_rank ? WithRank(x, static_cast<int>(axes[0]) + 1) : x;
+}
+
 Expr ScaleAndShift(LayerCall& call, const FeatureAxes& features, Expr y) {
   if (call.Bool("scale", true)) y = y * features.Weight(call, "gamma");
   return call.Bool("center", true) ? y + features.Weight(call, "beta") : y;
@@ -78,7 +86,7 @@ Expr FusedBatchNorm(const Expr& x, const Expr& gamma, const Expr& beta, const Mo
 // Keras 1 has modes: 1 normalizes each sample, and 2 always uses the batch's statistics.
 KerasTensors LowerBatchNormalization(LayerCall& call) {
   call.Ignore({"synchronized", "renorm_clipping", "renorm_momentum", "fused"});
-  const Expr x = call.FloatInput();
+  const Expr x = NormalizedInput(call);
   const FeatureAxes features(x, call.IntList("axis"));
   const double epsilon = call.Number("epsilon", 1e-3);
   const Expr gamma = call.Bool("scale", true) ? features.Weight(call, "gamma") : Expr();
@@ -108,7 +116,7 @@ KerasTensors LowerBatchNormalization(LayerCall& call) {
 }
 
 KerasTensors LowerLayerNormalization(LayerCall& call) {
-  const Expr x = call.FloatInput();
+  const Expr x = NormalizedInput(call);
   const FeatureAxes features(x, call.IntList("axis"));
   const double epsilon = call.Number("epsilon", 1e-3);
   if (!call.Bool("rms_scaling")) return ScaleAndShift(call, features, Standardize(x, features.axes(), epsilon));

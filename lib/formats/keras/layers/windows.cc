@@ -26,6 +26,7 @@ Window AsTwoAxes(Window window) {
   return window;
 }
 
+bool HasStrides(const Window& window) { return std::ranges::count(window.strides, 1) != window.rank(); }
 bool IsDilated(const Window& window) { return std::ranges::count(window.dilations, 1) != window.rank(); }
 
 // Before and after, for each axis. kSame is right only without strides.
@@ -51,8 +52,8 @@ Expr PadExplicitly(const Expr& x, Window& window) {
 
 Expr Slide(std::string_view op, const Expr& input, const Expr& kernel, Window window) {
   const Expr x = PadExplicitly(input, window);
-  const bool has_strides = std::ranges::count(window.strides, 1) != window.rank();
-  if (op == "Conv2D" || !IsDilated(window) || has_strides) return Apply(op, {x, kernel}, WindowAttrs(window));
+
+  if (op == "Conv2D" || !IsDilated(window) || HasStrides(window)) return Apply(op, {x, kernel}, WindowAttrs(window));
   const Ints amounts = PaddingAmounts(window);
   Extents pads;
   Extents crops;
@@ -69,6 +70,18 @@ Expr Slide(std::string_view op, const Expr& input, const Expr& kernel, Window wi
   window.padding = Padding::kValid;
   const Expr blocks = Apply("SpaceToBatchND", {x, rates, PairsOf(x, pads)});
   return Apply("BatchToSpaceND", {Apply(op, {blocks, kernel}, WindowAttrs(window)), rates, PairsOf(x, crops)});
+}
+
+// Without strides it is a convolution with the kernel turned round, which is faster and may be dilated.
+Expr ConvolveBackwards(const Expr& x, const Expr& kernel, Window window, const Extents& lengths) {
+  const Ints forward = PaddingAmounts(window);
+  Extents amounts;
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    const int64_t before = forward[2 * static_cast<size_t>(axis)];
+    amounts.insert(amounts.end(), {window.span(axis) - 1 - before, lengths[axis] - ExtentOf(x, axis + 1) + before});
+  }
+  window.padding = Padding::kValid;
+  return Convolve(PadAxes(x, 1, amounts), MoveAxis(Reverse(kernel, AxesFrom(0, window.rank())), -1, -2), window);
 }
 
 // Theano pads both ends alike, and Keras cuts the result to length.
@@ -132,6 +145,7 @@ Expr ConvolveDepthwise(const Expr& x, const Expr& kernel, const Window& window) 
 Expr ConvolveTransposed(const Expr& x, const Expr& kernel, const Window& window, const Extents& lengths) {
   if (window.rank() == 1)
     return Squeeze(ConvolveTransposed(ExpandDims(x, 1), ExpandDims(kernel, 0), AsTwoAxes(window), {1, lengths[0]}), 1);
+  if (!HasStrides(window)) return ConvolveBackwards(x, kernel, window, lengths);
   const bool is_plain = window.padding == Padding::kValid || window.padding == Padding::kSame;
   // Any other padding is cut off a result that has none.
   const Ints amounts = is_plain ? Ints(2 * window.size.size()) : PaddingAmounts(window);
