@@ -124,7 +124,7 @@ tensorctl \- {}
 .nf
 {}.fi
 .SH DESCRIPTION
-A MODEL is a GraphDef, a SavedModel, a MetaGraph with its checkpoint or a TensorFlow.js graph model, told apart by content.
+A MODEL is a GraphDef, a SavedModel, a MetaGraph with its checkpoint, a Keras file or a TensorFlow.js model, told apart by content.
 Results go to standard output and messages to standard error.
 A flag that is shown with ... may be repeated, and takes one value each time.
 .SH COMMANDS

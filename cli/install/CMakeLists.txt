@@ -23,12 +23,12 @@ add_custom_target(tensorctl_generated ALL DEPENDS man bash zsh fish)
 # Laid out as in the repository, so that the manual's links and commands hold.
 install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/schemas TYPE DOC)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/testdata/formats ${PROJECT_SOURCE_DIR}/testdata/shapes ${PROJECT_SOURCE_DIR}/testdata/tutorial
-        DESTINATION ${CMAKE_INSTALL_DOCDIR}/testdata PATTERN *.py EXCLUDE)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/testdata/formats ${PROJECT_SOURCE_DIR}/testdata/keras ${PROJECT_SOURCE_DIR}/testdata/shapes ${PROJECT_SOURCE_DIR}/testdata/tutorial
+        DESTINATION ${CMAKE_INSTALL_DOCDIR}/testdata PATTERN *.py EXCLUDE PATTERN cases.tar.gz EXCLUDE PATTERN stored EXCLUDE)
 
 set(CPACK_GENERATOR DEB TGZ)
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "run, check, convert and benchmark TensorFlow graphs without TensorFlow")
-set(CPACK_PACKAGE_DESCRIPTION "It takes a frozen GraphDef, a SavedModel, a checkpoint or a TensorFlow.js model\nas it was published.")
+set(CPACK_PACKAGE_DESCRIPTION "It takes a frozen GraphDef, a SavedModel, a checkpoint, a Keras file or a\nTensorFlow.js model as it was published.")
 set(CPACK_PACKAGE_CONTACT "The tensorctl project")
 set(CPACK_PACKAGE_FILE_NAME tensorctl-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
 set(CPACK_STRIP_FILES ON)

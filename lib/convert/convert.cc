@@ -31,12 +31,15 @@ SessionOptions WithoutPassOptions(SessionOptions options) {
   return options;
 }
 
+bool IsUnlowered(const Node& node) { return node.attrs.Find(kRefusalAttr) != nullptr; }
+
 // Nothing could load a graph that has one.
 void RefuseUnloweredNodes(const Graph& graph) {
   Findings findings;
   for (const Node& node : graph.nodes) {
-    if (const std::string* reason = node.attrs.FindAs<std::string>(kRefusalAttr))
-      findings.push_back({.node = node.name, .op = node.op, .message = *reason, .kind = ErrorKind::kUnsupported});
+    if (IsUnlowered(node))
+      findings.push_back(
+          {.node = node.name, .op = node.op, .message = ExplainMissingOp({&node}), .kind = ErrorKind::kUnsupported});
   }
   if (findings.empty()) return;
   At("not all of it can be converted (--input and --fetch cut a part out)", [&] { ThrowIfErrors(findings); });
@@ -79,7 +82,7 @@ class Converter {
     const bool needs_checkpoint = !model_.tags.empty() && std::ranges::any_of(model_.graph.nodes, is_variable);
     const bool freezes = conversion_.freezes || model_.checkpoint || !model_.assets.empty() || needs_checkpoint;
     const bool prunes = !conversion_.outputs.empty() || !conversion_.inputs.empty() || !conversion_.constants.empty() ||
-                        conversion_.optimizes;
+                        conversion_.optimizes || std::ranges::any_of(model_.graph.nodes, IsUnlowered);
     if (freezes || prunes || inlines || conversion_.repairs) DropShapeHints(model_.graph);
     SetOutputs();
     Lift(!freezes);
@@ -102,8 +105,9 @@ class Converter {
   }
 
  private:
-  // A SavedModel of TensorFlow 2 has nothing else but calls that save and restore.
+  // A SavedModel of TensorFlow 2 has nothing else but calls that save and restore, and a Keras model only its losses.
   std::vector<std::string> OtherOutputs() {
+    if (std::ranges::any_of(model_.graph.nodes, IsUnlowered)) return {};
     const std::set<std::string> in_loops = NodesInLoops(model_.graph);
     const NodeIndex index(model_.graph.nodes);
     if (index.Find("saver_filename") != nullptr && !model_.signatures.empty()) return {};

@@ -91,7 +91,8 @@ std::vector<NamedTensor> ReadTfjsWeights(const Json& manifest, const Model& mode
     std::string_view rest = shards.view;
     for (const Json& spec : group.at("weights")) {
       const auto name = spec.at("name").get<std::string>();
-      weights.push_back({name, At("weight " + name, [&] { return TakeWeight(spec, rest, shards); })});
+      const Tensor weight = At("weight " + name, [&] { return TakeWeight(spec, rest, shards); });
+      if (spec.value("group", Json()) != "optimizer") weights.push_back({name, weight});
     }
   }
   return weights;

@@ -9,7 +9,8 @@
 
 namespace tensorctl {
 
-// In the manifest's order, and dequantized. The shards are looked for in model.folder. It may throw Json::exception.
+// In the manifest's order, dequantized, and without the optimizer's. The shards are looked for in model.folder. It may
+// throw Json::exception.
 std::vector<NamedTensor> ReadTfjsWeights(const Json& manifest, const Model& model);
 
 }  // namespace tensorctl

@@ -244,17 +244,18 @@ TEST_F(Archive, WhatItHoldsIsNamed) {
   EXPECT_THAT(RefusedArchive(Tar({{"a/1.tflite", "\x1c\0\0\0TFL3"s}}), 4),
               HasSubstr("model/a/1.tflite: it is a TFLite"));
   EXPECT_THAT(RefusedArchive(Tar({{"a", "x"}, {"b", "x"}})), HasSubstr("model: the folder has no saved_model.pb"));
-  EXPECT_THAT(RefusedArchive(Zip({{"config.json", "{}"}, {"model.weights.h5", "x"}}), 4), HasSubstr(".keras"));
+  EXPECT_THAT(RefusedArchive(Zip({{"config.json", "{}"}, {"model.weights.h5", "x"}})),
+              HasSubstr("not a valid Keras model"));
   EXPECT_THAT(RefusedArchive(Zip({{"x.npy", "x"}})), HasSubstr("a NumPy archive"));
 }
 
 TEST_F(Archive, AHuggingFaceFolderIsFoundOrNamed) {
   Put("hub/config.json", "{}");
-  Put("hub/tf_model.h5", "\x89HDF\r\n\x1a\n");
+  Put("hub/tf_model.h5", MapFile("testdata/keras/line.weights.h5").view);
   EXPECT_THAT(Refused("run hub", 4), AllOf(HasSubstr("hub/tf_model.h5"), HasSubstr("saved_model=True")));
   // Its first byte is one that a SavedModel begins with.
   Put("hub/model.safetensors", "\x08\1\0\0\0\0\0\0{\"__metadata__\": {}}"s);
-  EXPECT_THAT(Refused("run hub", 4), HasSubstr("hub/model.safetensors: it is a safetensors file"));
+  EXPECT_THAT(Refused("run hub/model.safetensors", 4), HasSubstr("hub/model.safetensors: it is a safetensors file"));
   for (const Member& member : FilesOf("served/7", "hub/saved_model/1/")) Put(member.name, member.content);
   ExpectServed("hub");
 }

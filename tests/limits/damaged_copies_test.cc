@@ -32,7 +32,7 @@ class DamagedCopies : public ProgramTest {
  protected:
   void SetUp() override {
     ProgramTest::SetUp();
-    for (const char* folder : {"shapes", "tutorial", "tfjs", "ops"})
+    for (const char* folder : {"shapes", "tutorial", "tfjs", "ops", "keras"})
       std::filesystem::copy(fmt::format("testdata/{}", folder), Path(folder));
     const std::string feed = "--feed shapes/triangle.json";
     for (const char* copy : {"shapes.pbtxt", "shapes.json"}) Ok(fmt::format("convert shapes/model.pb {}", copy));
@@ -47,6 +47,8 @@ class DamagedCopies : public ProgramTest {
     AddModel("served", {"served/7/saved_model.pb", "served/7/assets/words.txt"},
              R"(--signature lookup --feed 'examples={"word": "green"}')");
     AddModel("tfjs", {"tfjs/model.json", "tfjs/weights.bin"}, "--feed 'x=[[1,-2]]'");
+    for (const char* model : {"keras/tagger.h5", "keras/tagger.keras"}) AddModel(model, {model}, "--feed '[[3,1,0]]'");
+    AddModel("keras/line.json", {"keras/line.json", "keras/line.weights.h5"}, "--feed '[[1,2]]'");
     for (const std::string& name : ListFolder(Path("tutorial"))) {
       const char* feeds = name == "broadcasting.json" ? "--feed '[[1]]'"
                           : name == "sharing.json"    ? "--feed 'left=[[1,2]]' --feed 'right=[[3,4]]'"

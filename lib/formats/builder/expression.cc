@@ -62,7 +62,9 @@ Expr After(const Expr& x, std::vector<std::string> nodes) {
 }
 
 Expr Apply(std::string_view op, const Exprs& inputs, AttrMap attrs) {
-  return ApplyAll(op, inputs, std::move(attrs)).at(0);
+  Exprs outputs = ApplyAll(op, inputs, std::move(attrs));
+  Require(!outputs.empty(), "{} has no output", op);
+  return std::move(outputs[0]);
 }
 
 Expr ConstantBeside(const Expr& beside, const Tensor& value) {

@@ -19,6 +19,7 @@ constexpr int kDeepestLayer = 32;
 void Unwrap(Json& value) {
   if (!value.is_structured()) return;
   for (Json& element : value) Unwrap(element);
+  if (MemberOf(value, "type") == "ndarray") value = Json(value.at("value"));  // Keras 2.2, as for a ReLU's limit.
   const Json& kind = MemberOf(value, "class_name");
   if (!kind.is_string()) return;
   const Json& config = MemberOf(value, "config");

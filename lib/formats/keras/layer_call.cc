@@ -13,11 +13,14 @@ namespace {
 
 // What any layer may have for the sake of training, or to describe its input.
 bool IsIrrelevant(std::string_view key) {
-  constexpr std::string_view kKeys[] = {
-      "name",        "trainable",    "dtype",     "batch_shape", "input_dtype", "input_dim",  "input_length",
-      "input_shape", "training",     "seed",      "init",        "autocast",    "function",   "dim_ordering",
-      "dropout",     "dropout_W",    "dropout_U", "momentum",    "lora_rank",   "lora_alpha", "recurrent_dropout",
-      "custom_name", "cache_enabled"};
+  constexpr std::string_view kKeys[] = {"name",         "trainable",     "dtype",
+                                        "batch_shape",  "input_dtype",   "input_dim",
+                                        "input_length", "input_shape",   "training",
+                                        "seed",         "init",          "autocast",
+                                        "function",     "dim_ordering",  "dropout",
+                                        "dropout_W",    "dropout_U",     "momentum",
+                                        "lora_rank",    "lora_alpha",    "recurrent_dropout",
+                                        "custom_name",  "cache_enabled", "enable_caching_device"};
   constexpr std::string_view kEndings[] = {"_initializer", "_regularizer", "_constraint", "_init"};
   return std::ranges::count(kKeys, key) > 0 ||
          std::ranges::any_of(kEndings, [&](std::string_view ending) { return key.ends_with(ending); });
@@ -162,8 +165,17 @@ const Json& LayerCall::Option(std::string_view key) {
 }
 
 const Json& LayerCall::Required(std::string_view key) {
-  if (!Has(key)) FailUnsupported("it has no {}, so it is not Keras's own {}, but a custom class", key, layer_.type);
+  if (!Has(key)) RefuseMissing(key);
   return Option(key);
+}
+
+void LayerCall::RefuseMissing(std::string_view key) const {
+  FailUnsupported("it has no {}, so it is not Keras's own {}, but a custom class", key, layer_.type);
+}
+
+const LayerSpec& LayerCall::Wrapped(std::string_view key) const {
+  if (layer_.children.size() != 1) RefuseMissing(key);
+  return layer_.children[0];
 }
 
 bool LayerCall::Bool(std::string_view key, bool otherwise) {
@@ -267,6 +279,12 @@ KerasTensor LayerCall::TensorIn(std::string_view key) {
   const KerasTensors found = TensorsIn(key);
   Require(found.size() <= 1, "it takes one tensor as its {}, but is given {}", key, found.size());
   return found.empty() ? KerasTensor() : found[0];
+}
+
+KerasTensors LayerCall::Inputs() {
+  KerasTensors inputs = TensorsIn("inputs");
+  Require(!inputs.empty(), "it is given no input");
+  return inputs;
 }
 
 KerasTensor LayerCall::Input() {

@@ -85,11 +85,12 @@ class LayerCall {
   int Choice(std::string_view key, std::initializer_list<std::string_view> choices);
   void Ignore(std::initializer_list<std::string_view> keys);  // Those that cannot change a prediction.
   [[noreturn]] void RefuseOption(std::string_view key);
+  [[noreturn]] void RefuseMissing(std::string_view key) const;
 
   // The first argument: its only tensor, the same in dtype(), or all of them.
   KerasTensor Input();
   KerasTensor FloatInput();
-  KerasTensors Inputs() { return TensorsIn("inputs"); }
+  KerasTensors Inputs();  // At least one.
   KerasTensors TensorsIn(std::string_view key);
   KerasTensor TensorIn(std::string_view key);  // Null if there is none.
   bool HasExplicitMask() const { return has_explicit_mask_; }
@@ -103,6 +104,8 @@ class LayerCall {
   Tensor PeekWeight() const;  // Null if there is no further one, or there are no weights at all.
   Tensor TakeStoredValue();   // The same, for what is no tensor of the graph, such as a vocabulary.
   const StoredLayer& stored() const { return stored_; }
+
+  const LayerSpec& Wrapped(std::string_view key) const;  // The only layer inside it, which that option held.
 
   // Refuses options that nothing has asked for, and weights that are left over.
   void Finish();

@@ -270,7 +270,7 @@ KerasTensors LowerCall(Lowering& lowering, const LayerSpec& layer, Arguments arg
   KerasTensors outputs = row.lower(call);
   Require(!outputs.empty(), "it has no output");
   const uint32_t keeping = kKeepsMask | (call.release().major >= 3 ? kKeepsMaskInKeras3 : kKeepsMask);
-  if ((row.traits & keeping) != 0) outputs[0].mask = call.Inputs().at(0).mask;
+  if ((row.traits & keeping) != 0) outputs[0].mask = call.Inputs()[0].mask;
   call.Finish();
   if (layer.kind != LayerKind::kModel) {
     for (KerasTensor& output : outputs) output.narrow_dtype = call.narrow_dtype();

@@ -194,7 +194,8 @@ void ReadKerasHdf5(const ModelFile& file, const LoadOptions& options, Model& mod
   const std::string config = RootAttribute(own.objects, "model_config");
   if (config.empty()) {
     if (model.file.ends_with("tf_model.h5")) RefuseTransformersWeights();
-    const bool is_of_keras = keras::HasLegacyWeights(own.objects) || own.objects.contains("vars");
+    const bool is_of_keras = keras::HasLegacyWeights(own.objects) || own.objects.contains("vars") ||
+                             !RootAttribute(own.objects, "nb_layers").empty();
     Require(is_of_keras, "it is an HDF5 file, but Keras did not write it: it has no model_config and no layers");
     Fail(
         "it holds only a Keras model's weights, and the architecture is missing; name the JSON file that "
@@ -255,7 +256,8 @@ void ReadKerasJson(const ModelFile& file, const LoadOptions& options, Model& mod
 
 bool IsTfjsLayersModel(const ModelFile& file) {
   const Json& topology = MemberOf(file.json(), "modelTopology");
-  return topology.contains("model_config") || topology.contains("class_name");
+  return MemberOf(file.json(), "format") == "layers-model" || topology.contains("model_config") ||
+         topology.contains("class_name");
 }
 
 void ReadTfjsLayersModel(const ModelFile& file, const LoadOptions& options, Model& model) {

@@ -61,7 +61,7 @@ class HeadedAttention {
   explicit HeadedAttention(LayerCall& call)
       : call_(call), query_(call.Input()), value_(call.TensorIn("value")), key_(call.TensorIn("key")) {
     call.Ignore({"query_shape", "key_shape", "value_shape", "flash_attention"});
-    if (!value_) call.Required("value");
+    if (!value_) call.RefuseMissing("value");
     if (!key_) key_ = value_;
     Require(query_.rank() <= kMostAxes, "its query has rank {}", query_.rank());
   }

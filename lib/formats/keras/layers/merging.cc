@@ -15,7 +15,7 @@ bool HasMask(const KerasTensor& x) { return !!x.mask; }
 // Of one dtype. With `aligns`, of one rank too: axes are added after the batch's.
 KerasTensors MergedInputs(LayerCall& call, bool aligns) {
   KerasTensors inputs = call.Inputs();
-  Require(!inputs.empty(), "it is given no input");
+
   int rank = 0;
   for (const KerasTensor& x : inputs) rank = std::max(rank, x.shape().rank());
   const bool is_mixed = std::ranges::count(inputs, inputs[0].dtype(), &Expr::dtype) != std::ssize(inputs);

@@ -152,7 +152,7 @@ KerasTensors LowerUnitNormalization(LayerCall& call) {
 // Its statistics are in the config if they were given, and else among the weights.
 KerasTensors LowerNormalization(LayerCall& call) {
   const Expr x = call.FloatInput();
-  if (!call.layer().config.contains("axis")) call.Required("axis");
+  if (!call.layer().config.contains("axis")) call.RefuseMissing("axis");
   const FeatureAxes features(x, call.Has("axis") ? call.IntList("axis") : Ints());
   Moments moments;
   if (call.Has("mean")) {

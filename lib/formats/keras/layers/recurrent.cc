@@ -108,6 +108,7 @@ Exprs StateVariables(LayerCall& call, Exprs& states) {
 }
 
 Exprs GivenStates(LayerCall& call) {
+  if (call.Int("num_constants", 0) != 0) call.RefuseOption("num_constants");
   KerasTensors states = call.TensorsIn("initial_state");
   const KerasTensors inputs = call.Inputs();
   if (states.empty()) states.assign(inputs.begin() + 1, inputs.end());
@@ -161,11 +162,7 @@ KerasTensors RunCell(LayerCall& call, const Expr& sequence, const Cell& cell, bo
   return outputs;
 }
 
-Expr SequenceOf(LayerCall& call, int rank) {
-  const KerasTensors inputs = call.Inputs();
-  Require(!inputs.empty(), "it is given no input");
-  return WithRank(CastTo(inputs[0], call.dtype()), rank);
-}
+Expr SequenceOf(LayerCall& call, int rank) { return WithRank(CastTo(call.Inputs()[0], call.dtype()), rank); }
 
 KerasTensors LowerRecurrent(LayerCall& call) {
   const Expr sequence = SequenceOf(call, 3);
@@ -205,11 +202,10 @@ Cell MakeCellOf(Lowering& lowering, const LayerSpec& layer, int64_t width, std::
 }
 
 KerasTensors LowerRnn(LayerCall& call) {
-  if (call.layer().children.size() != 1) call.Required("cell");
   const Expr sequence = SequenceOf(call, 3);
   std::deque<LayerCall> calls;
   KerasTensors outputs =
-      RunCell(call, sequence, MakeCellOf(call.lowering(), call.layer().children[0], sequence.shape()[2], calls));
+      RunCell(call, sequence, MakeCellOf(call.lowering(), call.Wrapped("cell"), sequence.shape()[2], calls));
   for (LayerCall& inner : calls) inner.Finish();
   return outputs;
 }
@@ -230,8 +226,8 @@ KerasTensors LowerCellStep(LayerCall& call) {
 
 KerasTensors LowerBidirectional(LayerCall& call) {
   const std::vector<LayerSpec>& directions = call.layer().children;
-  const bool returns_sequences = MemberOf(directions.at(0).config, "return_sequences") == true;
-  const Expr sequence = call.Inputs().at(0);
+  const bool returns_sequences = MemberOf(directions[0].config, "return_sequences") == true;
+  const Expr sequence = call.Inputs()[0];
   const Exprs states = GivenStates(call);
   KerasTensors results[2];
   for (const size_t side : {0, 1}) {
@@ -260,9 +256,8 @@ KerasTensors LowerBidirectional(LayerCall& call) {
 
 // The layer sees each step of each sequence as an item of one batch.
 KerasTensors LowerTimeDistributed(LayerCall& call) {
-  if (call.layer().children.size() != 1) call.Required("layer");
   const KerasTensors inputs = call.Inputs();
-  Require(!inputs.empty(), "it is given no input");
+
   const auto merged = [](const Expr& x) {
     Extents shape = ExtentsOf(x);
     Require(shape.size() >= 2, "its input is {}, and has no time axis", x.shape());
@@ -282,7 +277,7 @@ KerasTensors LowerTimeDistributed(LayerCall& call) {
     items.emplace_back(merged(x), x.mask && x.mask.rank() > 2 ? merged(x.mask) : Expr());
   Arguments arguments = Arguments::Of(items);
   arguments.is_training = call.is_training();
-  KerasTensors outputs = LowerCall(call.lowering(), call.layer().children[0], std::move(arguments));
+  KerasTensors outputs = LowerCall(call.lowering(), call.Wrapped("layer"), std::move(arguments));
   for (KerasTensor& y : outputs) {
     Expr mask = MaskToHandOn(call);
     // Keras 2 asks the layer, and else keeps the steps of which anything is left.

@@ -54,6 +54,7 @@ Ints Margins(LayerCall& call, std::string_view key) {
     if (rank == 1) margins.erase(margins.begin(), margins.begin() + 2);
   } else {
     for (const Json& entry : stated.is_array() ? stated : Json(std::vector(rank, stated))) {
+      Require(!entry.is_null(), "its {} has a null", key);
       for (const Json& side : entry) margins.push_back(IntegerOf(side));
       if (!entry.is_array() && (!stated.is_array() || stated.size() == rank)) margins.push_back(margins.back());
     }
