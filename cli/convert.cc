@@ -51,7 +51,9 @@ class ConvertModel : public Command {
     if (!verifies_ && !tensors_.feeds.empty())
       Fail(ErrorKind::kUsage, "--feed is for --verify; --set bakes a value in");
     for (const std::string& text : renames_) conversion_.renames.push_back(ParseRename(text));
-    if (std::optional<std::vector<NamedTensor>> tensors = ReadIfTensors(path_)) return WriteTensorFile(*tensors);
+    // Whoever asks for a model from Keras weights is better told that its architecture is missing.
+    if (std::optional<std::vector<NamedTensor>> tensors = ReadIfTensors(path_, writer.write == nullptr))
+      return WriteTensorFile(*tensors);
     if (writer.check != nullptr) writer.check(output_);
 
     Bytes wire;

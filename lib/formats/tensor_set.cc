@@ -27,7 +27,7 @@ bool IsJsonOfTensors(std::string_view content) {
 
 }  // namespace
 
-std::optional<std::vector<NamedTensor>> ReadIfTensors(const std::string& path) {
+std::optional<std::vector<NamedTensor>> ReadIfTensors(const std::string& path, bool takes_keras_weights) {
   // Standard input and pipes can be read only once, so they are left for the model's reader.
   const Bytes file = IsRegularFile(path) ? MapFile(path) : Bytes();
   if (IsNumPyPath(path) || IsNpy(file.view) || IsJsonOfTensors(file.view)) {
@@ -37,7 +37,8 @@ std::optional<std::vector<NamedTensor>> ReadIfTensors(const std::string& path) {
     }
     return tensors;
   }
-  if (const std::shared_ptr<const Checkpoint> weights = OpenKerasWeights(path)) return WeightsOf(*weights);
+  if (const std::shared_ptr<const Checkpoint> weights = takes_keras_weights ? OpenKerasWeights(path) : nullptr)
+    return WeightsOf(*weights);
   const std::string prefix = IsTable(file.view) || !PathExists(path) ? FindCheckpoint(path) : "";
   if (prefix.empty() || IsRegularFile(prefix + ".meta")) return std::nullopt;
   return WeightsOf(*OpenCheckpoint(prefix));

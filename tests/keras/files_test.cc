@@ -57,6 +57,8 @@ TEST_F(KerasFiles, WeightsAreFoundBesideAnArchitectureOrNamed) {
 
 TEST_F(KerasFiles, WeightsAloneAreListedButNotRun) {
   EXPECT_THAT(Refused("run keras/line.weights.h5"), HasSubstr("the architecture is missing"));
+  EXPECT_THAT(Refused("convert keras/line.weights.h5 saved/"), HasSubstr("the architecture is missing"));
+  Ok("convert keras/line.weights.h5 weights.npz");
   EXPECT_THAT(Ok("inspect keras/line.weights.h5"), HasSubstr("layers/dense/vars/0  float32  [2,1]"));
   EXPECT_EQ(Call("diff keras/line.weights.h5 keras/stored/gzip.h5").status, 0);
 }

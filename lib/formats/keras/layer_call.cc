@@ -42,7 +42,7 @@ std::string ShortText(const Json& value) {
 Tensor LiteralTensor(const Json& value, DType dtype) {
   const bool is_non_finite = value == "NaN" || value == "Infinity" || value == "-Infinity";
   if (dtype == DType::kString || !is_non_finite) {
-    const Tensor plain = TensorFromJson(value, DType::kUnknown);
+    Tensor plain = TensorFromJson(value, DType::kUnknown);
     if (plain.dtype() == DType::kString || (dtype == DType::kUnknown && plain.dtype() == DType::kBool)) return plain;
     if (dtype == DType::kUnknown) dtype = plain.dtype() == DType::kInt64 ? DType::kInt32 : DType::kFloat32;
     Require(kPlainTypes.contains(dtype), "{} cannot be used as {}", ShortText(value), dtype);

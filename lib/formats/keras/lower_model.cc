@@ -166,6 +166,7 @@ class ModelWalk {
     std::vector<Json> hints = layer.output_hints;
     hints.resize(CountUsedOutputs(index));
     std::vector<DType> dtypes;
+    dtypes.reserve(hints.size() + 1);
     for (const Json& hint : hints) dtypes.push_back(DTypeNamed(MemberOf(hint, "dtype")));
     dtypes.push_back(DType::kBool);  // What it makes of a mask.
     const std::string reason = fmt::format(

@@ -54,7 +54,7 @@ KerasTensors LowerStridedSlice(LayerCall& call) {
 
 // In keras.ops a negative index counts from the end.
 Expr IndicesInto(LayerCall& call, const Expr& x, int64_t axis) {
-  const Expr indices = IndexOperand(call, "indices");
+  Expr indices = IndexOperand(call, "indices");
   if (!IsKerasOp(call)) return indices;
   return Select(ApplyWith("Less", indices, 0), indices + CastTo(ExtentOf(x, axis).Beside(x), indices.dtype()), indices);
 }

@@ -79,15 +79,15 @@ Cell MakeGruCell(LayerCall& call, int64_t width, int64_t units) {
   const Expr first = resets_after ? weights.recurrent_kernel : SliceAxis(weights.recurrent_kernel, 1, 0, 2 * units);
   const Expr second = resets_after ? Expr() : SliceAxis(weights.recurrent_kernel, 1, 2 * units, units);
   return {{{units}}, [=, &call](const Expr& input, std::span<Expr> states) {
-            const Expr h = states[0];
+            Expr& h = states[0];
             const Exprs outer = Split(Biased(MatMulLast(input, weights.kernel), biases[0]), 3, 1);
             const Exprs inner = Split(Biased(MatMulLast(h, first), biases[1]), resets_after ? 3 : 2, 1);
             const Expr update = Gate(call, outer[0] + inner[0]);
             const Expr reset = Gate(call, outer[1] + inner[1]);
             const Expr candidate =
                 Squash(call, outer[2] + (resets_after ? reset * inner[2] : MatMulLast(reset * h, second)));
-            states[0] = update * h + (ScalarLike(h, 1) - update) * candidate;
-            return states[0];
+            h = update * h + (ScalarLike(h, 1) - update) * candidate;
+            return h;
           }};
 }
 

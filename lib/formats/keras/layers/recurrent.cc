@@ -150,9 +150,9 @@ KerasTensors RunCell(LayerCall& call, const Expr& sequence, const Cell& cell, bo
     }
   }
   Exprs results = Recur(cell, recurrence);
-  std::vector<std::string> updates;
+  std::vector<std::string> updates(variables.size());
   for (size_t i = 0; i < variables.size(); ++i)
-    updates.push_back(ApplyForEffect("AssignVariableOp", {variables[i], results[i + 1]}));
+    updates[i] = ApplyForEffect("AssignVariableOp", {variables[i], results[i + 1]});
   results[0] = After(results[0], updates);
   if (recurrence.returns_sequences && !is_time_major) results[0] = MoveAxis(results[0], 0, 1);
   if (!call.Bool("return_state")) results.resize(1);
