@@ -65,6 +65,14 @@ std::vector<bool> NodeIndex::Ancestors(std::span<const std::string> roots, std::
   return reached;
 }
 
+void KeepNodes(std::vector<Node>& nodes, const std::vector<bool>& is_kept) {
+  std::vector<Node> kept;
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    if (is_kept[i]) kept.push_back(std::move(nodes[i]));
+  }
+  nodes = std::move(kept);
+}
+
 bool IsPlaceholder(const Node& node) { return Is(node, OpRole::kPlaceholder); }
 
 bool MakesTable(const Node& node) {

@@ -39,6 +39,9 @@ class NodeIndex {
   std::vector<Slot> table_;
 };
 
+// Drops the others, and keeps the order.
+void KeepNodes(std::vector<Node>& nodes, const std::vector<bool>& is_kept);
+
 bool IsPlaceholder(const Node& node);  // One that needs a feed.
 bool MakesTable(const Node& node);     // Named or anonymous.
 

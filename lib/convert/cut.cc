@@ -107,12 +107,7 @@ std::string CutAt(Graph& graph, const std::string& tensor, const TensorInfo& inf
 
 void Prune(Model& model, std::span<const std::string> roots) {
   std::vector<Node>& nodes = model.graph.nodes;
-  const std::vector<bool> is_needed = NodeIndex(nodes).Ancestors(roots);
-  std::vector<Node> kept;
-  for (size_t i = 0; i < nodes.size(); ++i) {
-    if (is_needed[i]) kept.push_back(std::move(nodes[i]));
-  }
-  nodes = std::move(kept);
+  KeepNodes(nodes, NodeIndex(nodes).Ancestors(roots));
   PruneFunctions(model.graph);
 
   const NodeIndex index(nodes);

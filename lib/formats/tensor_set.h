@@ -10,7 +10,8 @@
 
 namespace tensorctl {
 
-// The tensors of a NumPy or JSON file, a folder of results, or a checkpoint with no graph. Nothing for anything else.
+// The tensors of a NumPy or JSON file, a folder of results, a checkpoint with no graph, or Keras weights with no
+// architecture. Nothing for anything else.
 std::optional<std::vector<NamedTensor>> ReadIfTensors(const std::string& path, bool takes_keras_weights = true);
 
 std::vector<NamedTensor> WeightsOf(const Checkpoint& checkpoint);

@@ -26,7 +26,9 @@ def generation(case: Path) -> str:
 def passes(tensorctl: str, case: Path) -> bool:
     spec = json.loads((case / "case.json").read_text())
     words = [tensorctl, "run", spec["model"], "--feed", "feeds.npz", "--expect", "expected.npz"]
-    words += [word for flag in ("rtol", "atol", "checkpoint") if flag in spec for word in (f"--{flag}", str(spec[flag]))]
+    words += [
+        word for flag in ("rtol", "atol", "checkpoint") if flag in spec for word in (f"--{flag}", str(spec[flag]))
+    ]
     return subprocess.run(words, cwd=case, capture_output=True, check=False).returncode == 0
 
 

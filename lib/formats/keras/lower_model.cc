@@ -252,13 +252,7 @@ void DropUnusedNodes(Model& model) {
   for (const SavedVariable& variable : model.variables) roots.push_back(variable.name);
   for (const auto& [alias, tensor] : model.aliases) roots.push_back(tensor);
   for (const ListedLayer& layer : model.layers) roots.insert(roots.end(), layer.outputs.begin(), layer.outputs.end());
-  std::vector<Node>& nodes = model.graph.nodes;
-  const std::vector<bool> is_needed = NodeIndex(nodes).Ancestors(roots);
-  std::vector<Node> kept;
-  for (size_t i = 0; i < nodes.size(); ++i) {
-    if (is_needed[i]) kept.push_back(std::move(nodes[i]));
-  }
-  nodes = std::move(kept);
+  KeepNodes(model.graph.nodes, NodeIndex(model.graph.nodes).Ancestors(roots));
 }
 
 }  // namespace
