@@ -20,9 +20,7 @@ std::string MainFileIn(const std::string& folder) {
       if (std::string path = fmt::format("{}/{}", folder, name); IsRegularFile(path)) return path;
     }
   }
-  // Much else has a config.json, so it counts only beside the weights of an unzipped .keras file.
-  const bool has_weights = IsRegularFile(folder + "/model.weights.h5") || IsRegularFile(folder + "/model.weights.json");
-  return has_weights && IsRegularFile(folder + "/config.json") ? folder + "/config.json" : "";
+  return "";
 }
 
 std::vector<std::string> PathsIn(const std::string& folder) {
@@ -43,10 +41,10 @@ std::string LatestVersionIn(const std::string& folder) {
 }
 
 // An architecture in JSON wins, since the HDF5 files beside it are then its weights.
-std::vector<std::string> KerasFilesAmong(const std::vector<std::string>& paths) {
+std::vector<std::string> KerasFilesIn(const std::string& folder) {
   std::vector<std::string> architectures;
   std::vector<std::string> others;
-  for (const std::string& path : paths) {
+  for (const std::string& path : PathsIn(folder)) {
     if (!IsRegularFile(path)) continue;
     if (HasExtension(path, {".h5", ".hdf5", ".hd5", ".keras"})) others.push_back(path);
     if (path.ends_with(".json") && MapFile(path).view.find("\"class_name\"") != std::string_view::npos)
@@ -55,7 +53,7 @@ std::vector<std::string> KerasFilesAmong(const std::vector<std::string>& paths) 
   return architectures.empty() || others.empty() ? others : architectures;
 }
 
-// The files that may be the folder's model.
+// The files that may be the folder's model. Keras files count only where there is none of these.
 std::vector<std::string> ModelFilesIn(const std::string& folder) {
   if (std::string main = MainFileIn(folder); !main.empty()) return {main};
   if (std::string latest = LatestVersionIn(folder); !latest.empty()) return {latest};
@@ -75,7 +73,7 @@ std::vector<std::string> ModelFilesIn(const std::string& folder) {
                                  MapFile(path).view.find("\"weightsManifest\"") != std::string_view::npos;
     if (is_renamed_tfjs) found.push_back(path);
   }
-  return found.empty() ? KerasFilesAmong(paths) : found;
+  return found;
 }
 
 [[noreturn]] void RefuseFolder(const std::string& folder) {
@@ -89,7 +87,8 @@ std::vector<std::string> ModelFilesIn(const std::string& folder) {
 }
 
 std::string ModelFileInFolder(const std::string& folder) {
-  const std::vector<std::string> found = ModelFilesIn(folder);
+  std::vector<std::string> found = ModelFilesIn(folder);
+  if (found.empty()) found = KerasFilesIn(folder);
   if (found.empty()) RefuseFolder(folder);
   Require(found.size() == 1, "{}: the folder has several models; name one: {}", folder, JoinNames(found));
   return found[0];
@@ -117,11 +116,14 @@ std::string FindModelFile(std::string path) {
 }
 
 std::string WithoutWrappers(std::string folder) {
+  std::string keras_folder;
   while (ModelFilesIn(folder).empty() && FindCheckpoint(folder).empty()) {
     std::vector<std::string> paths = PathsIn(folder);
-    if (paths.size() == 1 && IsRegularFile(paths[0])) return paths[0];
+    if (keras_folder.empty() && !KerasFilesIn(folder).empty()) keras_folder = folder;
+    if (paths.size() == 1 && IsRegularFile(paths[0]) && (keras_folder.empty() || keras_folder == folder))
+      return paths[0];
     std::erase_if(paths, IsRegularFile);
-    if (paths.size() != 1) break;
+    if (paths.size() != 1) return keras_folder.empty() ? folder : keras_folder;
     folder = paths[0];
   }
   return folder;

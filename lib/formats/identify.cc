@@ -74,11 +74,16 @@ std::string_view ZipDirectory(std::string_view content) {
   return directory != std::string_view::npos ? tail.substr(directory) : tail;
 }
 
+bool NamesGraphFile(std::string_view names) {
+  constexpr std::string_view kParts[] = {".pb", "model.json", ".meta"};
+  return std::ranges::any_of(kParts, [&](std::string_view part) { return names.find(part) != std::string_view::npos; });
+}
+
 // A format that is a zip archive with certain members.
 const Foreign* FindZippedFormat(std::string_view content) {
   const std::string_view names = ZipDirectory(content);
   const auto has = [&](std::string_view name) { return names.find(name) != std::string_view::npos; };
-  if (has(".pb") || has("model.json") || has(".meta")) return nullptr;  // A model may come with such files.
+  if (NamesGraphFile(names)) return nullptr;  // A model may come with such files.
   const auto* found = std::ranges::find_if(kZippedFormats, has, &Foreign::magic);
   return found != std::end(kZippedFormats) ? found : nullptr;
 }
@@ -209,7 +214,7 @@ bool IsKerasZip(std::string_view content) {
   if (!IsZip(content)) return false;
   const std::string_view names = ZipDirectory(content);
   const auto has = [&](std::string_view name) { return names.find(name) != std::string_view::npos; };
-  return has("config.json") && has("model.weights.") && !has("saved_model.pb");
+  return has("config.json") && has("model.weights.") && !NamesGraphFile(names);
 }
 
 bool IsTar(std::string_view content) {

@@ -47,6 +47,17 @@ TEST_F(KerasFiles, EveryContainerGivesTheSameModel) {
   EXPECT_EQ(Call("diff keras/tagger.keras keras/tagger.h5").status, 0);
 }
 
+TEST_F(KerasFiles, AGraphBesideThemWins) {
+  const std::vector<ZipMember> members = {
+      {"config.json", Get("keras/line.json")},
+      {"model.weights.h5", Get("keras/line.weights.h5")},
+      {"export/frozen/graph.pb", std::string(MapFile("testdata/shapes/model.pb").view)}};
+  Put("both.zip", EncodeZip(members));
+  for (const ZipMember& member : members) Put("both/" + member.name.substr(member.name.rfind('/') + 1), member.content);
+  for (const char* model : {"both", "both.zip"})
+    EXPECT_THAT(Ok(fmt::format("inspect {}", model)), HasSubstr("GraphDef"));
+}
+
 TEST_F(KerasFiles, WeightsAreFoundBesideAnArchitectureOrNamed) {
   EXPECT_EQ(Ok("run keras/line.json --feed '[[10, 100]]'"), R"({"y": [[213.0]]})");
   Put("alone/line.json", Get("keras/line.json"));
