@@ -33,7 +33,7 @@ class StrictBuilder {
     // Python writes these bare.
     const bool is_non_finite =
         message.find("N'") != std::string_view::npos || message.find("I'") != std::string_view::npos;
-    Fail("it is not valid JSON: {}{}", message.substr(message.find("] ") + 2, kLongest),
+    Fail("it is not valid JSON: {}{}", JsonErrorText(error).substr(0, kLongest),
          is_non_finite ? R"(; non-finite numbers need quotes: "NaN", "Infinity", "-Infinity")" : "");
   }
 
@@ -65,6 +65,12 @@ class StrictBuilder {
 };
 
 }  // namespace
+
+const Json& MemberOf(const Json& object, std::string_view key) {
+  static const Json kMissing;
+  const auto found = object.find(key);
+  return found != object.end() ? *found : kMissing;
+}
 
 Json ParseJson(std::string_view text) {
   Json document;

@@ -13,6 +13,9 @@ using Json = nlohmann::json;
 // Skips a byte-order mark. Malformed text, a repeated key and very deep nesting are bad input.
 Json ParseJson(std::string_view text);
 
+// Null if it is missing, or this is no object.
+const Json& MemberOf(const Json& object, std::string_view key);
+
 // What is wrong with a document that is not as its reader expects, without the library's code for it.
 inline std::string_view JsonErrorText(const Json::exception& error) {
   const std::string_view message = error.what();

@@ -21,12 +21,6 @@ using Weights = std::map<std::string, Tensor>;
 
 constexpr std::string_view kInitializerScope = "tfjs_initializer/";
 
-// Null if it is missing.
-const Json& Member(const Json& object, const char* key) {
-  static const Json kNull;
-  return object.contains(key) ? object[key] : kNull;
-}
-
 // The manifest has no 64-bit types, so each weight is widened back to what its node says.
 void FillConstants(const Weights& weights, std::vector<Node>& nodes) {
   for (Node& node : nodes) {
@@ -72,9 +66,9 @@ std::map<std::string, std::string> PairResources(const Json& document, const Jso
   for (const Node& node : initializer.nodes) {
     if (MakesTable(node)) pairs[node.name] = node.name;
   }
-  for (const Json& input : Member(signature, "inputs")) {
-    for (const Json& output : Member(Member(document, "initializerSignature"), "outputs")) {
-      if (!input.contains("resourceId") || input["resourceId"] != Member(output, "resourceId")) continue;
+  for (const Json& input : MemberOf(signature, "inputs")) {
+    for (const Json& output : MemberOf(MemberOf(document, "initializerSignature"), "outputs")) {
+      if (!input.contains("resourceId") || input["resourceId"] != MemberOf(output, "resourceId")) continue;
       pairs[std::string(TensorName::Parse(input.at("name").get_ref<const std::string&>()).node)] =
           ResourceBehind(initializer, output.at("name").get<std::string>());
     }
@@ -121,7 +115,7 @@ void MergeInitializer(Graph initializer, const std::map<std::string, std::string
 void ReadSignature(Json signature, Model& model) {
   for (const char* side : {"inputs", "outputs"}) {
     Json entries = Json::object();
-    for (const auto& [key, entry] : Member(signature, side).items()) {
+    for (const auto& [key, entry] : MemberOf(signature, side).items()) {
       if (entry.contains("resourceId")) continue;
       entries[key] = entry;
       if (!entry.contains("name")) entries[key]["name"] = key;
@@ -142,12 +136,14 @@ void ReadTfjsModel(const ModelFile& file, const LoadOptions& /*options*/, Model&
   const Json& document = file.json();
   const Json& topology = document.at("modelTopology");
   Weights weights;
-  for (const auto& [name, tensor] : ReadTfjsWeights(Member(document, "weightsManifest"), model)) weights[name] = tensor;
+  for (const auto& [name, tensor] : ReadTfjsWeights(MemberOf(document, "weightsManifest"), model))
+    weights[name] = tensor;
   model.graph = ReadTopology(topology, weights);
-  const Json& signature = document.contains("signature") ? document["signature"]
-                                                         : Member(Member(document, "userDefinedMetadata"), "signature");
+  const Json& signature = document.contains("signature")
+                              ? document["signature"]
+                              : MemberOf(MemberOf(document, "userDefinedMetadata"), "signature");
   if (signature.is_object()) ReadSignature(signature, model);
-  if (const Json& initializer = Member(document, "modelInitializer"); initializer.contains("node")) {
+  if (const Json& initializer = MemberOf(document, "modelInitializer"); initializer.contains("node")) {
     Graph graph = ReadTopology(initializer, weights);
     const auto resources = PairResources(document, signature, graph);
     MergeInitializer(std::move(graph), resources, model);

@@ -73,7 +73,7 @@ Tensor TakeWeight(const Json& spec, std::string_view& rest, const Bytes& shards)
           ListText(shape.dims()));
   const DType dtype = WeightType(spec);
   if (dtype == DType::kString) return TakeStrings(shape, rest);
-  const Json quantization = spec.value("quantization", Json());
+  const Json& quantization = MemberOf(spec, "quantization");
   const DType stored_type = quantization.is_null() ? dtype : WeightType(quantization);
   Require(stored_type != DType::kString, "it is quantized to strings");
   const Tensor stored =
@@ -92,7 +92,7 @@ std::vector<NamedTensor> ReadTfjsWeights(const Json& manifest, const Model& mode
     for (const Json& spec : group.at("weights")) {
       const auto name = spec.at("name").get<std::string>();
       const Tensor weight = At("weight " + name, [&] { return TakeWeight(spec, rest, shards); });
-      if (spec.value("group", Json()) != "optimizer") weights.push_back({name, weight});
+      if (MemberOf(spec, "group") != "optimizer") weights.push_back({name, weight});
     }
   }
   return weights;

@@ -125,9 +125,8 @@ class ArchitectureParser {
       backward = forward;
       backward.at("config")["go_backwards"] = MemberOf(forward.at("config"), "go_backwards") != true;
     }
-    for (Json* direction : {&forward, &backward}) {
-      Adopt(layer, std::move(*direction), direction == &forward ? "forward_layer" : "backward_layer", depth);
-    }
+    Adopt(layer, std::move(forward), "forward_layer", depth);
+    Adopt(layer, std::move(backward), "backward_layer", depth);
     layer.config.erase("layer");
     layer.config.erase("backward_layer");
   }
@@ -138,7 +137,6 @@ class ArchitectureParser {
       const Json& entry = MemberOf(layer.config, key);
       if (!MemberOf(entry, "config").is_structured() || !entry.contains("class_name")) continue;
       Adopt(layer, std::move(layer.config[key]), key, depth);
-      layer.children.back().is_activation = std::string_view(key) == "activation";
       layer.config.erase(key);
     }
     for (const char* key : {"cells", "layers"}) {
@@ -170,12 +168,6 @@ Release ReleaseOf(const Json& config, std::string_view version) {
 }
 
 }  // namespace
-
-const Json& MemberOf(const Json& object, std::string_view key) {
-  static const Json kMissing;
-  const auto found = object.find(key);
-  return found != object.end() ? *found : kMissing;
-}
 
 Json ParsePythonJson(std::string_view text) {
   std::string strict;

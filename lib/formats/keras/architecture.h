@@ -46,7 +46,6 @@ struct LayerSpec {
   std::vector<LayerSpec> children;
   std::string path;          // From its parent, in a .keras file's weights and assets.
   bool is_trainable = true;  // Which decides where a legacy file lists its weights.
-  bool is_activation = false;
 
   std::vector<TensorSource> inputs;  // Of a model.
   std::vector<TensorSource> outputs;
@@ -78,8 +77,5 @@ struct Provenance {
 };
 
 Architecture ParseArchitecture(Json config, const Provenance& provenance);
-
-// Null if it is missing.
-const Json& MemberOf(const Json& object, std::string_view key);
 
 }  // namespace tensorctl::keras

@@ -45,7 +45,7 @@ Tensor LiteralTensor(const Json& value, DType dtype) {
     Tensor plain = TensorFromJson(value, DType::kUnknown);
     if (plain.dtype() == DType::kString || (dtype == DType::kUnknown && plain.dtype() == DType::kBool)) return plain;
     if (dtype == DType::kUnknown) dtype = plain.dtype() == DType::kInt64 ? DType::kInt32 : DType::kFloat32;
-    Require(kPlainTypes.contains(dtype), "{} cannot be used as {}", ShortText(value), dtype);
+    if (!kPlainTypes.contains(dtype)) Fail("{} cannot be used as {}", ShortText(value), dtype);
     return Cast(plain, dtype);
   }
   return Cast(Tensor::Scalar(NumberOf(value)), (kFloats | kHalves).contains(dtype) ? dtype : DType::kFloat32);
@@ -62,7 +62,7 @@ double NumberOf(const Json& value) {
   if (value == "NaN") return NAN;
   if (value == "Infinity" || value == "-Infinity") return value == "Infinity" ? INFINITY : -INFINITY;
   if (HasTensors(value)) FailUnsupported("a tensor is not supported where it takes a number");
-  Require(value.is_number(), "{} is not a number", ShortText(value));
+  if (!value.is_number()) Fail("{} is not a number", ShortText(value));
   return value.get<double>();
 }
 
@@ -75,7 +75,7 @@ int64_t IntegerOf(const Json& value) {
 
 Shape ShapeFromJson(const Json& dims) {
   if (dims.is_null()) return Shape::Unknown();
-  Require(dims.is_array() && dims.size() <= kMaxRank, "{} is not a shape", ShortText(dims));
+  if (!dims.is_array() || dims.size() > kMaxRank) Fail("{} is not a shape", ShortText(dims));
   Shape shape;
   for (const Json& dim : dims) shape.Append(dim.is_null() ? kUnknownDim : std::max(IntegerOf(dim), kUnknownDim));
   return shape;
@@ -107,7 +107,7 @@ LayerCall::LayerCall(Lowering& lowering, const LayerSpec& layer, const LayerDef&
   if (MemberOf(layer.config, "lora_rank").is_number() && stored_.weights.size() > 2)
     FailUnsupported("its LoRA weights are not merged, as they are in a .keras file");
   Bind(arguments);
-  if (row.names.find('.') != std::string_view::npos) return;
+  if (row.is_function()) return;
   ReadPolicy();
   AttachMasks();
   if ((row.traits & kRawInputs) != 0) return;
@@ -160,8 +160,7 @@ void LayerCall::AttachMasks() {
 const Json& LayerCall::Option(std::string_view key) {
   asked_.emplace(key);
   // A function's config is that of the layer around it, which has a dtype of its own.
-  const bool is_function = row_.names.find('.') != std::string_view::npos;
-  return MemberOf(is_function || arguments_.contains(key) ? arguments_ : layer_.config, key);
+  return MemberOf(row_.is_function() || arguments_.contains(key) ? arguments_ : layer_.config, key);
 }
 
 const Json& LayerCall::Required(std::string_view key) {
@@ -353,7 +352,7 @@ Expr LayerCall::Weight(std::string_view name, const Shape& shape, Training train
 }
 
 void LayerCall::Finish() {
-  const bool is_function = row_.names.find('.') != std::string_view::npos;
+  const bool is_function = row_.is_function();
   for (const Json* options : {&std::as_const(arguments_), is_function ? &std::as_const(arguments_) : &layer_.config}) {
     for (const auto& [key, value] : options->items()) {
       const bool is_relevant = !IsIrrelevant(key) || (is_function && key == "dtype" && value.is_string());

@@ -25,6 +25,8 @@ struct LayerDef {
   std::string_view op;
   // The call's positional parameters. "inputs|x" takes either keyword, and goes by the first.
   std::string_view parameters = "inputs|sequences";
+
+  bool is_function() const { return names.find('.') != std::string_view::npos; }
 };
 
 // Each family's file in layers/ and functions/ has one of these.

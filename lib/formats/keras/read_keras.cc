@@ -12,8 +12,6 @@
 namespace tensorctl {
 namespace {
 
-using keras::MemberOf;
-
 // A file of the model by its name beside config.json. Nothing if there is none.
 using ReadPart = std::function<std::optional<Bytes>(const std::string& name)>;
 
@@ -148,7 +146,7 @@ keras::Provenance ProvenanceIn(const Json& document) {
 keras::Provenance WithWeights(keras::Provenance provenance, const WeightSource& source) {
   if (provenance.version.empty()) provenance.version = RootAttribute(source.objects, "keras_version");
   if (std::string backend = RootAttribute(source.objects, "backend"); !backend.empty()) provenance.backend = backend;
-  provenance.likely_backend = keras::BackendOfLegacyWeights(source.objects);
+  if (provenance.backend.empty()) provenance.likely_backend = keras::BackendOfLegacyWeights(source.objects);
   return provenance;
 }
 
@@ -190,7 +188,7 @@ class KerasWeights : public Checkpoint {
 bool IsKerasHdf5(const ModelFile& file) { return IsHdf5(file.bytes().view); }
 
 void ReadKerasHdf5(const ModelFile& file, const LoadOptions& options, Model& model) {
-  const WeightSource own{ReadKerasHdf5Objects(file.bytes())};
+  WeightSource own{ReadKerasHdf5Objects(file.bytes())};
   const std::string config = RootAttribute(own.objects, "model_config");
   if (config.empty()) {
     if (model.file.ends_with("tf_model.h5")) RefuseTransformersWeights();
@@ -204,7 +202,7 @@ void ReadKerasHdf5(const ModelFile& file, const LoadOptions& options, Model& mod
   const std::string version = RootAttribute(own.objects, "keras_version");
   model.format = FormatName("Keras HDF5", version);
   ReadingJson([&] {
-    const WeightSource source = options.checkpoint.empty() ? own : OpenWeightSource(options.checkpoint);
+    const WeightSource source = options.checkpoint.empty() ? std::move(own) : OpenWeightSource(options.checkpoint);
     Json parsed = At("model_config", [&] { return keras::ParsePythonJson(config); });
     LowerWithSource(keras::ParseArchitecture(std::move(parsed), WithWeights({version}, source)), source, model);
   });

@@ -251,7 +251,7 @@ constexpr LayerDef kActivationLayers[] = {
 
 Expr Activate(LayerCall& call, const Expr& x, std::string_view key) {
   for (const LayerSpec& child : call.layer().children) {
-    if (child.is_activation && key == "activation") return LowerCall(call.lowering(), child, Arguments::Of(x))[0];
+    if (child.path == key) return LowerCall(call.lowering(), child, Arguments::Of(x))[0];
   }
   if (!call.Has(key)) return x;
   const std::string name = ActivationName(call.Option(key));
