@@ -15,9 +15,12 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 option(TENSORCTL_TESTS "Build the tests" ON)
 option(TENSORCTL_FUZZER "Link the fuzz targets with libFuzzer" OFF)
 option(TENSORCTL_WERROR "Treat compiler warnings as errors" OFF)
+include(CMakeDependentOption)
+# Loading them would be a third of a small model's whole run.
+cmake_dependent_option(TENSORCTL_STATIC "Link the C++ libraries statically, where they have archives" ON
+                       "CMAKE_BUILD_TYPE STREQUAL Release;CMAKE_CXX_COMPILER_ID STREQUAL GNU" OFF)
 
 find_package(fmt REQUIRED)
-find_package(TBB REQUIRED)
 # From version 22 on, only protobuf's own package file knows the Abseil libraries that it needs. Debian's 3.21 has none.
 find_package(Protobuf CONFIG QUIET)
 if(NOT Protobuf_FOUND)
@@ -75,6 +78,19 @@ function(tensorctl_library name)
   target_link_libraries(${name} ${ARGN})
   target_precompile_headers(${name} REUSE_FROM tensorctl_common_headers)
   tensorctl_compile_by_folder(${name})
+endfunction()
+
+# Gives a target the headers of a library that it opens on first use, and the library's file name as the macro
+# TENSORCTL_<NAME>_LIBRARY: that differs between distributions and releases.
+function(tensorctl_opens target name header)
+  cmake_parse_arguments(PARSE_ARGV 3 arg "" "" "NAMES;PATH_SUFFIXES")
+  find_path(TENSORCTL_${name}_HEADERS ${header} PATH_SUFFIXES ${arg_PATH_SUFFIXES} REQUIRED)
+  find_library(TENSORCTL_${name}_FILE NAMES ${arg_NAMES} REQUIRED)
+  execute_process(COMMAND ${CMAKE_OBJDUMP} -p ${TENSORCTL_${name}_FILE} OUTPUT_VARIABLE headers COMMAND_ERROR_IS_FATAL ANY)
+  string(REGEX MATCH "SONAME +([^\n]+)" soname "${headers}")
+  target_include_directories(${target} SYSTEM PRIVATE ${TENSORCTL_${name}_HEADERS})
+  target_compile_definitions(${target} PRIVATE TENSORCTL_${name}_LIBRARY="${CMAKE_MATCH_1}")
+  set_property(GLOBAL APPEND PROPERTY TENSORCTL_OPENED_LIBRARIES ${CMAKE_MATCH_1})
 endfunction()
 
 # Each folder may use only those before it.

@@ -8,7 +8,7 @@ target_link_libraries(tensorctl PRIVATE tensorctl_analysis tensorctl_base tensor
 target_precompile_headers(tensorctl REUSE_FROM tensorctl_common_headers)
 tensorctl_compile_by_folder(tensorctl)
 set_source_files_properties(help.cc PROPERTIES COMPILE_DEFINITIONS TENSORCTL_VERSION="${PROJECT_VERSION}")
-# Optimizing CLI11 triples its build time, for a parse that takes microseconds.
-set_source_files_properties(parse.cc PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+# CLI11 is slow to optimize. But with -O0 the linker would take this file's copies of std::string's functions for all.
+set_source_files_properties(parse.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1> SKIP_PRECOMPILE_HEADERS ON)
 
 add_subdirectory(install)

@@ -49,7 +49,7 @@ void CleanUpAndStop(int signal) {
 
 void ReportLostMapping(int /*signal*/) { ExitAtOnce("a file became shorter or unreadable while it was in use"); }
 
-// For what is not an Error. It may run on a thread of oneTBB's, which throws when it cannot start another.
+// For what is not an Error.
 [[noreturn]] void ReportException() {
   try {
     if (std::current_exception()) throw;
@@ -110,6 +110,7 @@ ExitStatus Main(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   tensorctl::cli::KeepFreedMemory();
+  setenv("OPENBLAS_NUM_THREADS", "1", 1);  // Our own threads call it.
   tensorctl::cli::HoldClosedStreams();
   tensorctl::cli::HandleSignals();
   std::set_terminate(tensorctl::cli::ReportException);

@@ -1,4 +1,5 @@
 tensorctl_library(tensorctl_kernels_cpu PUBLIC tensorctl_kernels_common PRIVATE Eigen3::Eigen)
+tensorctl_opens(tensorctl_kernels_cpu LAPACKE lapacke.h NAMES lapacke)
 # What is inlined into a tuned loop should not depend on its neighbours.
 set_target_properties(tensorctl_kernels_cpu PROPERTIES UNITY_BUILD OFF)
 # AVX-512, AVX2 and NEON cover the machines that matter; every further target is one more copy to compile.

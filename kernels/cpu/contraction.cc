@@ -1,6 +1,7 @@
 #include "kernels/cpu/contraction.h"
 
 #include "kernels/cpu/matmul.h"
+#include "kernels/cpu/simd/rows.h"
 #include "lib/base/parallel.h"
 
 namespace tensorctl::cpu {
@@ -56,6 +57,15 @@ void Contraction::Multiply(int64_t index, const Tensor& left, const Tensor& righ
   const std::byte* b = right.bytes() + offset(right_);
   std::byte* c = out.mutable_bytes() + offset(out_);
   if (!gemm_) return MatMul(dtype_, {rows_, columns_, depth_}, a, b, c);
+  // A tile would use one lane of each vector.
+  if (columns_ == 1 && right_.row_stride == 1 && (rows_ == 1 || depth_ >= kMostLanes)) {
+    return ParallelFor(rows_, 10 + static_cast<double>(depth_) / 8, [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row) {
+        reinterpret_cast<float*>(c)[row * out_.row_stride] =
+            DotOfRows(reinterpret_cast<const float*>(a) + row * left_.row_stride, b, depth_);
+      }
+    });
+  }
   gemm_->Run(reinterpret_cast<const float*>(a),
              MatrixView{b, depth_, columns_, right_.row_stride, right_.column_stride},
              {reinterpret_cast<float*>(c), out_.row_stride});

@@ -33,6 +33,8 @@ using Convolution = std::function<void(const float* input, const Destination& ou
 
 // Picks the fastest way. It goes by the shapes alone, so every run gives the same bits.
 Convolution PrepareConvolution(const ConvShape& shape, const Filter& filter);
+// Only among those in which a result depends on nothing outside its window, however large or infinite that is.
+Convolution PrepareDirectConvolution(const ConvShape& shape, const Filter& filter);
 
 // The input of this one is `shape`'s output, and its output is `shape`'s input.
 Convolution PrepareTransposedConvolution(const ConvShape& shape, const Filter& filter);
@@ -41,7 +43,9 @@ Convolution PrepareTransposedConvolution(const ConvShape& shape, const Filter& f
 // A direct one that takes `pixels` neighbours at once. With more than 1, the rows of its result must adjoin.
 Convolution PrepareWidenedConvolution(const ConvShape& shape, const Filter& filter, int64_t pixels);
 int64_t BestWidening(const ConvShape& shape);
-Convolution PrepareDepthwiseConvolution(const ConvShape& shape, const Filter& filter);  // One input channel per group.
+// For one input channel per group, and for several groups to a vector.
+bool RunsDepthwise(const ConvShape& shape);
+Convolution PrepareDepthwiseConvolution(const ConvShape& shape, const Filter& filter);
 Convolution PrepareWinogradConvolution(const ConvShape& shape, const Filter& filter, int form);
 std::optional<int> BestPatchForm(const ConvShape& shape);  // Among kPatchForms, if any pays.
 

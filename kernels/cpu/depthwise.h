@@ -12,7 +12,8 @@ struct Band {
   int64_t pixel_stride;
 };
 
-// A depthwise convolution with one filter per channel, a part at a time and on the calling thread.
+// A convolution with as many filters as channels, in groups that fit a vector, a part at a time and on the calling
+// thread.
 class DepthwiseRows {
  public:
   DepthwiseRows(const ConvShape& shape, const Filter& filter);
@@ -23,9 +24,8 @@ class DepthwiseRows {
  private:
   ConvShape shape_;
   Tensor weights_;
-  Tensor zeros_;
+  int64_t group_size_;
   int line_taps_ = 1;
-  int stride_ = 1;
 };
 
 }  // namespace tensorctl::cpu

@@ -1,78 +1,101 @@
-// Eigen's transform takes time in proportion to the length's prime factors. A length with a large one goes
-// through Bluestein's identity, which turns the transform into a convolution of any convenient length.
+// Stockham's stages take time in proportion to the length's prime factors. A length with a large one goes through
+// Bluestein's identity, which turns the transform into a convolution of any convenient length.
 #include "kernels/cpu/fft.h"
 
+#include <algorithm>
 #include <bit>
 #include <numbers>
-#include <unsupported/Eigen/FFT>
-#include <vector>
 
 #include "lib/base/error.h"
+#include "lib/base/memory_limit.h"
 
 namespace tensorctl::cpu {
 namespace {
 
 using Complex = std::complex<double>;
 
-bool HasLargeFactor(int64_t length) {
-  constexpr int64_t kLargestDirect = 31;
-  for (int64_t factor = 2; factor <= kLargestDirect; ++factor) {
-    while (length > 1 && length % factor == 0) length /= factor;
+// Returns what is left of the length.
+int64_t Factorize(int64_t length, std::vector<int>& radices) {
+  radices.clear();
+  for (; length > 1 && length % 4 == 0; length /= 4) radices.push_back(4);
+  for (int radix = 2; radix <= kLargestRadix; ++radix) {
+    for (; length > 1 && length % radix == 0; length /= radix) radices.push_back(radix);
   }
-  return length > 1;
+  return length;
 }
+
+// exp(-2 pi i k / n), exact at the quarter turns.
+Complex RootOfUnity(int64_t k, int64_t n) {
+  const int64_t quarters = 4 * k / n;
+  Complex root =
+      std::polar(1.0, -std::numbers::pi / 2 * static_cast<double>(4 * k - quarters * n) / static_cast<double>(n));
+  for (int64_t i = 0; i < quarters; ++i) root = {root.imag(), -root.real()};
+  return root;
+}
+
+// A few more cache lines keep the four arrays off one cache set.
+int64_t ArrayDoubles(int64_t values) { return values / 8 * 8 + 40; }
 
 }  // namespace
 
-struct Fft::Plan {
-  int64_t length = 0;
-  Eigen::FFT<double> engine;
-  // Only for Bluestein's way.
-  std::vector<Complex> chirp;
-  std::vector<Complex> chirp_spectrum;
-  std::vector<Complex> signal;
-  std::vector<Complex> spectrum;
-};
-
-Fft::Fft(int64_t length) : plan_(std::make_unique<Plan>()) {
+Fft::Fft(int64_t length) : length_(length), padded_(length) {
   Require(length < int64_t{1} << 29, "a transform of length {} is past the limit of 2^29", length);
-  Plan& plan = *plan_;
-  plan.length = length;
-  plan.engine.SetFlag(Eigen::FFT<double>::HalfSpectrum);
-  if (!HasLargeFactor(length)) return;
-  const size_t padded = std::bit_ceil(static_cast<size_t>(2 * length - 1));
-  plan.signal.resize(padded);
-  plan.spectrum.resize(padded);
-  plan.chirp_spectrum.resize(padded);
+  if (Factorize(length, radices_) > 1) {
+    padded_ = static_cast<int64_t>(std::bit_ceil(static_cast<size_t>(2 * length - 1)));
+    Factorize(padded_, radices_);
+  }
+  RequireMemory(padded_ * sizeof(Complex));
+  roots_.reserve(padded_);
+  for (int64_t k = 0; k < padded_; ++k) roots_.push_back(RootOfUnity(k, padded_));
+  if (padded_ == length) return;
+  FftBatch filter(*this, 1);
+  for (int64_t k = 0; k < padded_; ++k) filter.Set(0, k, 0);
   for (int64_t k = 0; k < length; ++k) {
-    plan.chirp.push_back(
-        std::polar(1.0, -std::numbers::pi * static_cast<double>(k * k % (2 * length)) / static_cast<double>(length)));
-    plan.signal[k] = plan.signal[(padded - k) % padded] = std::conj(plan.chirp[k]);
+    chirp_.push_back(RootOfUnity(k * k % (2 * length), 2 * length));
+    filter.Set(0, k, std::conj(chirp_[k]));
+    filter.Set(0, (padded_ - k) % padded_, std::conj(chirp_[k]));
   }
-  plan.engine.fwd(plan.chirp_spectrum.data(), plan.signal.data(), std::ssize(plan.signal));
+  filter.RunStages();
+  // Conjugated and scaled for the inverse transform that follows it.
+  for (int64_t k = 0; k < padded_; ++k)
+    chirp_spectrum_.push_back(std::conj(filter.Get(0, k)) / static_cast<double>(padded_));
 }
 
-Fft::~Fft() = default;
+int64_t Fft::BatchSize() const { return padded_ <= 64 ? kLargestBatch : padded_ <= 1 << 13 ? 8 : 1; }
 
-void Fft::Forward(const Complex* in, Complex* out) {
-  Plan& plan = *plan_;
-  if (plan.length <= 1) {
-    std::copy_n(in, plan.length, out);
-    return;
-  }
-  if (plan.chirp.empty()) return plan.engine.fwd(out, in, plan.length);
-  const int64_t padded = std::ssize(plan.signal);
-  for (int64_t k = 0; k < padded; ++k) plan.signal[k] = k < plan.length ? in[k] * plan.chirp[k] : 0;
-  plan.engine.fwd(plan.spectrum.data(), plan.signal.data(), padded);
-  for (int64_t k = 0; k < padded; ++k) plan.spectrum[k] *= plan.chirp_spectrum[k];
-  plan.engine.inv(plan.signal.data(), plan.spectrum.data(), padded);
-  for (int64_t k = 0; k < plan.length; ++k) out[k] = plan.signal[k] * plan.chirp[k];
+FftBatch::FftBatch(const Fft& fft, int64_t count)
+    : fft_(fft), count_(count), room_(8 * ArrayDoubles(fft.padded_ * count)) {
+  auto* const doubles = reinterpret_cast<double*>(room_.data());
+  const int64_t size = ArrayDoubles(fft.padded_ * count);
+  values_ = {doubles, doubles + size};
+  spare_ = {doubles + 2 * size, doubles + 3 * size};
 }
 
-void Fft::Forward(const double* in, Complex* out) {
-  Plan& plan = *plan_;
-  if (plan.length > 1 && plan.chirp.empty()) return plan.engine.fwd(out, in, plan.length);
-  Forward(std::vector<Complex>(in, in + plan.length).data(), out);
+void FftBatch::RunStages() {
+  int64_t done = 1;
+  for (const int radix : fft_.radices_) {
+    RunButterflies({values_, spare_, radix, fft_.padded_ / done / radix, done * count_, fft_.roots_.data(), done});
+    std::swap(values_, spare_);
+    done *= radix;
+  }
+}
+
+void FftBatch::Multiply(const std::vector<Complex>& factors, bool conjugates) const {
+  for (int64_t k = 0; k < std::ssize(factors); ++k) {
+    for (int64_t i = 0; i < count_; ++i) Set(i, k, (conjugates ? std::conj(Get(i, k)) : Get(i, k)) * factors[k]);
+  }
+}
+
+void FftBatch::Forward() {
+  if (fft_.chirp_.empty()) return RunStages();
+  Multiply(fft_.chirp_, false);
+  for (double* part : {values_.real, values_.imag})
+    std::fill(part + fft_.length_ * count_, part + fft_.padded_ * count_, 0);
+  RunStages();
+  // The inverse is the forward transform between two conjugations.
+  Multiply(fft_.chirp_spectrum_, true);
+  RunStages();
+  Multiply(fft_.chirp_, true);
 }
 
 }  // namespace tensorctl::cpu

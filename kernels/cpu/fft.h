@@ -1,28 +1,65 @@
-// The discrete Fourier transform of any length, in n log n.
+// The discrete Fourier transform of any length, in n log n and in double precision.
 #pragma once
 
 #include <complex>
 #include <cstdint>
-#include <memory>
+#include <vector>
+
+#include "kernels/cpu/scratch.h"
+#include "kernels/cpu/simd/butterflies.h"
 
 namespace tensorctl::cpu {
 
-// Holds tables and scratch memory, so each thread needs its own.
+// The tables for one length. Threads may share them.
 class Fft {
  public:
+  static constexpr int64_t kLargestBatch = 32;
+
   explicit Fft(int64_t length);
-  ~Fft();
 
-  // `in` and `out` hold `length` values each and do not overlap.
-  void Forward(const std::complex<double>* in, std::complex<double>* out);
-
-  // The first length / 2 + 1 values of a real signal's spectrum, in about half the time. `out` still needs room for
-  // all.
-  void Forward(const double* in, std::complex<double>* out);
+  // How many signals a batch should have: enough to fill the vectors, if they still fit the cache.
+  int64_t BatchSize() const;
 
  private:
-  struct Plan;
-  std::unique_ptr<Plan> plan_;
+  friend class FftBatch;
+
+  int64_t length_;
+  int64_t padded_;  // The length that is really transformed.
+  std::vector<int> radices_;
+  std::vector<std::complex<double>> roots_;  // Of unity, all `padded_` of them.
+  // Only for Bluestein's way.
+  std::vector<std::complex<double>> chirp_;
+  std::vector<std::complex<double>> chirp_spectrum_;
+};
+
+// Some signals that are transformed together, in scratch memory and on the calling thread.
+class FftBatch {
+ public:
+  FftBatch(const Fft& fft, int64_t count);
+
+  void Set(int64_t signal, int64_t k, std::complex<double> value) const {
+    values_.real[k * count_ + signal] = value.real();
+    values_.imag[k * count_ + signal] = value.imag();
+  }
+  std::complex<double> Get(int64_t signal, int64_t k) const {
+    return {values_.real[k * count_ + signal], values_.imag[k * count_ + signal]};
+  }
+
+  // All values of all signals must have been set.
+  void Forward();
+
+ private:
+  friend class Fft;
+
+  void RunStages();
+  // The first values become their conjugates, if asked, and then their products with `factors`.
+  void Multiply(const std::vector<std::complex<double>>& factors, bool conjugates) const;
+
+  const Fft& fft_;
+  int64_t count_;
+  Scratch room_;
+  SplitComplex values_;
+  SplitComplex spare_;
 };
 
 }  // namespace tensorctl::cpu

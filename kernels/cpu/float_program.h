@@ -6,29 +6,27 @@
 #include <vector>
 
 #include "kernels/common/broadcast.h"
-#include "kernels/common/float_function.h"
+#include "kernels/cpu/block_program.h"
 
 namespace tensorctl::cpu {
 
 class FloatProgramPlan {
  public:
-  static constexpr int kMostValues = 40;  // Inputs and instructions together.
-
   // Every input must broadcast to `output`.
   FloatProgramPlan(FloatProgram program, const Shape& output, std::span<const Shape> inputs);
 
   void Run(std::span<const float* const> inputs, float* out) const;
-  // Only elements [begin, end) of the output, on the calling thread.
-  void RunRange(int64_t begin, int64_t end, std::span<const float* const> inputs, float* out) const;
 
  private:
   struct Input {
     int64_t size = 0;
     bool repeats = false;                 // It is short, and simply comes round again and again.
-    std::optional<BroadcastPlan> spread;  // Set if it neither repeats nor is as large as the output.
+    std::optional<BroadcastPlan> spread;  // Set if it neither repeats nor is one value or as large as the output.
   };
 
-  FloatProgram program_;
+  void RunRange(int64_t begin, int64_t end, std::span<const float* const> inputs, float* out) const;
+
+  BlockProgram program_;
   std::vector<Input> inputs_;
   int64_t size_;
 };

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "kernels/cpu/scratch.h"
-#include "kernels/cpu/simd/functions.h"
 #include "lib/base/parallel.h"
 
 namespace tensorctl::cpu {
@@ -13,6 +12,7 @@ namespace {
 constexpr int64_t kBlockFloats = 32 * 1024;
 constexpr int64_t kBlockDepth = 512;
 constexpr int64_t kMostTaskRows = 32 * kTileRows;
+constexpr int64_t kRowUnit = kTileRows / 2;  // The rows of a wide tile. Shares of whole ones are more even.
 constexpr double kLeastTaskFlops = 400'000;
 // Reading a weight from L2 takes about as long as this many rows' arithmetic with it.
 constexpr int64_t kLeastCostRows = 3;
@@ -37,17 +37,6 @@ void FindRows(const RowLayout& layout, const float* left, int64_t first, std::sp
       position[axis] = 0;
       ++position[axis - 1];
     }
-  }
-}
-
-// Points the rows at their scaled copies in `room`.
-void GateRows(const Gates& gates, int64_t first_row, int64_t depth, std::span<const float*> rows, float* room) {
-  for (int64_t i = 0; i < std::ssize(rows);) {
-    const int64_t row = first_row + i;
-    const int64_t count = std::min(gates.rows - row % gates.rows, std::ssize(rows) - i);
-    Apply(FloatFunction::kMul,
-          {rows[i], depth, gates.data + row / gates.rows * depth, 0, room + i * depth, depth, count, depth});
-    for (const int64_t end = i + count; i < end; ++i) rows[i] = room + i * depth;
   }
 }
 
@@ -104,36 +93,65 @@ void GemmPlan::CutTasks(int threads) {
   }
 }
 
-void GemmPlan::Run(const float* left, const Weights& right, const Destination& out, const Gates& gates) const {
-  RunTasks(left, {&right, row_tasks_ > kMostRepacks}, out, gates);
+GemmPlan GemmPlan::OfMadeRows(int64_t rows, int64_t depth, int64_t columns) {
+  const Segment whole{0, depth};
+  GemmPlan plan(RowLayout::Strided(rows, depth), {&whole, 1}, columns, ThreadCount());
+  if (plan.is_parallel_ && plan.column_tasks_ > 1 && rows >= 2 * kTileRows * ThreadCount()) {
+    plan.row_tasks_ =
+        CeilDiv(std::min(plan.row_tasks_ * plan.column_tasks_, rows / (4 * kTileRows) + 1), ThreadCount()) *
+        ThreadCount();
+    plan.column_tasks_ = 1;
+  }
+  return plan;
+}
+
+void GemmPlan::Run(const float* left, const Weights& right, const Destination& out) const {
+  RunTasks(left, {&right, row_tasks_ > kMostRepacks}, out);
 }
 
 void GemmPlan::Run(const float* left, const MatrixView& right, const Destination& out) const {
-  RunTasks(left, {right, row_tasks_ > kMostRepacks}, out, {});
+  RunTasks(left, {right, row_tasks_ > kMostRepacks}, out);
 }
 
-void GemmPlan::RunTasks(const float* left, const PanelsOfRun& right, const Destination& out, const Gates& gates) const {
-  if (!is_parallel_) return RunPart(left, right, {0, rows_.size(), 0, columns_}, out, gates);
-  ParallelTasks(row_tasks_ * column_tasks_, [&](int64_t task) {
-    const Part part{Boundary(rows_.size(), kTileRows, row_tasks_, task / column_tasks_),
-                    Boundary(rows_.size(), kTileRows, row_tasks_, task / column_tasks_ + 1),
-                    Boundary(columns_, panel_width_, column_tasks_, task % column_tasks_),
-                    Boundary(columns_, panel_width_, column_tasks_, task % column_tasks_ + 1)};
-    RunPart(left, right, part, out.At(part.first_row, part.first_column), gates);
+void GemmPlan::Run(RowMaker make_left, const Weights& right, const Destination& out) const {
+  const int64_t most_rows = std::clamp<int64_t>(kBlockFloats / depth_, 4 * kTileRows, kMostTaskRows - kTileRows);
+  const PanelsOfRun panels(&right, std::max(row_tasks_, CeilDiv(rows_.size(), most_rows)) > kMostRepacks);
+  ForEachPart([&](const Part& part) {
+    const int64_t count = part.end_row - part.first_row;
+    const int64_t passes = CeilDiv(count, most_rows);
+    const Scratch made((most_rows + kTileRows) * depth_);
+    for (int64_t pass = 0; pass < passes; ++pass) {
+      const int64_t first = Boundary(count, kRowUnit, passes, pass);
+      const int64_t rows = Boundary(count, kRowUnit, passes, pass + 1) - first;
+      make_left(part.first_row + first, rows, made.data());
+      RunPart(made.data(), panels, {0, rows, part.first_column, part.end_column},
+              out.At(part.first_row + first, part.first_column));
+    }
   });
 }
 
-void GemmPlan::RunPart(const float* left, const PanelsOfRun& right, const Part& part, const Destination& out,
-                       const Gates& gates) const {
+void GemmPlan::ForEachPart(FunctionRef<void(const Part&)> run) const {
+  if (!is_parallel_) return run({0, rows_.size(), 0, columns_});
+  ParallelTasks(row_tasks_ * column_tasks_, [&](int64_t task) {
+    run({Boundary(rows_.size(), kRowUnit, row_tasks_, task / column_tasks_),
+         Boundary(rows_.size(), kRowUnit, row_tasks_, task / column_tasks_ + 1),
+         Boundary(columns_, panel_width_, column_tasks_, task % column_tasks_),
+         Boundary(columns_, panel_width_, column_tasks_, task % column_tasks_ + 1)});
+  });
+}
+
+void GemmPlan::RunTasks(const float* left, const PanelsOfRun& right, const Destination& out) const {
+  ForEachPart([&](const Part& part) { RunPart(left, right, part, out.At(part.first_row, part.first_column)); });
+}
+
+void GemmPlan::RunPart(const float* left, const PanelsOfRun& right, const Part& part, const Destination& out) const {
   const int64_t count = part.end_row - part.first_row;
   const int64_t passes = CeilDiv(count, kMostTaskRows);
-  const Scratch gated(gates.data != nullptr ? std::min(count, kMostTaskRows) * depth_ : 0);
   const float* row_starts[kMostTaskRows];
   for (int64_t pass = 0, first = 0; pass < passes; ++pass) {
     const int64_t end = Boundary(count, kTileRows, passes, pass + 1);
     const std::span<const float*> rows(row_starts, end - first);
     FindRows(rows_, left, part.first_row + first, rows);
-    if (gates.data != nullptr) GateRows(gates, part.first_row + first, depth_, rows, gated.data());
     MultiplyRows(rows, right, part, out.At(first, 0));
     first = end;
   }

@@ -19,11 +19,8 @@ struct RowLayout {
   int64_t size() const { return counts[0] * counts[1] * counts[2] * counts[3]; }
 };
 
-// Factors for the left operand: one per step of the depth, for each `rows` rows. Those must lie one after the other.
-struct Gates {
-  const float* data = nullptr;
-  int64_t rows = 1;
-};
+// Writes `count` rows of a left operand that is not stored, from row `first` on, one after the other.
+using RowMaker = FunctionRef<void(int64_t first, int64_t count, float* rows)>;
 
 class GemmPlan {
  public:
@@ -38,11 +35,14 @@ class GemmPlan {
   // `threads` is how many the tasks should keep busy; with 1, all runs on the caller's.
   GemmPlan(const RowLayout& rows, std::span<const Segment> segments, int64_t columns, int threads);
 
-  void Run(const float* left, const Weights& right, const Destination& out, const Gates& gates = {}) const;
+  // For a RowMaker. Each task makes its rows anew, so they are shared out rather than the columns.
+  static GemmPlan OfMadeRows(int64_t rows, int64_t depth, int64_t columns);
+
+  void Run(const float* left, const Weights& right, const Destination& out) const;
   void Run(const float* left, const MatrixView& right, const Destination& out) const;
+  void Run(RowMaker make_left, const Weights& right, const Destination& out) const;
   // On the calling thread. `out` is at the part's first result.
-  void RunPart(const float* left, const PanelsOfRun& right, const Part& part, const Destination& out,
-               const Gates& gates = {}) const;
+  void RunPart(const float* left, const PanelsOfRun& right, const Part& part, const Destination& out) const;
 
  private:
   // A stretch of the depth whose part of one panel stays in the cache.
@@ -54,7 +54,8 @@ class GemmPlan {
 
   void CutDepth(std::span<const Segment> segments);
   void CutTasks(int threads);
-  void RunTasks(const float* left, const PanelsOfRun& right, const Destination& out, const Gates& gates) const;
+  void ForEachPart(FunctionRef<void(const Part&)> run) const;
+  void RunTasks(const float* left, const PanelsOfRun& right, const Destination& out) const;
   void MultiplyRows(std::span<const float* const> rows, const PanelsOfRun& right, const Part& part,
                     const Destination& out) const;
 

@@ -1,6 +1,8 @@
 #include "kernels/cpu/linalg.h"
 
+#include "kernels/cpu/lapack.h"
 #include "kernels/cpu/lean_eigen.h"
+#include "lib/base/cast.h"
 #include "lib/base/dispatch.h"
 
 namespace tensorctl::cpu {
@@ -93,10 +95,12 @@ Tensor ThroughSchurForm(const Tensor& matrix, Matrix (*function)(const Matrix&))
 }  // namespace
 
 LuFactors FactorLu(const Tensor& matrix) {
+  if (std::optional<LuFactors> factors = lapack::FactorLu(matrix)) return *factors;
   return matrix.dtype() == DType::kFloat64 ? LuOf<double>(matrix) : LuOf<Complex>(matrix);
 }
 
 Tensor FactorCholesky(const Tensor& matrix) {
+  if (std::optional<Tensor> factor = lapack::FactorCholesky(matrix)) return *factor;
   return Dispatch<kWidest>(matrix.dtype(), [&]<class T>() {
     Eigen::MatrixX<T> factor = ToMatrix<T>(matrix);
     if (Eigen::internal::llt_inplace<T, Eigen::Lower>::unblocked(factor) >= 0) return Tensor();
@@ -105,7 +109,8 @@ Tensor FactorCholesky(const Tensor& matrix) {
 }
 
 std::vector<Tensor> FactorQr(const Tensor& matrix, bool full) {
-  const Eigen::HouseholderQR<Matrix> qr(ToMatrix(matrix));
+  if (auto factors = lapack::FactorQr(matrix, full)) return *factors;
+  const Eigen::HouseholderQR<Matrix> qr(ToMatrix(Cast(matrix, DType::kComplex128)));
   const Eigen::Index inner = full ? qr.rows() : std::min(qr.rows(), qr.cols());
   Matrix q = Matrix::Identity(qr.rows(), inner);
   qr.householderQ().applyThisOnTheLeft(q);
@@ -113,13 +118,22 @@ std::vector<Tensor> FactorQr(const Tensor& matrix, bool full) {
 }
 
 std::vector<Tensor> FactorSvd(const Tensor& matrix, bool with_vectors, bool full) {
+  if (auto factors = lapack::FactorSvd(matrix, with_vectors, full)) return *factors;
   return matrix.dtype() == DType::kFloat64 ? SvdOf<double>(matrix, with_vectors, full)
                                            : SvdOf<Complex>(matrix, with_vectors, full);
 }
 
 std::vector<Tensor> SelfAdjointEigen(const Tensor& matrix, bool with_vectors) {
+  // LAPACK's vectors would have other signs than TensorFlow's.
+  if (const std::optional<Tensor> values = with_vectors ? std::nullopt : lapack::SelfAdjointEigenvalues(matrix))
+    return {*values};
   const int options = with_vectors ? Eigen::ComputeEigenvectors : Eigen::EigenvaluesOnly;
-  return EigenpairsOf(Eigen::SelfAdjointEigenSolver<Matrix>(ToMatrix(matrix), options), with_vectors);
+  return Dispatch<kWidest>(matrix.dtype(), [&]<class T>() {
+    const Eigen::SelfAdjointEigenSolver<Eigen::MatrixX<T>> solver(ToMatrix<T>(matrix), options);
+    Require(solver.info() == Eigen::Success, "the eigenvalues did not converge");
+    return std::vector{ToTensor<double>(solver.eigenvalues()),
+                       with_vectors ? ToTensor<T>(solver.eigenvectors()) : Tensor()};
+  });
 }
 
 std::vector<Tensor> GeneralEigen(const Tensor& matrix, bool with_vectors) {
@@ -129,6 +143,7 @@ std::vector<Tensor> GeneralEigen(const Tensor& matrix, bool with_vectors) {
 }
 
 Tensor SolveTriangular(const Tensor& matrix, const Tensor& rhs, bool lower, bool unit) {
+  if (std::optional<Tensor> solution = lapack::SolveTriangular(matrix, rhs, lower, unit)) return *solution;
   return Dispatch<kWidest>(matrix.dtype(), [&]<class T>() {
     Eigen::MatrixX<T> a = ToMatrix<T>(matrix);
     Eigen::MatrixX<T> x = ToMatrix<T>(rhs);

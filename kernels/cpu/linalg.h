@@ -1,6 +1,6 @@
-// Decompositions and solvers for one matrix that is not empty. Eigen is slow to compile, so all take complex128, which
-// gives a real matrix its real results. Some also take float64: FactorLu, FactorCholesky, SolveTriangular and Adjoint
-// for speed; FactorSvd and GeneralEigen for TensorFlow's signs and order.
+// Decompositions and solvers for one matrix that is not empty. Large real ones go to lapack.h, and the rest to Eigen.
+// That is slow to compile, so all take complex128, which gives a real matrix its real results. All but
+// SolveLeastSquares, MatMul and the functions of a matrix also take float64.
 #pragma once
 
 #include <vector>

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/cpu/gemm.h"
+#include "kernels/cpu/lapack.h"
 #include "lib/base/dispatch.h"
 #include "lib/base/parallel.h"
 
@@ -58,6 +59,7 @@ void Multiply(const MatMulShape& shape, const float* a, const float* b, float* o
 }  // namespace
 
 void MatMul(DType dtype, const MatMulShape& shape, const void* a, const void* b, void* out) {
+  if (lapack::MatMul(dtype, shape, a, b, out)) return;
   Dispatch<kNumbers>(dtype, [&]<class T>() {
     const T* left = static_cast<const T*>(a);
     const std::vector<T> transposed = shape.transpose_a ? Transposed(left, shape.k, shape.m) : std::vector<T>();

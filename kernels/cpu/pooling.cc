@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include "kernels/cpu/scratch.h"
+#include "kernels/cpu/simd/functions.h"
 #include "kernels/cpu/simd/pixels.h"
 #include "lib/base/dispatch.h"
 #include "lib/base/parallel.h"
@@ -46,6 +48,59 @@ std::span<const T* const> As(std::span<const std::byte* const> sources) {
   return {reinterpret_cast<const T* const*>(sources.data()), sources.size()};
 }
 
+// Whether lines are long enough for PoolByLines, and every window holds some of the input.
+bool HasLongLines(const Window& window) {
+  constexpr int64_t kMostTaps = 64;
+  return window.width().output * window.channels >= 4 * kMostLanes &&
+         std::ranges::all_of(window.axes, [](const WindowAxis& axis) {
+           return axis.dilation == 1 && axis.taps <= kMostTaps && axis.pad_before < axis.taps &&
+                  axis.Source(axis.output - 1, 0) < axis.input;
+         });
+}
+
+// Combines whole lines first, and then the taps along the result. That takes height + width steps for each window, and
+// fills the vectors however few the channels are.
+void PoolByLines(const Window& window, FloatFunction combine, const float* input, float* out) {
+  const WindowAxis& width = window.width();
+  const int64_t channels = window.channels;
+  const int64_t line_floats = width.input * channels;
+  const int64_t padded_floats = std::max(width.reach(), width.pad_before + width.input) * channels;
+  Window first_column = window;
+  first_column.axes[2] = {.input = width.input};
+  const int64_t steps = window.taps() / width.taps * width.input + width.taps * width.output;
+  ParallelFor(window.output_pixels() / width.output, static_cast<double>(100 + steps * channels / 6),
+              [&](int64_t begin, int64_t end) {
+                const Scratch padded(padded_floats);
+                const Scratch counts(width.output);
+                std::fill_n(padded.data(), padded_floats,
+                            combine == FloatFunction::kAdd ? 0 : -std::numeric_limits<float>::infinity());
+                for (int64_t row = begin, counted_lines = 0; row < end; ++row) {
+                  float* const combined = padded.data() + width.pad_before * channels;
+                  const float* so_far = nullptr;
+                  int64_t lines = 0;
+                  first_column.ForEachTap(row, [&](int64_t /*tap*/, int64_t source) {
+                    const float* line = input + source * channels;
+                    if (lines > 0) Apply(combine, {{{so_far}, {line}}, combined, 0, 1, line_floats});
+                    so_far = lines++ > 0 ? combined : line;
+                  });
+                  if (lines == 1) std::copy_n(so_far, line_floats, combined);
+                  float* const results = out + row * width.output * channels;
+                  FloatRows step{{{padded.data(), width.stride * channels}}, results, channels, width.output, channels};
+                  if (width.taps == 1) Apply(FloatFunction::kIdentity, step);
+                  for (int64_t tap = 1; tap < width.taps; ++tap, step.operands[0] = {results, channels}) {
+                    step.operands[1] = {padded.data() + tap * channels, width.stride * channels};
+                    Apply(combine, step);
+                  }
+                  if (combine != FloatFunction::kAdd) continue;
+                  for (int64_t x = 0; lines != counted_lines && x < width.output; ++x)
+                    counts.data()[x] = 1 / static_cast<float>(lines * (width.EndTap(x) - width.FirstTap(x)));
+                  counted_lines = lines;
+                  Apply(FloatFunction::kMul,
+                        {{{results, channels}, {counts.data(), 1, true}}, results, channels, width.output, channels});
+                }
+              });
+}
+
 }  // namespace
 
 void MaxPoolWithIndexes(const Window& window, const Tensor& input, Tensor& out, int64_t* indexes) {
@@ -65,6 +120,8 @@ void MaxPoolWithIndexes(const Window& window, const Tensor& input, Tensor& out, 
 
 void MaxPool(const Window& window, const Tensor& input, Tensor& out) {
   if (input.dtype() != DType::kFloat32) return MaxPoolWithIndexes(window, input, out, nullptr);
+  if (HasLongLines(window))
+    return PoolByLines(window, FloatFunction::kMaximum, input.data<float>(), out.mutable_data<float>());
   ForEachWindow(window, input, [&](int64_t pixel, std::span<const std::byte* const> sources) {
     float* result = out.mutable_data<float>() + pixel * window.channels;
     if (sources.empty()) return std::fill(result, result + window.channels, std::numeric_limits<float>::lowest());
@@ -73,6 +130,8 @@ void MaxPool(const Window& window, const Tensor& input, Tensor& out) {
 }
 
 void AveragePool(const Window& window, const Tensor& input, Tensor& out) {
+  if (input.dtype() == DType::kFloat32 && HasLongLines(window))
+    return PoolByLines(window, FloatFunction::kAdd, input.data<float>(), out.mutable_data<float>());
   ForEachWindow(window, input, [&](int64_t pixel, std::span<const std::byte* const> sources) {
     if (input.dtype() == DType::kFloat32) {
       return SumOfPixels(As<float>(sources), window.channels, 1.0F / static_cast<float>(sources.size()),

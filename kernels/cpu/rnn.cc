@@ -15,7 +15,7 @@ using enum FloatFunction;
 
 // a = function(a, b)
 void Update(FloatFunction function, float* a, int64_t count, const float* b = nullptr) {
-  Apply(function, {a, 0, b, 0, a, 0, 1, count});
+  Apply(function, {{{a}, {b}}, a, 0, 1, count});
 }
 
 void Update(FloatFunction function, double* a, int64_t count, const double* b = nullptr) {

@@ -91,13 +91,14 @@ class SeparableBlock {
       blocks_ = CeilDiv(shape_.channels, kBlockChannels);
       bands_ = std::min(CeilDiv(needed, blocks_), most_bands(3));
     }
-    projects_in_bands_ = project_ && blocks_ == 1 && pixels / bands_ >= kLeastPixels;
     const int64_t pixels_per_row =
         (expand_ ? std::min(height.stride, height.input) * shape_.width().input : 0) + shape_.width().output;
     const int64_t band_rows = CeilDiv(height.output, bands_);
     const int64_t fitting =
         std::max(kChunkFloats / (pixels_per_row * BlockWidth()), CeilDiv(kLeastPixels, shape_.width().output));
     chunk_rows_ = CeilDiv(band_rows, CeilDiv(band_rows, fitting));
+    projects_in_bands_ = project_ && blocks_ == 1 && pixels / bands_ >= kLeastPixels &&
+                         ProjectsInChunks(shape_.channels, project_->filters, chunk_rows_ * shape_.width().output);
   }
 
   int64_t BlockWidth() const { return blocks_ == 1 ? PackedColumns(shape_.channels) : kBlockChannels; }
@@ -169,6 +170,14 @@ class SeparableBlock {
 };
 
 }  // namespace
+
+// The costs are floats from beyond the core's own cache, for each chunk.
+bool ProjectsInChunks(int64_t channels, int64_t filters, int64_t chunk_pixels) {
+  constexpr int64_t kCachedWeights = 96 * 1024;
+  const int64_t rereading_weights = channels * filters <= kCachedWeights ? 0 : channels * filters;
+  const int64_t storing_and_reading_pixels = 2 * chunk_pixels * channels;
+  return rereading_weights < storing_and_reading_pixels;
+}
 
 Separable PrepareSeparable(const SeparableStages& stages) { return SeparableBlock(stages); }
 

@@ -26,4 +26,7 @@ using Separable = std::function<void(const float* input, const float* residual, 
 
 Separable PrepareSeparable(const SeparableStages& stages);
 
+// Whether it pays to project each chunk of filtered pixels as it is made, rather than all of them afterwards.
+bool ProjectsInChunks(int64_t channels, int64_t filters, int64_t chunk_pixels);
+
 }  // namespace tensorctl::cpu

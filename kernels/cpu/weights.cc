@@ -20,6 +20,10 @@ void PackSteps(const MatrixView& matrix, int64_t first, int64_t end, float* pane
       CopyToPanel(part.data, part.depth_stride, part.depth, count, panel);
       continue;
     }
+    if (matrix.depth_stride == 1) {
+      TransposeToPanel(part.data, part.column_stride, part.depth, count, panel);
+      continue;
+    }
     for (int64_t step = 0; step < part.depth; ++step, panel += width) {
       for (int64_t i = 0; i < count; ++i) std::memcpy(panel + i, part.Block(step, 1, i, 1).data, sizeof(float));
       std::fill(panel + count, panel + width, 0.0F);
@@ -27,10 +31,18 @@ void PackSteps(const MatrixView& matrix, int64_t first, int64_t end, float* pane
   }
 }
 
-// A cache line of a transposed source, and few enough rows of a plain one to stay in the TLB.
-constexpr int64_t kStepsAtOnce = 16;
+constexpr int64_t kStepsAtOnce = 16;  // Few enough rows of the source to stay in the TLB.
 
+// In the order in which the source lies.
 void PackAllPanels(const MatrixView& matrix, float* panels) {
+  if (const int64_t width = PanelShapeOfTarget().width; matrix.column_stride != 1) {
+    return ParallelFor(CeilDiv(matrix.columns, width), static_cast<double>(width * matrix.depth),
+                       [&](int64_t begin, int64_t end) {
+                         const int64_t first = begin * width;
+                         PackPanels(matrix.Block(0, matrix.depth, first, std::min(end * width, matrix.columns) - first),
+                                    panels + first * matrix.depth);
+                       });
+  }
   ParallelFor(CeilDiv(matrix.depth, kStepsAtOnce), static_cast<double>(kStepsAtOnce * matrix.columns),
               [&](int64_t begin, int64_t end) {
                 for (int64_t i = begin; i < end; ++i)

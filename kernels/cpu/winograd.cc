@@ -2,6 +2,8 @@
 // of one per tap and output, and transforming back gives a patch of output. F(4x4, 3x3) makes 36 multiplications of
 // 144.
 //
+// Along a third axis there is no transform: the slices that its taps read count as further channels.
+//
 //   filter    [panel][plane][channels][panel's columns]
 //   patches   [plane][patches of a task][channels]
 //   products  [plane][patches of a task][panel's columns]
@@ -19,22 +21,28 @@ namespace {
 constexpr int64_t kMostTaskPatches = 8 * kTileRows;
 
 bool Suits(const PatchForm& form, const ConvShape& shape) {
-  const auto has = [](const WindowAxis& axis, int taps) {
-    return axis.taps == taps && axis.stride == 1 && axis.dilation == 1;
-  };
-  const WindowAxis& depth = shape.depth();
-  if (depth.input * depth.output * depth.taps != 1 || depth.pad_before != 0 || shape.groups != 1) return false;
+  const auto has = [](const WindowAxis& axis, int taps) { return axis.taps == taps && axis.stride == 1; };
+  if (shape.groups != 1) return false;
   const int other_taps = form.is_square ? form.taps : 1;
   return (has(shape.height(), form.taps) && has(shape.width(), other_taps)) ||
          (has(shape.width(), form.taps) && has(shape.height(), other_taps));
 }
 
 int64_t OutputsAlong(const WindowAxis& axis, const PatchForm& form) { return axis.taps == 1 ? 1 : form.outputs(); }
+// With dilation, a patch's pixels lie this far apart, and as many patches interleave.
+int64_t SpacingAlong(const WindowAxis& axis) { return axis.taps == 1 ? 1 : axis.dilation; }
 int64_t PatchesAlong(const WindowAxis& axis, const PatchForm& form) {
-  return CeilDiv(axis.output, OutputsAlong(axis, form));
+  const int64_t spacing = SpacingAlong(axis);
+  const int64_t span = OutputsAlong(axis, form) * spacing;
+  return axis.output / span * spacing + std::min(axis.output % span, spacing);
+}
+int64_t FirstOutput(const WindowAxis& axis, const PatchForm& form, int64_t patch) {
+  const int64_t spacing = SpacingAlong(axis);
+  const int64_t outputs = OutputsAlong(axis, form);
+  return spacing == 1 ? patch * outputs : patch / spacing * spacing * outputs + patch % spacing;
 }
 int64_t CountPatches(const ConvShape& shape, const PatchForm& form) {
-  return shape.batch * PatchesAlong(shape.height(), form) * PatchesAlong(shape.width(), form);
+  return shape.batch * shape.depth().output * PatchesAlong(shape.height(), form) * PatchesAlong(shape.width(), form);
 }
 
 class Winograd {
@@ -43,9 +51,12 @@ class Winograd {
       : shape_(shape),
         form_(kPatchForms[form]),
         kernels_(KernelsOfForm(form)),
-        filter_(filter.Derived<LazyCopy>(fmt::format("winograd {} {}", form, shape.channels),
+        filter_(filter.Derived<LazyCopy>(fmt::format("winograd {} {} {}", form, shape.channels, shape.depth().taps),
                                          [&] { return std::make_shared<LazyCopy>(filter.tensor); })),
         zeros_(Tensor::Zeros(DType::kFloat32, {shape.channels})),
+        depth_(shape.depth().taps * shape.channels),
+        across_(PatchesAlong(shape.width(), form_)),
+        down_(PatchesAlong(shape.height(), form_)),
         patches_(CountPatches(shape, form_)),
         panel_width_(PanelShapeOfTarget().width),
         panels_(CeilDiv(shape.filters, panel_width_)) {
@@ -79,12 +90,12 @@ class Winograd {
   static constexpr int64_t kUnit = kTileRows / 2;  // Patches.
 
   struct Place {
-    int64_t image;
-    int64_t y;  // Of the top left output pixel.
+    int64_t image;  // Counted over the batch and the depth of the output.
+    int64_t y;      // Of the top left output pixel.
     int64_t x;
   };
 
-  int64_t FloatsOf(int64_t columns) const { return form_.planes() * shape_.channels * PackedColumns(columns); }
+  int64_t FloatsOf(int64_t columns) const { return form_.planes() * depth_ * PackedColumns(columns); }
   int64_t ColumnsFrom(int64_t column) const { return std::min(panel_width_, shape_.filters - column); }
 
   void TransformChannels(int64_t column, int64_t first, int64_t end, float* panel) const {
@@ -92,62 +103,82 @@ class Winograd {
     const int64_t width = PackedColumns(columns);
     const int64_t tap_stride = shape_.channels * shape_.filters;
     constexpr int64_t kChannelsAhead = 2;
-    for (int64_t channel = first; channel < end; ++channel) {
+    const int64_t slice_taps = shape_.taps() / shape_.depth().taps;
+    for (int64_t step = first; step < end; ++step) {
+      const int64_t channel = step / shape_.channels * slice_taps * shape_.channels + step % shape_.channels;
       const std::byte* taps = filter_->source().bytes() + (channel * shape_.filters + column) * sizeof(float);
-      for (int64_t tap = 0; channel + kChannelsAhead < end && tap < shape_.taps(); ++tap)
+      for (int64_t tap = 0; step + kChannelsAhead < end && tap < slice_taps; ++tap)
         PrefetchFloats(taps + (kChannelsAhead * shape_.filters + tap * tap_stride) * sizeof(float), columns);
-      kernels_.transform_filter(taps, tap_stride, columns, panel + channel * width, shape_.channels * width);
+      kernels_.transform_filter(taps, tap_stride, columns, panel + step * width, depth_ * width);
     }
   }
 
   void TransformFilter(float* to) const {
     constexpr int64_t kChannels = 32;
-    const int64_t parts = CeilDiv(shape_.channels, kChannels);
+    const int64_t parts = CeilDiv(depth_, kChannels);
     ParallelFor(panels_ * parts, kChannels * 20.0 * form_.planes(), [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
         const int64_t column = i / parts * panel_width_;
         const int64_t first = i % parts * kChannels;
-        TransformChannels(column, first, std::min(first + kChannels, shape_.channels), to + FloatsOf(column));
+        TransformChannels(column, first, std::min(first + kChannels, depth_), to + FloatsOf(column));
       }
     });
   }
 
   Place PlaceOf(int64_t patch) const {
-    const int64_t across = PatchesAlong(shape_.width(), form_);
-    const int64_t down = PatchesAlong(shape_.height(), form_);
-    return {patch / across / down, patch / across % down * OutputsAlong(shape_.height(), form_),
-            patch % across * OutputsAlong(shape_.width(), form_)};
+    return {patch / across_ / down_, FirstOutput(shape_.height(), form_, patch / across_ % down_),
+            FirstOutput(shape_.width(), form_, patch % across_)};
   }
 
-  void TransformInput(Place place, const float* input, float* planes, int64_t plane_stride) const {
+  // `slice` is null where it is padding.
+  void TransformSlice(Place place, const float* slice, float* planes, int64_t plane_stride) const {
     const int height = shape_.height().taps == 1 ? 1 : form_.side;
     const int width = shape_.width().taps == 1 ? 1 : form_.side;
     const float* zeros = zeros_.data<float>();
     const float* pixels[kMostPlanes];
     for (int i = 0; i < height; ++i) {
       const int64_t y = shape_.height().Source(place.y, i);
-      const int64_t line = (place.image * shape_.height().input + y) * shape_.width().input;
+      const int64_t line = y * shape_.width().input;
       for (int j = 0; j < width; ++j) {
         const int64_t x = shape_.width().Source(place.x, j);
-        const bool is_inside = shape_.height().Contains(y) && shape_.width().Contains(x);
-        pixels[i * width + j] = is_inside ? input + (line + x) * shape_.channels : zeros;
+        const bool is_inside = slice != nullptr && shape_.height().Contains(y) && shape_.width().Contains(x);
+        pixels[i * width + j] = is_inside ? slice + (line + x) * shape_.channels : zeros;
       }
     }
     kernels_.transform(pixels, shape_.channels, planes, plane_stride);
+  }
+
+  // In order, since each writes whole vectors and so runs into the next.
+  void TransformInput(Place place, const float* input, float* planes, int64_t plane_stride) const {
+    const WindowAxis& depth = shape_.depth();
+    const int64_t slice_floats = shape_.height().input * shape_.width().input * shape_.channels;
+    for (int64_t tap = 0; tap < depth.taps; ++tap) {
+      const int64_t z = depth.Source(place.image % depth.output, tap);
+      const float* slice =
+          depth.Contains(z) ? input + (place.image / depth.output * depth.input + z) * slice_floats : nullptr;
+      TransformSlice(place, slice, planes + tap * shape_.channels, plane_stride);
+    }
   }
 
   void RestoreOutput(Place place, const float* planes, int64_t plane_stride, int64_t column,
                      const Destination& out) const {
     const WindowAxis& down = shape_.height();
     const WindowAxis& across = shape_.width();
-    auto height = static_cast<int>(std::min(OutputsAlong(down, form_), down.output - place.y));
-    auto width = static_cast<int>(std::min(OutputsAlong(across, form_), across.output - place.x));
+    const auto outputs_from = [&](const WindowAxis& axis, int64_t first) {
+      int outputs = static_cast<int>(OutputsAlong(axis, form_));
+      while (first + (outputs - 1) * SpacingAlong(axis) >= axis.output) --outputs;
+      return outputs;
+    };
+    int height = outputs_from(down, place.y);
+    int width = outputs_from(across, place.x);
     Destination corner = out.At((place.image * down.output + place.y) * across.output + place.x, column);
+    const int64_t line_stride = SpacingAlong(down) * across.output * out.row_stride;
+    corner.row_stride *= SpacingAlong(across);
     if (across.taps == 1) {  // The one line runs down the image.
       std::swap(height, width);
-      corner.row_stride *= across.output;
+      corner.row_stride = line_stride;
     }
-    kernels_.restore(planes, plane_stride, ColumnsFrom(column), height, width, across.output, corner);
+    kernels_.restore(planes, plane_stride, ColumnsFrom(column), height, width, line_stride, corner);
   }
 
   int64_t FirstPatch(int64_t task) const {
@@ -158,8 +189,8 @@ class Winograd {
   void RunTask(int64_t task, const float* input, const float* filter, const Destination& out) const {
     const int64_t first = FirstPatch(task / column_tasks_);
     const int64_t count = FirstPatch(task / column_tasks_ + 1) - first;
-    const int64_t channels = shape_.channels;
-    const int64_t patch_row = PackedColumns(channels);
+    const int64_t channels = depth_;
+    const int64_t patch_row = PackedColumns(depth_ - shape_.channels + PackedColumns(shape_.channels));
     // The extra cache line keeps the planes from sharing a cache set.
     const int64_t patch_plane = count * patch_row + kMostLanes;
     const int64_t product_plane = count * panel_width_ + kMostLanes;
@@ -201,6 +232,9 @@ class Winograd {
   PatchKernels kernels_;
   std::shared_ptr<const LazyCopy> filter_;
   Tensor zeros_;
+  int64_t depth_;   // Of the GEMMs.
+  int64_t across_;  // Patches.
+  int64_t down_;
   int64_t patches_;
   int64_t panel_width_;
   int64_t panels_;
@@ -215,9 +249,10 @@ std::optional<int> BestPatchForm(const ConvShape& shape) {
   constexpr double kRowsPerWeightRead = 24;  // With fewer rows, a GEMM waits for its weights to come from memory.
   constexpr double kCostOfTransform = 16;    // Per value, of the input and of the output.
   constexpr double kLeastGain = 0.85;
+  const int64_t slices = shape.depth().taps;
   const double transforms =
-      kCostOfTransform * (1 / static_cast<double>(shape.channels) + 1 / static_cast<double>(shape.filters));
-  double least = kLeastGain * static_cast<double>(shape.taps()) *
+      kCostOfTransform * (1 / static_cast<double>(slices * shape.channels) + 1 / static_cast<double>(shape.filters));
+  double least = kLeastGain * static_cast<double>(shape.height().taps * shape.width().taps) *
                  std::max(static_cast<double>(shape.output_pixels()), kRowsPerWeightRead);
   std::optional<int> best;
   for (int i = 0; i < std::ssize(kPatchForms) && shape.channels >= kMostLanes; ++i) {

@@ -2,64 +2,10 @@
 // computes that many neighbours per call, and needs an innermost axis that divides by it.
 #pragma once
 
-#include "kernels/common/float_function.h"
+#include "kernels/gpu/functions.h"
 #include "kernels/gpu/portable.h"
 
 namespace tensorctl::gpu {
-
-TENSORCTL_PORTABLE inline float Evaluate(FloatFunction function, float x, float y) {
-  switch (function) {
-    case FloatFunction::kIdentity:
-      break;
-    case FloatFunction::kNeg:
-      return -x;
-    case FloatFunction::kAbs:
-      return fabsf(x);
-    case FloatFunction::kSqrt:
-      return sqrtf(x);
-    case FloatFunction::kRsqrt:
-      return 1 / sqrtf(x);
-    case FloatFunction::kReciprocal:
-      return 1 / x;
-    case FloatFunction::kExp:
-      return expf(x);
-    case FloatFunction::kTanh:
-      return tanhf(x);
-    case FloatFunction::kSigmoid:
-      return 1 / (1 + expf(-x));
-    case FloatFunction::kErf:
-      return erff(x);
-    case FloatFunction::kRelu:
-      return Larger(x, 0);
-    case FloatFunction::kRelu6:
-      return Smaller(Larger(x, 0), 6);
-    case FloatFunction::kElu:
-      return x < 0 ? expm1f(x) : x;
-    case FloatFunction::kSwish:
-      return x / (1 + expf(-x));
-    case FloatFunction::kGeluTanh:  // (1 + tanh(u)) / 2 is sigmoid(2u).
-      return x / (1 + expf(-x * (1.59576912F + 0.0713548163F * x * x)));
-    case FloatFunction::kGeluErf:
-      return x * (0.5F + 0.5F * erff(x * 0.707106781F));
-    case FloatFunction::kAdd:
-      return x + y;
-    case FloatFunction::kSub:
-      return x - y;
-    case FloatFunction::kMul:
-      return x * y;
-    case FloatFunction::kDiv:
-      return x / y;
-    case FloatFunction::kMaximum:
-      return Larger(x, y);
-    case FloatFunction::kMinimum:
-      return Smaller(x, y);
-    case FloatFunction::kSquaredDifference:
-      return (x - y) * (x - y);
-    case FloatFunction::kLeaky:
-      return x > 0 ? x : x * y;
-  }
-  return x;
-}
 
 inline constexpr int kMostProgramInputs = 20;
 inline constexpr int kMostProgramSteps = 20;

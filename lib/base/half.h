@@ -15,28 +15,28 @@ struct Float16 {
   explicit Float16(float value) {
     const auto wide = std::bit_cast<uint32_t>(value);
     const uint32_t magnitude = wide & 0x7fffffff;
-    if (magnitude > 0x7f800000) {
-      bits = 0x7e00;
-    } else if (magnitude >= 0x47800000) {  // 2^16 and up.
-      bits = 0x7c00;
-    } else if (magnitude < 0x38800000) {  // Below 2^-14. Floats near 0.5 are 2^-24 apart, as subnormal halves are.
-      bits = std::bit_cast<uint32_t>(std::bit_cast<float>(magnitude) + 0.5F) - std::bit_cast<uint32_t>(0.5F);
-    } else {
-      bits = (magnitude - kExponentShift + 0xfff + (magnitude >> 13 & 1)) >> 13;
-    }
-    bits |= wide >> 16 & 0x8000;
+    // Below 2^-14. Floats near 0.5 are 2^-24 apart, as subnormal halves are.
+    const uint32_t small =
+        std::bit_cast<uint32_t>(std::bit_cast<float>(magnitude) + 0.5F) - std::bit_cast<uint32_t>(0.5F);
+    const uint32_t normal = (magnitude - kExponentShift + 0xfff + (magnitude >> 13 & 1)) >> 13;
+    const uint32_t large = Pick(magnitude > 0x7f800000, 0x7e00, 0x7c00);  // 2^16 and up.
+    bits = Pick(magnitude >= 0x47800000, large, Pick(magnitude < 0x38800000, small, normal)) | (wide >> 16 & 0x8000);
   }
 
   explicit operator float() const {
-    const uint32_t magnitude = bits & 0x7fff;
-    uint32_t wide = (magnitude << 13) + kExponentShift;
-    if (magnitude >= 0x7c00) wide |= 0x7f800000;
-    if (magnitude < 0x400) wide = std::bit_cast<uint32_t>(static_cast<float>(magnitude) * 0x1p-24F);
-    return std::bit_cast<float>(wide | static_cast<uint32_t>(bits & 0x8000) << 16);
+    const int32_t magnitude = bits & 0x7fff;
+    const uint32_t normal = ((magnitude << 13) + kExponentShift) | Pick(magnitude >= 0x7c00, 0x7f800000, 0);
+    const auto small = std::bit_cast<uint32_t>(static_cast<float>(magnitude) * 0x1p-24F);
+    return std::bit_cast<float>(Pick(magnitude < 0x400, small, normal) | static_cast<uint32_t>(bits & 0x8000) << 16);
   }
 
  private:
   static constexpr uint32_t kExponentShift = (127 - 15) << 23;
+
+  // With no branch, so that loops of conversions are vectorized.
+  static uint32_t Pick(bool condition, uint32_t if_true, uint32_t if_false) {
+    return if_false ^ ((if_true ^ if_false) & -static_cast<uint32_t>(condition));
+  }
 };
 
 // The upper half of a float32.

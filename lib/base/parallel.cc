@@ -1,18 +1,17 @@
 #include "lib/base/parallel.h"
 
-#include <oneapi/tbb/global_control.h>
-#include <oneapi/tbb/info.h>
-#include <oneapi/tbb/task_arena.h>
-#include <oneapi/tbb/task_group.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <atomic>
 #include <climits>
+#include <exception>
 #include <memory>
 
 #include "lib/base/cpu_quota.h"
 #include "lib/base/subnormals.h"
 #include "lib/base/thread_pool.h"
+#include "lib/base/workers.h"
 
 namespace tensorctl {
 namespace {
@@ -23,36 +22,69 @@ constexpr int64_t kTasksPerThread = 4;
 
 int requested_threads = 0;
 
+int AllowedCores() {
+  constexpr int kSets = 16;  // Of 1,024 cores each.
+  cpu_set_t sets[kSets];
+  return sched_getaffinity(0, sizeof(sets), sets) == 0 ? CPU_COUNT_S(sizeof(sets), sets) : 1;
+}
+
+// A loop that free workers may join. One that comes too late finds no task left, and so never looks at `task`.
+struct OpenLoop {
+  OpenLoop(int64_t count, FunctionRef<void(int64_t)> task) : count(count), task(task), unfinished(count) {}
+
+  void Work() {
+    const SubnormalMode mode(flushes);
+    for (int64_t i = next++; i < count; i = next++) {
+      try {
+        if (!has_failed) task(i);
+      } catch (...) {
+        if (!has_failed.exchange(true)) failure = std::current_exception();
+      }
+      if (--unfinished == 0) unfinished.notify_all();
+    }
+  }
+
+  const int64_t count;
+  const FunctionRef<void(int64_t)> task;
+  const bool flushes = SubnormalMode::IsFlushing();
+  std::atomic<int64_t> next = 0;
+  std::atomic<int64_t> unfinished;
+  std::atomic<bool> has_failed = false;
+  std::exception_ptr failure;
+};
+
+// While it waits, the caller starts no other task, which would reuse its scratch memory.
+void RunWithFreeWorkers(int64_t count, int64_t helpers, FunctionRef<void(int64_t)> task) {
+  const auto loop = std::make_shared<OpenLoop>(count, task);
+  try {
+    for (int64_t i = 0; i < helpers; ++i) EnqueueTask([loop] { loop->Work(); });
+  } catch (...) {
+    if (!loop->has_failed.exchange(true)) loop->failure = std::current_exception();
+  }
+  loop->Work();
+  for (int64_t left = loop->unfinished; left > 0; left = loop->unfinished) loop->unfinished.wait(left);
+  if (loop->failure) std::rethrow_exception(loop->failure);
+}
+
 }  // namespace
 
-void SetThreadCount(int threads) {
-  static std::unique_ptr<tbb::global_control> limit;
-  requested_threads = threads;
-  limit.reset();
-  limit = std::make_unique<tbb::global_control>(tbb::global_control::max_allowed_parallelism, ThreadCount());
-}
+void SetThreadCount(int threads) { requested_threads = threads; }
 
 int ThreadCount() {
   if (requested_threads > 0) return requested_threads;
-  // oneTBB knows the affinity mask, but not the quota. Threads past that would all be stopped for part of each period.
-  static const int available = std::min(tbb::info::default_concurrency(), CpuQuota().value_or(INT_MAX));
+  // Threads past the quota would all be stopped for part of each period.
+  static const int available = std::min(AllowedCores(), CpuQuota().value_or(INT_MAX));
   return available;
 }
 
 void ParallelTasks(int64_t count, FunctionRef<void(int64_t)> task) {
-  std::atomic<int64_t> next = 0;
-  const auto work = [&, flush = SubnormalMode::IsFlushing()] {
-    const SubnormalMode mode(flush);
-    for (int64_t i = next++; i < count; i = next++) task(i);
-  };
-  if (count <= 1 || ThreadCount() == 1) return work();
-  if (RunOnThreadPool(count, task)) return;
-  // Isolation keeps a thread that waits here from starting an outer task, which would reuse its scratch memory.
-  tbb::this_task_arena::isolate([&] {
-    tbb::task_group helpers;
-    for (int64_t i = 1; i < std::min<int64_t>(count, ThreadCount()); ++i) helpers.run(work);
-    helpers.run_and_wait(work);
-  });
+  if (count > 1 && ThreadCount() > 1) {
+    if (RunOnThreadPool(count, task)) return;
+    // Tasks that are still queued mean that no worker is free.
+    const int64_t helpers = std::min<int64_t>(count, ThreadCount() - QueuedTasks()) - 1;
+    if (helpers > 0) return RunWithFreeWorkers(count, helpers, task);
+  }
+  for (int64_t i = 0; i < count; ++i) task(i);
 }
 
 void ParallelFor(int64_t count, double cost, FunctionRef<void(int64_t, int64_t)> body) {

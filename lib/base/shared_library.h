@@ -16,4 +16,9 @@ void* LibraryFunction(std::string_view title, const std::string& file, const cha
     return kFunction;                                                               \
   }())
 
+// The same, from a library that CMake's tensorctl_opens has named `library`.
+#define TENSORCTL_FROM(library, name) \
+  TENSORCTL_LOADED(                   \
+      [](const char* symbol) { return LibraryFunction(#library, TENSORCTL_##library##_LIBRARY, symbol); }, name)
+
 }  // namespace tensorctl

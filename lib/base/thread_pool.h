@@ -21,7 +21,7 @@ class SharedThreads {
 };
 
 // Does nothing and returns false if the threads are shared, or the pool is at another job. Idle workers then go back to
-// oneTBB, where the caller's tasks can find them.
+// the queue of lib/base/workers.h, where the caller's tasks can find them.
 bool RunOnThreadPool(int64_t count, FunctionRef<void(int64_t)> task);
 
 }  // namespace tensorctl

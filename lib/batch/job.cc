@@ -1,15 +1,15 @@
 #include "lib/batch/job.h"
 
-#include <oneapi/tbb/parallel_pipeline.h>
-#include <oneapi/tbb/task_arena.h>
-
 #include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <exception>
+#include <map>
+#include <mutex>
 
 #include "lib/base/parallel.h"
 #include "lib/base/thread_pool.h"
+#include "lib/base/workers.h"
 #include "lib/codecs/hash.h"
 
 namespace tensorctl {
@@ -42,23 +42,9 @@ class Pipeline {
     SkipFinished(start);
     if (form_ == ResultForm::kCsv && !journal_.has_text()) journal_.Commit(CsvHeader(options_.result_names), start);
     options_.on_progress(start, source_.progress());
-    using Token = std::shared_ptr<Chunk>;
-    const auto list = [&](tbb::flow_control& control) {
-      Token chunk = List();
-      if (chunk->items.empty()) control.stop();
-      return chunk;
-    };
-    const auto compute = [&](Token chunk) {
-      // A thread that waits inside the model must not start another chunk, or wait for standard input.
-      tbb::this_task_arena::isolate([&] { Compute(*chunk); });
-      return chunk;
-    };
     const SharedThreads shared;
-    tbb::parallel_pipeline(kChunksPerThread * ThreadCount(),
-                           tbb::make_filter<void, Token>(tbb::filter_mode::serial_in_order, list) &
-                               tbb::make_filter<Token, Token>(tbb::filter_mode::parallel, compute) &
-                               tbb::make_filter<Token, void>(tbb::filter_mode::serial_in_order,
-                                                             [&](const Token& chunk) { Write(*chunk); }));
+    tasks_.Run([this] { TakeChunk(); });
+    tasks_.Wait();
     if (source_error_ && !stopped_) std::rethrow_exception(source_error_);
     if (!stopped_) journal_.Finish();
     return {start, journal_.position(), stopped_};
@@ -69,6 +55,34 @@ class Pipeline {
   // A chunk is sized to take this long, which makes its two writes and the hand-overs negligible.
   static constexpr double kSecondsPerChunk = 0.002;
   static constexpr int64_t kLargestChunk = 256;
+
+  // Chunks are listed one at a time, computed side by side, and written in order.
+  void TakeChunk() {
+    std::shared_ptr<Chunk> chunk = List();
+    if (chunk->items.empty()) return;
+    std::unique_lock lock(mutex_);
+    const int64_t number = chunks_listed_++;
+    is_listing_ = false;
+    ListIfThereIsRoom();
+    lock.unlock();
+    Compute(*chunk);
+    lock.lock();
+    computed_[number] = std::move(chunk);
+    // The next one is missing while another thread is writing it.
+    while (const auto next = computed_.extract(chunks_written_)) {
+      lock.unlock();
+      Write(*next.mapped());
+      lock.lock();
+      ++chunks_written_;
+      ListIfThereIsRoom();
+    }
+  }
+
+  void ListIfThereIsRoom() {
+    if (is_listing_ || chunks_listed_ - chunks_written_ >= int64_t{kChunksPerThread} * ThreadCount()) return;
+    is_listing_ = true;
+    tasks_.Run([this] { TakeChunk(); });
+  }
 
   std::optional<Item> NextOfShard() {
     for (;;) {
@@ -159,6 +173,13 @@ class Pipeline {
   std::exception_ptr source_error_;
   std::atomic<bool> stopped_ = false;
   std::atomic<int64_t> chunk_size_ = 1;
+  TaskGroup tasks_;
+
+  std::mutex mutex_;        // Guards the rest.
+  bool is_listing_ = true;  // It stays so once the source has ended.
+  int64_t chunks_listed_ = 0;
+  int64_t chunks_written_ = 0;
+  std::map<int64_t, std::shared_ptr<Chunk>> computed_;  // By number, until they are written.
 };
 
 }  // namespace

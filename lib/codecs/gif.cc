@@ -5,6 +5,7 @@
 #include <array>
 #include <memory>
 
+#include "lib/base/shared_library.h"
 #include "lib/codecs/image.h"
 
 namespace tensorctl {
@@ -18,7 +19,7 @@ int ReadBytes(GifFileType* gif, GifByteType* to, int count) {
 }
 
 [[noreturn]] void FailWith(int code) {
-  const char* message = GifErrorString(code);
+  const char* message = TENSORCTL_FROM(GIF, GifErrorString)(code);
   Fail("bad GIF data: {}", message != nullptr ? message : "it is damaged");
 }
 
@@ -28,7 +29,7 @@ void DrawFrame(GifFileType& gif, int index, int64_t height, int64_t width, uint8
   const ColorMapObject* palette = place.ColorMap != nullptr ? place.ColorMap : gif.SColorMap;
   if (palette == nullptr) Fail("frame {} of the GIF has no palette", index);
   GraphicsControlBlock control{.TransparentColor = NO_TRANSPARENT_COLOR};
-  DGifSavedExtensionToGCB(&gif, index, &control);
+  TENSORCTL_FROM(GIF, DGifSavedExtensionToGCB)(&gif, index, &control);
   for (int64_t y = 0; y < std::min<int64_t>(place.Height, height - place.Top); ++y) {
     for (int64_t x = 0; x < std::min<int64_t>(place.Width, width - place.Left); ++x) {
       const int entry = frame.RasterBits[y * place.Width + x];
@@ -45,10 +46,10 @@ void DrawFrame(GifFileType& gif, int index, int64_t height, int64_t width, uint8
 
 Tensor DecodeGif(std::string_view bytes, bool first_frame_only) {
   int code = 0;
-  const auto close = [](GifFileType* open) { DGifCloseFile(open, nullptr); };
-  const std::unique_ptr<GifFileType, decltype(close)> gif(DGifOpen(&bytes, ReadBytes, &code));
+  const auto close = [](GifFileType* open) { TENSORCTL_FROM(GIF, DGifCloseFile)(open, nullptr); };
+  const std::unique_ptr<GifFileType, decltype(close)> gif(TENSORCTL_FROM(GIF, DGifOpen)(&bytes, ReadBytes, &code));
   if (gif == nullptr) FailWith(code);
-  if (DGifSlurp(gif.get()) != GIF_OK) FailWith(gif->Error);
+  if (TENSORCTL_FROM(GIF, DGifSlurp)(gif.get()) != GIF_OK) FailWith(gif->Error);
   int64_t height = 0;
   int64_t width = 0;
   for (const SavedImage& frame : std::span(gif->SavedImages, gif->ImageCount)) {

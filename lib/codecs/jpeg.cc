@@ -10,6 +10,7 @@
 #include <jerror.h>
 // clang-format on
 
+#include "lib/base/shared_library.h"
 #include "lib/codecs/image.h"
 
 namespace tensorctl {
@@ -32,18 +33,18 @@ struct Codec : State {
   jpeg_error_mgr errors{};
 
   Codec() : State() {
-    this->err = jpeg_std_error(&errors);
+    this->err = TENSORCTL_FROM(JPEG, jpeg_std_error)(&errors);
     errors.error_exit = ThrowMessage;
     errors.emit_message = RefuseTruncation;
   }
   Codec(const Codec&) = delete;
-  ~Codec() { jpeg_destroy(reinterpret_cast<j_common_ptr>(static_cast<State*>(this))); }
+  ~Codec() { TENSORCTL_FROM(JPEG, jpeg_destroy)(reinterpret_cast<j_common_ptr>(static_cast<State*>(this))); }
 };
 
 void ReadHeader(jpeg_decompress_struct& decoder, std::string_view bytes) {
-  jpeg_create_decompress(&decoder);
-  jpeg_mem_src(&decoder, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
-  jpeg_read_header(&decoder, TRUE);
+  TENSORCTL_FROM(JPEG, jpeg_CreateDecompress)(&decoder, JPEG_LIB_VERSION, sizeof(jpeg_decompress_struct));
+  TENSORCTL_FROM(JPEG, jpeg_mem_src)(&decoder, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+  TENSORCTL_FROM(JPEG, jpeg_read_header)(&decoder, TRUE);
 }
 
 // Adobe's programs store the inks inverted.
@@ -99,14 +100,15 @@ Tensor DecodeJpeg(std::string_view bytes, const JpegDecoding& options) {
   decoder.scale_num = 1;
   decoder.scale_denom = options.shrink;
   decoder.dct_method = options.accurate_dct ? JDCT_ISLOW : JDCT_IFAST;
-  jpeg_calc_output_dimensions(&decoder);
+  TENSORCTL_FROM(JPEG, jpeg_calc_output_dimensions)(&decoder);
   Tensor image = AllocatePixels(DType::kUInt8, {decoder.output_height, decoder.output_width, channels});
-  jpeg_start_decompress(&decoder);
+  TENSORCTL_FROM(JPEG, jpeg_start_decompress)(&decoder);
   std::vector<JSAMPLE> inks(has_inks ? 4 * image.dim(1) : 0);
   for (int64_t y = 0; y < image.dim(0); ++y) {
     uint8_t* out = image.mutable_data<uint8_t>() + y * image.dim(1) * channels;
     JSAMPROW row = has_inks ? inks.data() : out;
-    Require(jpeg_read_scanlines(&decoder, &row, 1) == 1, "the JPEG ends at row {} of {}", y, image.dim(0));
+    Require(TENSORCTL_FROM(JPEG, jpeg_read_scanlines)(&decoder, &row, 1) == 1, "the JPEG ends at row {} of {}", y,
+            image.dim(0));
     InksToPixels(inks, decoder.saw_Adobe_marker != 0, channels, out);
   }
   return image;
@@ -119,30 +121,31 @@ std::string EncodeJpeg(const Tensor& image, const JpegEncoding& options) {
   Require(options.quality >= 0 && options.quality <= 100, "quality is {}, but must be from 0 to 100", options.quality);
   StringDestination destination;
   Codec<jpeg_compress_struct> encoder;
-  jpeg_create_compress(&encoder);
+  TENSORCTL_FROM(JPEG, jpeg_CreateCompress)(&encoder, JPEG_LIB_VERSION, sizeof(jpeg_compress_struct));
   encoder.dest = &destination;
   encoder.image_height = image.dim(0);
   encoder.image_width = image.dim(1);
   encoder.input_components = static_cast<int>(image.dim(2));
   encoder.in_color_space = image.dim(2) == 1 ? JCS_GRAYSCALE : JCS_RGB;
-  jpeg_set_defaults(&encoder);
+  TENSORCTL_FROM(JPEG, jpeg_set_defaults)(&encoder);
   encoder.optimize_coding = options.optimize ? TRUE : FALSE;
   encoder.density_unit = options.density_per_cm ? 2 : 1;
   encoder.X_density = options.x_density;
   encoder.Y_density = options.y_density;
-  jpeg_set_quality(&encoder, options.quality, TRUE);
-  if (options.progressive) jpeg_simple_progression(&encoder);
+  TENSORCTL_FROM(JPEG, jpeg_set_quality)(&encoder, options.quality, TRUE);
+  if (options.progressive) TENSORCTL_FROM(JPEG, jpeg_simple_progression)(&encoder);
   if (!options.subsample_chroma) encoder.comp_info[0].h_samp_factor = encoder.comp_info[0].v_samp_factor = 1;
-  jpeg_start_compress(&encoder, TRUE);
+  TENSORCTL_FROM(JPEG, jpeg_start_compress)(&encoder, TRUE);
   if (!options.xmp.empty()) {
     const std::string marker = std::string("http://ns.adobe.com/xap/1.0/") + '\0' + options.xmp;
-    jpeg_write_marker(&encoder, JPEG_APP0 + 1, reinterpret_cast<const JOCTET*>(marker.data()), marker.size());
+    TENSORCTL_FROM(JPEG, jpeg_write_marker)
+    (&encoder, JPEG_APP0 + 1, reinterpret_cast<const JOCTET*>(marker.data()), marker.size());
   }
   for (int64_t y = 0; y < image.dim(0); ++y) {
     auto* row = const_cast<JSAMPLE*>(image.data<uint8_t>() + y * image.dim(1) * image.dim(2));
-    jpeg_write_scanlines(&encoder, &row, 1);
+    TENSORCTL_FROM(JPEG, jpeg_write_scanlines)(&encoder, &row, 1);
   }
-  jpeg_finish_compress(&encoder);
+  TENSORCTL_FROM(JPEG, jpeg_finish_compress)(&encoder);
   return std::move(destination.bytes);
 }
 

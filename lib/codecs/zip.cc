@@ -8,6 +8,7 @@
 
 #include "lib/base/error.h"
 #include "lib/base/memory_limit.h"
+#include "lib/base/shared_library.h"
 
 namespace tensorctl {
 namespace {
@@ -16,33 +17,36 @@ using Source = std::unique_ptr<zip_source_t, decltype(&zip_source_free)>;
 using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
 
 Source SourceOf(std::string_view bytes) {
-  Source source(zip_source_buffer_create(bytes.data(), bytes.size(), 0, nullptr), zip_source_free);
+  Source source(TENSORCTL_FROM(ZIP, zip_source_buffer_create)(bytes.data(), bytes.size(), 0, nullptr),
+                TENSORCTL_FROM(ZIP, zip_source_free));
   if (source == nullptr) throw std::bad_alloc();
   return source;
 }
 
 Archive OpenArchive(const Source& source, int flags) {
   zip_error_t error;
-  zip_error_init(&error);
-  Archive archive(zip_open_from_source(source.get(), flags, &error), zip_discard);
+  TENSORCTL_FROM(ZIP, zip_error_init)(&error);
+  Archive archive(TENSORCTL_FROM(ZIP, zip_open_from_source)(source.get(), flags, &error),
+                  TENSORCTL_FROM(ZIP, zip_discard));
   if (archive == nullptr) {
-    const std::string reason = zip_error_strerror(&error);
-    zip_error_fini(&error);
+    const std::string reason = TENSORCTL_FROM(ZIP, zip_error_strerror)(&error);
+    TENSORCTL_FROM(ZIP, zip_error_fini)(&error);
     Fail("it is a truncated or damaged zip archive ({})", reason);
   }
-  zip_source_keep(source.get());  // The archive took over one reference.
+  TENSORCTL_FROM(ZIP, zip_source_keep)(source.get());  // The archive took over one reference.
   return archive;
 }
 
 Bytes Extract(zip_t* archive, const zip_stat_t& entry) {
-  const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(zip_fopen_index(archive, entry.index, 0), zip_fclose);
-  if (file == nullptr) Fail("{}", zip_strerror(archive));
+  const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(
+      TENSORCTL_FROM(ZIP, zip_fopen_index)(archive, entry.index, 0), TENSORCTL_FROM(ZIP, zip_fclose));
+  if (file == nullptr) Fail("{}", TENSORCTL_FROM(ZIP, zip_strerror)(archive));
   // Asking for one byte more reaches the end of the entry, where its checksum is verified.
   const std::shared_ptr<char[]> buffer(new char[entry.size + 1]);
   uint64_t size = 0;
   for (int64_t count = 1; count > 0 && size <= entry.size; size += count) {
-    count = zip_fread(file.get(), &buffer[size], entry.size + 1 - size);
-    if (count < 0) Fail("it is damaged ({})", zip_file_strerror(file.get()));
+    count = TENSORCTL_FROM(ZIP, zip_fread)(file.get(), &buffer[size], entry.size + 1 - size);
+    if (count < 0) Fail("it is damaged ({})", TENSORCTL_FROM(ZIP, zip_file_strerror)(file.get()));
   }
   Require(size == entry.size, "it is damaged: its size is not the {} bytes that the archive states", entry.size);
   return {{buffer.get(), size}, buffer};
@@ -51,10 +55,11 @@ Bytes Extract(zip_t* archive, const zip_stat_t& entry) {
 // Entries can overlap, so it is their sum that has to be believable.
 std::vector<zip_stat_t> ListEntries(zip_t* archive, size_t archive_size) {
   constexpr uint64_t kBestDeflateRatio = 1032;
-  std::vector<zip_stat_t> entries(zip_get_num_entries(archive, 0));
+  std::vector<zip_stat_t> entries(TENSORCTL_FROM(ZIP, zip_get_num_entries)(archive, 0));
   uint64_t total = 0;
   for (size_t i = 0; i < entries.size(); ++i) {
-    if (zip_stat_index(archive, i, 0, &entries[i]) != 0) Fail("{}", zip_strerror(archive));
+    if (TENSORCTL_FROM(ZIP, zip_stat_index)(archive, i, 0, &entries[i]) != 0)
+      Fail("{}", TENSORCTL_FROM(ZIP, zip_strerror)(archive));
     Require(entries[i].size <= kBestDeflateRatio * archive_size - total,
             "its entries claim more than the archive can hold: the limit is {} times its size", kBestDeflateRatio);
     total += entries[i].size;
@@ -69,10 +74,12 @@ void RequireWritten(bool succeeded) {
 
 std::string ContentOf(const Source& source) {
   zip_stat_t status;
-  RequireWritten(zip_source_stat(source.get(), &status) == 0 && zip_source_open(source.get()) == 0);
+  RequireWritten(TENSORCTL_FROM(ZIP, zip_source_stat)(source.get(), &status) == 0 &&
+                 TENSORCTL_FROM(ZIP, zip_source_open)(source.get()) == 0);
   std::string content(status.size, '\0');
-  RequireWritten(zip_source_read(source.get(), content.data(), status.size) == static_cast<int64_t>(status.size));
-  zip_source_close(source.get());
+  RequireWritten(TENSORCTL_FROM(ZIP, zip_source_read)(source.get(), content.data(), status.size) ==
+                 static_cast<int64_t>(status.size));
+  TENSORCTL_FROM(ZIP, zip_source_close)(source.get());
   return content;
 }
 
@@ -103,15 +110,17 @@ std::optional<Bytes> ZipReader::ReadInPlace(std::string_view name) const {
   if (entry->comp_method != ZIP_CM_STORE || entry->size == 0) return Read(entry->index);
   // libzip does not say where a member starts, but its source is just past a byte that has been read.
   const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> member(
-      zip_fopen_index(state_->archive.get(), entry->index, 0), zip_fclose);
+      TENSORCTL_FROM(ZIP, zip_fopen_index)(state_->archive.get(), entry->index, 0), TENSORCTL_FROM(ZIP, zip_fclose));
   char first = 0;
-  Require(member != nullptr && zip_fread(member.get(), &first, 1) == 1, "it is damaged, or encrypted");
+  Require(member != nullptr && TENSORCTL_FROM(ZIP, zip_fread)(member.get(), &first, 1) == 1,
+          "it is damaged, or encrypted");
   Bytes content = state_->file;
-  const auto start = static_cast<uint64_t>(zip_source_tell(state_->source.get()) - 1);
+  const auto start = static_cast<uint64_t>(TENSORCTL_FROM(ZIP, zip_source_tell)(state_->source.get()) - 1);
   content.view = content.view.substr(std::min<uint64_t>(start, content.view.size()), entry->size);
   const auto* bytes = reinterpret_cast<const unsigned char*>(content.view.data());
-  Require(content.view.size() == entry->size && crc32_gzip_refl(0, bytes, entry->size) == entry->crc,
-          "it is damaged: its checksum is wrong");
+  Require(
+      content.view.size() == entry->size && TENSORCTL_FROM(ISAL, crc32_gzip_refl)(0, bytes, entry->size) == entry->crc,
+      "it is damaged: its checksum is wrong");
   return content;
 }
 
@@ -121,14 +130,14 @@ std::string EncodeZip(std::vector<ZipMember> members) {
   Archive archive = OpenArchive(target, ZIP_TRUNCATE);
   for (size_t i = 0; i < members.size(); ++i) {
     const Source content = SourceOf(members[i].content);
-    const int64_t index = zip_file_add(archive.get(), members[i].name.c_str(), content.get(), 0);
-    if (index < 0) Fail("{}: {}", members[i].name, zip_strerror(archive.get()));
-    zip_source_keep(content.get());
+    const int64_t index = TENSORCTL_FROM(ZIP, zip_file_add)(archive.get(), members[i].name.c_str(), content.get(), 0);
+    if (index < 0) Fail("{}: {}", members[i].name, TENSORCTL_FROM(ZIP, zip_strerror)(archive.get()));
+    TENSORCTL_FROM(ZIP, zip_source_keep)(content.get());
     constexpr uint16_t kFirstDayOf1980 = 1 << 5 | 1;  // A fixed date, so that equal members make equal files.
-    RequireWritten(zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) == 0 &&
-                   zip_file_set_dostime(archive.get(), index, 0, kFirstDayOf1980, 0) == 0);
+    RequireWritten(TENSORCTL_FROM(ZIP, zip_set_file_compression)(archive.get(), index, ZIP_CM_STORE, 0) == 0 &&
+                   TENSORCTL_FROM(ZIP, zip_file_set_dostime)(archive.get(), index, 0, kFirstDayOf1980, 0) == 0);
   }
-  RequireWritten(zip_close(archive.get()) == 0);
+  RequireWritten(TENSORCTL_FROM(ZIP, zip_close)(archive.get()) == 0);
   std::ignore = archive.release();  // Closing freed it.
   members.clear();
   return ContentOf(target);

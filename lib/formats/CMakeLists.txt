@@ -1,19 +1,9 @@
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
-find_package(Snappy REQUIRED)
-find_package(LibArchive REQUIRED)
-# FindHDF5 needs a C compiler. The library's file has another name in each distribution and release.
-find_path(HDF5_INCLUDE_DIR hdf5.h PATH_SUFFIXES hdf5/serial REQUIRED)
-find_library(HDF5_LIBRARY NAMES hdf5_serial hdf5 REQUIRED)
-execute_process(COMMAND ${CMAKE_OBJDUMP} -p ${HDF5_LIBRARY} OUTPUT_VARIABLE hdf5_headers COMMAND_ERROR_IS_FATAL ANY)
-string(REGEX MATCH "SONAME +([^\n]+)" hdf5_soname "${hdf5_headers}")
-set(HDF5_SONAME ${CMAKE_MATCH_1} CACHE INTERNAL "")
-
 tensorctl_library(tensorctl_formats PUBLIC tensorctl_base tensorctl_codecs tensorctl_graph tensorctl_ops nlohmann_json::nlohmann_json
-                  PRIVATE tensorctl_analysis protobuf::libprotobuf PkgConfig::isal Snappy::snappy)
-# Only their headers: the libraries are opened on first use.
-target_include_directories(tensorctl_formats SYSTEM PRIVATE ${LibArchive_INCLUDE_DIRS} ${HDF5_INCLUDE_DIR})
-target_compile_definitions(tensorctl_formats PRIVATE TENSORCTL_HDF5_LIBRARY="${HDF5_SONAME}")
+                  PRIVATE tensorctl_analysis protobuf::libprotobuf)
+tensorctl_opens(tensorctl_formats ARCHIVE archive.h NAMES archive)
+tensorctl_opens(tensorctl_formats HDF5 hdf5.h NAMES hdf5_serial hdf5 PATH_SUFFIXES hdf5/serial)
+tensorctl_opens(tensorctl_formats ISAL isa-l.h NAMES isal)
+tensorctl_opens(tensorctl_formats SNAPPY snappy-c.h NAMES snappy)
 # Messages have fields of the same names.
 set_source_files_properties(proto/attr_proto.cc proto/graph_proto.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 

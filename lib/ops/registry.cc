@@ -1,8 +1,9 @@
 #include "lib/ops/registry.h"
 
 #include <algorithm>
+#include <array>
 #include <span>
-#include <unordered_map>
+#include <utility>
 
 namespace tensorctl {
 
@@ -12,31 +13,45 @@ namespace tensorctl {
 
 namespace {
 
-using OpsByName = std::unordered_map<std::string_view, const OpDef*>;
-
-void AddTable(std::span<const OpDef> table, OpsByName& ops) {
-  for (const OpDef& op : table) {
-    if (!ops.emplace(op.name, &op).second) Fail(ErrorKind::kInternal, "the op table has {} twice", op.name);
-  }
-}
-
-const OpsByName& Ops() {
-  static const OpsByName ops = [] {
-    OpsByName all;
-#define TENSORCTL_OP_TABLE(Table) AddTable(Table(), all);
+// Every command builds this, so it is one array with open addressing, and no node is allocated for each op.
+class OpsByName {
+ public:
+  OpsByName() {
+#define TENSORCTL_OP_TABLE(Table) Add(Table());
 #include "lib/ops/tables.inc"
 #undef TENSORCTL_OP_TABLE
-    return all;
-  }();
+  }
+
+  // The op's slot, or else the empty one where it would be.
+  size_t SlotOf(std::string_view name) const {
+    size_t slot = std::hash<std::string_view>()(name) % slots.size();
+    while (slots[slot] != nullptr && slots[slot]->name != name) slot = (slot + 1) % slots.size();
+    return slot;
+  }
+
+  std::array<const OpDef*, 4096> slots{};
+
+ private:
+  void Add(std::span<const OpDef> table) {
+    count_ += table.size();
+    if (2 * count_ > slots.size()) Fail(ErrorKind::kInternal, "the op table needs more slots");
+    for (const OpDef& op : table) {
+      if (std::exchange(slots[SlotOf(op.name)], &op) != nullptr)
+        Fail(ErrorKind::kInternal, "the op table has {} twice", op.name);
+    }
+  }
+
+  size_t count_ = 0;
+};
+
+const OpsByName& Ops() {
+  static const OpsByName ops;
   return ops;
 }
 
 }  // namespace
 
-const OpDef* FindOp(std::string_view name) {
-  const auto found = Ops().find(name);
-  return found != Ops().end() ? found->second : nullptr;
-}
+const OpDef* FindOp(std::string_view name) { return Ops().slots[Ops().SlotOf(name)]; }
 
 const OpDef& RowOf(OpHandle handle) {
   const OpDef* op = FindOp(handle.name);
@@ -51,7 +66,7 @@ const OpDef* OpOf(const Node& node) {
 
 std::vector<const OpDef*> AllOps() {
   std::vector<const OpDef*> all;
-  for (const auto& [name, op] : Ops()) all.push_back(op);
+  std::ranges::remove_copy(Ops().slots, std::back_inserter(all), nullptr);
   std::ranges::sort(all, {}, &OpDef::name);
   return all;
 }

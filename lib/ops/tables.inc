@@ -122,5 +122,8 @@ TENSORCTL_OP_TABLE(TokenSequenceOps)
 // fused
 TENSORCTL_OP_TABLE(CompositeOps)
 TENSORCTL_OP_TABLE(FusedElementwiseOps)
+TENSORCTL_OP_TABLE(AttentionOps)
+TENSORCTL_OP_TABLE(JoinedOps)
+TENSORCTL_OP_TABLE(PrologueOps)
 TENSORCTL_OP_TABLE(RecurrenceOps)
 TENSORCTL_OP_TABLE(SeparableOps)

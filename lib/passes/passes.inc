@@ -13,16 +13,24 @@ TENSORCTL_PASS("identities", BypassIdentities, kPortable, kRuns | kOptimizing,
                "Bypasses identities, and control inputs that order nothing")
 
 // Canonical forms.
-TENSORCTL_PASS("channels-last", PutChannelsLast, kPortable, kRepairing,
+TENSORCTL_PASS("channels-last", PutChannelsLast, kPortable, kCpuRuns | kRepairing,
                "Runs NCHW convolutions and pools as NHWC, between transposes")
 TENSORCTL_PASS("batch-norm", DecomposeBatchNorms, kPortable, kRuns | kPlainGpuRuns | kOptimizing,
                "Makes an inference batch norm a Mul and a BiasAdd")
+TENSORCTL_PASS("layer-norm", CanonicalizeLayerNorms, kPortable, kCpuRuns,
+               "Spells with means the layer norm that Keras 2 spells as a batch norm")
 TENSORCTL_PASS("arithmetic", CanonicalizeArithmetic, kPortable, kRuns | kPlainGpuRuns,
                "Spells squares, cubes, clips and sums of two with binary ops")
 TENSORCTL_PASS("activations", RecognizeActivations, kPortable, kRuns,
-               "Makes one op of swish or GELU, however it is spelt")
+               "Makes one op of swish, hard swish, mish or GELU, however it is spelt")
 TENSORCTL_PASS("einsum", CanonicalizeEinsums, kPortable, kRuns,
                "Makes a matmul of an Einsum that is one")
+TENSORCTL_PASS("transposes", SinkTransposes, kPortable, kRuns,
+               "Moves transposes down until they cancel, and drops those that move no data")
+TENSORCTL_PASS("reshapes", MergeReshapes, kPortable, kRuns,
+               "Makes one Reshape, or none, of several, and a matrix of a batch of one")
+TENSORCTL_PASS("slices", CancelSlices, kPortable, kRuns,
+               "Takes a piece of a concatenation from where it was before")
 TENSORCTL_PASS("windows", AbsorbIntoWindows, kPortable, kRuns,
                "Moves Pad, and the SpaceToBatchND pair that spells dilation, into a convolution")
 
@@ -39,8 +47,14 @@ TENSORCTL_PASS("loop-matmuls", LiftLoopMatMuls, kDevice, kRuns,
                "Multiplies all of an RNN's inputs by their weights at once, before the loop")
 TENSORCTL_PASS("float-programs", LowerToFloatPrograms, kDevice, kRuns | kPlainGpuRuns,
                "Gives float32 elementwise ops to the SIMD and GPU kernels")
+TENSORCTL_PASS("selects", LowerSelects, kDevice, kCpuRuns,
+               "Gives them float32 selects and comparisons too")
 TENSORCTL_PASS("epilogues", FuseEpilogues, kDevice, kRuns,
                "Applies scale, bias, residual and activation while a GEMM's tile is in registers")
+TENSORCTL_PASS("attention", FuseAttention, kDevice, kCpuRuns,
+               "Runs scores, masks, softmax and values a few queries at a time, with the heads in place")
+TENSORCTL_PASS("rows", FuseRows, kDevice, kCpuRuns,
+               "Runs a layer norm, or any chain that reduces along the last axis, in one pass over memory")
 TENSORCTL_PASS("elementwise", JoinElementwise, kDevice, kRuns,
                "Runs any other float32 chain in one pass over memory")
 TENSORCTL_PASS("unread-pixels", SkipUnreadPixels, kDevice, kCpuRuns,
@@ -49,5 +63,9 @@ TENSORCTL_PASS("separable-blocks", FuseSeparables, kDevice, kCpuRuns,
                "Runs expansion, depthwise convolution and projection a few rows at a time")
 TENSORCTL_PASS("gates", FuseGates, kDevice, kCpuRuns,
                "Scales channels while they are being projected, as in squeeze-and-excitation")
+TENSORCTL_PASS("prologues", FusePrologues, kDevice, kCpuRuns,
+               "Joins, scales and activates a pointwise convolution's input a few rows at a time")
+TENSORCTL_PASS("concats", FuseConcats, kDevice, kCpuRuns,
+               "Has convolutions write straight into the concatenation of their channels")
 TENSORCTL_PASS("cells", FuseCells, kDevice, kCpuRuns,
                "Runs an RNN step's matmul, gates and activations as one step")

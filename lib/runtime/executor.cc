@@ -252,6 +252,12 @@ Executor::~Executor() = default;
   return frame;
 }
 
+bool Executor::Reads(int argument) const {
+  const Port input{plan_.flow.inputs[argument], 0};
+  const auto reads = [&](const FlowNode& node) { return std::ranges::count(node.inputs, input) > 0; };
+  return std::ranges::count(plan_.flow.outputs, input) > 0 || std::ranges::any_of(plan_.flow.nodes, reads);
+}
+
 void Executor::Call(std::span<Tensor> arguments, std::span<Tensor> results, Resources& resources) const {
   BodyProfile* const profile = BodyProfile::Current();
   if (profile == nullptr) [[likely]]

@@ -17,6 +17,7 @@ class Executor : public Callable {
   explicit Executor(Plan plan);
   ~Executor() override;
 
+  bool Reads(int argument) const override;
   void Call(std::span<Tensor> arguments, std::span<Tensor> results, Resources& resources) const override;
   void Run(std::span<Tensor> arguments, std::span<Tensor> results, Resources& resources,
            std::vector<StepProfile>* profile) const;

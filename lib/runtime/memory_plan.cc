@@ -1,10 +1,12 @@
 // Decides where each tensor lives. One of known size that no op can keep gets a place in the run's
 // arena, which it shares with tensors whose lives do not overlap its own; a view of it is just another
-// name for that place. Every other tensor is allocated by its kernel and released after its last use.
+// name for that place, and a piece that is cut from it or joined into it in one run lies within that place. Every other
+// tensor is allocated by its kernel and released after its last use.
 #include <algorithm>
 #include <limits>
 
 #include "lib/base/arena_layout.h"
+#include "lib/ops/array/copying.h"
 #include "lib/runtime/plan.h"
 
 namespace tensorctl {
@@ -36,6 +38,7 @@ class MemoryPlanner {
       StorageOf(plan_.SlotOf(output)).fits_arena = false;
     }
     for (const auto& [slot, value] : plan_.constants) slots_[slot].is_constant = true;
+    for (Step& step : plan_.steps) NestPieces(step);
     LayOutArena();
     PlanReleases();
   }
@@ -53,7 +56,8 @@ class MemoryPlanner {
     // Of a storage, for all that share it.
     bool fits_arena = false;
     int storage_death = 0;
-    size_t offset = 0;
+    int host = -1;      // The storage within which it lies.
+    size_t offset = 0;  // In the host, or else in the arena.
   };
 
   Slot& StorageOf(int slot) { return slots_[slots_[slot].storage]; }
@@ -81,6 +85,46 @@ class MemoryPlanner {
     }
   }
 
+  // The outermost storage that holds the slot, and where.
+  std::pair<int, size_t> RootOf(int slot) const {
+    std::pair<int, size_t> root = {slots_[slot].storage, 0};
+    while (slots_[root.first].host >= 0) root = {slots_[root.first].host, root.second + slots_[root.first].offset};
+    return root;
+  }
+
+  // Drops each copy of one run whose source or target can lie within the other.
+  void NestPieces(Step& step) {
+    auto* const moves = step.kind == Step::Kind::kKernel ? step.kernel.target<Moves>() : nullptr;
+    if (moves == nullptr || std::ranges::any_of(moves->moves, [](const Moves::Move& move) { return move.input < 0; }) ||
+        !plan_.flow.nodes[step.node].Is(ops::kConcatV2, ops::kPack, ops::kSplit, ops::kSplitV, ops::kUnpack,
+                                        ops::kSlice, ops::kStridedSlice))
+      return;
+    std::erase_if(moves->moves, [&](const Moves::Move& move) {
+      const std::vector<StridedCopy::Axis> axes = move.copy.axes();
+      if (move.copy.is_empty() || axes.size() != 1 || axes[0].from != 1 || axes[0].to != 1) return false;
+      const int from = step.inputs[move.input].slot;
+      const int to = step.first_output + move.output;
+      if (!StorageOf(from).fits_arena || !StorageOf(to).fits_arena) return false;
+      const TensorInfo& result = plan_.flow.info(slots_[to].port);
+      const size_t width = SizeOf(result.dtype);
+      if (axes[0].length == result.shape.size()) return Nest(to, from, move.copy.from_offset() * width);
+      return Nest(from, to, move.copy.to_offset() * width);
+    });
+    if (moves->moves.empty()) step.kind = Step::Kind::kNothing;
+  }
+
+  bool Nest(int piece, int whole, size_t offset) {
+    Slot& inner = StorageOf(piece);
+    if (inner.host >= 0) return false;
+    const auto [root, start] = RootOf(whole);
+    Slot& outer = slots_[root];
+    inner.host = root;
+    inner.offset = start + offset;
+    outer.birth = std::min(outer.birth, inner.birth);
+    outer.storage_death = std::max(outer.storage_death, inner.storage_death);
+    return true;
+  }
+
   size_t BytesOf(const Slot& slot) const {
     const TensorInfo& info = plan_.flow.info(slot.port);
     return std::max<size_t>(CeilDiv(info.shape.size() * static_cast<int64_t>(SizeOf(info.dtype)), kAlignment), 1) *
@@ -91,7 +135,7 @@ class MemoryPlanner {
     std::vector<std::vector<int>> births(plan_.steps.size());
     std::vector<std::vector<int>> deaths(plan_.steps.size());
     for (int i = 0; i < std::ssize(slots_); ++i) {
-      if (!slots_[i].fits_arena) continue;
+      if (!slots_[i].fits_arena || slots_[i].host >= 0) continue;
       births[slots_[i].birth].push_back(i);
       deaths[slots_[i].storage_death].push_back(i);
     }
@@ -108,7 +152,8 @@ class MemoryPlanner {
       const Slot& slot = slots_[i];
       if (slot.port.node < 0 || slot.is_constant) continue;
       if (StorageOf(i).fits_arena) {
-        plan_.arena_tensors.push_back({i, slot.port, StorageOf(i).offset});
+        const auto [root, start] = RootOf(i);
+        plan_.arena_tensors.push_back({i, slot.port, slots_[root].offset + start});
       } else {
         (slot.death == kNever ? plan_.last_releases : plan_.steps[slot.death].releases).push_back(i);
       }

@@ -11,6 +11,7 @@
 #include "kernels/cpu/separable.h"
 #include "kernels/cpu/simd/functions.h"
 #include "kernels/cpu/simd/patches.h"
+#include "kernels/cpu/simd/rows.h"
 #include "kernels/cpu/simd/targets.h"
 #include "kernels/cpu/strided_copy.h"
 #include "lib/base/cast.h"
@@ -244,7 +245,7 @@ TEST_P(Simd, FunctionsAreAccurateAndKeepSpecialValues) {
   };
   for (const auto& [function, reference] : references) {
     std::vector<float> got(xs.size());
-    Apply(function, {xs.data(), 0, nullptr, 0, got.data(), 0, 1, std::ssize(xs)});
+    Apply(function, {{{xs.data()}}, got.data(), 0, 1, std::ssize(xs)});
     for (size_t i = 0; i < xs.size(); ++i) {
       const auto want = static_cast<float>(reference(xs[i]));
       const bool same = got[i] == want || (std::isnan(want) && std::isnan(got[i]));

@@ -64,7 +64,7 @@ TEST_F(Rewrites, SwishAndGeluAreActivations) {
   for (const std::string& scaled : {Op("Mul", {Op("Neg", {y}), Const(0.70710678)}), Op("Mul", {y, Const(-0.70710678)})})
     EXPECT_EQ(StepsFor({Op("Mul", {Op("Mul", {Const(0.5), y}), Op("Erfc", {scaled})})}), Names{"@DepthwiseConv"});
   const std::string mirrored = Op("Erfc", {Op("Mul", {y, Const(0.70710678)})});
-  EXPECT_THAT(StepsFor({Op("Mul", {Op("Mul", {Const(0.5), y}), mirrored})}), testing::Contains("Erfc"));
+  EXPECT_THAT(StepsFor({Op("Mul", {Op("Mul", {Const(0.5), y}), mirrored})}), testing::Contains("@Elementwise"));
   const auto tanh = [&](float cubic) {
     return Op(
         "Tanh",

@@ -8,37 +8,33 @@
 
 namespace tensorctl::cpu {
 
-// Operands for a block of rows, each with its own distance from one row to the next.
+// An argument's values for a block of rows.
+struct FloatOperand {
+  const float* data = nullptr;
+  int64_t row_stride = 0;
+  bool is_per_row = false;  // One value stands for a whole row.
+};
+
 struct FloatRows {
-  const float* first;
-  int64_t first_stride;
-  const float* second;  // A function of one argument does not read it.
-  int64_t second_stride;
+  FloatOperand operands[3];  // As many as the function has.
   float* out;
   int64_t out_stride;
   int64_t rows;
   int64_t columns;
 };
 
-void Apply(FloatFunction function, const FloatRows& operands);
+// Not for the row reductions, which rows.h has.
+void Apply(FloatFunction function, const FloatRows& block);
+
+// erfinv(x), or with `is_normal_quantile` ndtri(x). It gives NaN in the far tails too, for the caller to mend.
+void InvertErf(const float* in, float* out, int64_t count, bool is_normal_quantile);
 
 // The last step of an epilogue.
 inline void Activate(const Destination& out, int64_t rows, int64_t columns) {
   const Epilogue& epilogue = *out.epilogue;
   if (epilogue.activation == FloatFunction::kIdentity) return;
   const float* slope = epilogue.slope.empty() ? nullptr : epilogue.slope.data() + out.first_column;
-  Apply(epilogue.activation, {out.data, out.row_stride, slope, 0, out.data, out.row_stride, rows, columns});
+  Apply(epilogue.activation, {{{out.data, out.row_stride}, {slope}}, out.data, out.row_stride, rows, columns});
 }
-
-void SoftmaxRow(const float* in, float* out, int64_t count, bool logarithm);
-
-struct Moments {
-  float mean;
-  float variance;
-};
-Moments MomentsOfRow(const float* in, int64_t count);
-
-// out = (in - mean) * factor + offset
-void StandardizeRow(const float* in, float* out, int64_t count, float mean, float factor, float offset);
 
 }  // namespace tensorctl::cpu

@@ -145,7 +145,7 @@ void Transform(const float* const* pixels, int64_t channels, float* planes, int6
 }
 
 template <PatchForm kForm>
-void Restore(const float* planes, int64_t plane_stride, int64_t channels, int height, int width, int64_t image_width,
+void Restore(const float* planes, int64_t plane_stride, int64_t channels, int height, int width, int64_t line_stride,
              const Destination& out) {
   const int64_t stride = out.row_stride;
   for (int64_t c = 0; c < channels; c += kLanes) {
@@ -155,10 +155,11 @@ void Restore(const float* planes, int64_t plane_stride, int64_t channels, int he
         [=](int y, int x)
             TENSORCTL_INLINED { return Load(planes + (y * kForm.side + x) * plane_stride + c, channels - c); },
         [&](int y, int x, Vector value) TENSORCTL_INLINED {
-          if (y < height && x < width) finisher.Write(value, (y * image_width + x) * stride, channels - c);
+          if (y < height && x < width) finisher.Write(value, y * line_stride + x * stride, channels - c);
         });
   }
-  for (int y = 0; y < height; ++y) Activate(out.At(y * image_width, 0), width, channels);
+  Destination line = out;
+  for (int y = 0; y < height; ++y, line.data += line_stride) Activate(line, width, channels);
 }
 
 template <size_t... kForms>

@@ -30,10 +30,10 @@ struct PatchKernels {
                            int64_t plane_stride);
   // Padding is a pointer to zeros.
   void (*transform)(const float* const* pixels, int64_t channels, float* planes, int64_t plane_stride);
-  // Writes the top left `height` by `width` pixels of the patch's output, in an image `image_width` wide. A form with
-  // one axis writes one line.
+  // Writes the top left `height` by `width` pixels of the patch's output, whose lines are `line_stride` floats apart. A
+  // form with one axis writes one line.
   void (*restore)(const float* planes, int64_t plane_stride, int64_t channels, int height, int width,
-                  int64_t image_width, const Destination& out);
+                  int64_t line_stride, const Destination& out);
 };
 
 // For kPatchForms[form].

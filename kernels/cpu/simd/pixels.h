@@ -1,5 +1,4 @@
-// float32 loops that run along the channels of a few pixels, on the calling thread. Pixels come as
-// pointers, so that padding is a pointer to zeros and no loop tests bounds.
+// float32 loops that run along the channels of a few pixels, on the calling thread.
 #pragma once
 
 #include <cstdint>
@@ -9,24 +8,31 @@
 
 namespace tensorctl::cpu {
 
-// Neighbouring outputs that share their loads. It divides the widths that follow from 224.
-inline constexpr int kDepthwisePixels = 7;
+// The taps of one input row that lie side by side.
+struct TapLine {
+  const float* row;
+  const float* weights;  // Of its first tap.
+  int64_t first_source;  // The pixel that this tap reads for the first output. It may be padding.
+};
 
-// Taps come in lines of `line_taps` neighbours, each line with SourcesPerLine() pointers. The forms are
-// 3 or 5 taps with stride 1 or 2, and 1 tap with stride 1, which can spell any window.
+// One row of results. Lines have 3, 5 or 7 taps with a stride of 1 or 2, or else 1 tap, which can spell any window.
 struct DepthwiseJob {
-  const float* const* sources;
-  const float* const* weights;  // Of each line's first tap.
-  int64_t lines;
+  std::span<const TapLine> lines;
   int line_taps;
-  int stride;
-  int64_t tap_stride;
+  int64_t stride;
+  int64_t input_width;
+  int64_t pixel_stride;  // Of the input.
+  int64_t output_width;
   int64_t channels;
-  int64_t pixels;  // Up to kDepthwisePixels.
+  // Weights are [taps][group_size][filters]. Each channel reads all those of its group, whose size divides a vector's.
+  int64_t group_size;
+  int64_t filters;
   Destination out;
 };
-constexpr int SourcesPerLine(int line_taps, int stride) { return (kDepthwisePixels - 1) * stride + line_taps; }
-void DepthwisePixels(const DepthwiseJob& job);
+void DepthwiseRow(const DepthwiseJob& job);
+
+// Sends sums that lie one pixel after the other through `out`'s epilogue.
+void FinishPixels(const float* sums, int64_t pixels, int64_t channels, const Destination& out);
 
 // There is at least one source.
 void MaxOfPixels(std::span<const float* const> sources, int64_t channels, float* out);

@@ -97,7 +97,52 @@ int MultiplyPanel(const TileJob& job, const Tile& tile, int64_t rows) {
   return MultiplySomeRows<kVectors>(job, tile, rows);
 }
 
+#if HWY_TARGET != HWY_SCALAR
+// Four floats from every fourth row, side by side.
+template <class Tag>
+HWY_INLINE hn::Vec<Tag> LoadQuads(Tag tag, const std::byte* const* rows, int64_t offset) {
+  if constexpr (hn::MaxLanes(Tag()) == 4) {
+    hn::Vec<Tag> quad;
+    std::memcpy(static_cast<void*>(&quad), *rows + offset, sizeof(quad));
+    return quad;
+  } else {
+    constexpr hn::Half<Tag> kHalf;
+    return hn::Combine(tag, LoadQuads(kHalf, rows + hn::MaxLanes(kHalf), offset), LoadQuads(kHalf, rows, offset));
+  }
+}
+
+// Four steps of a vector's worth of columns. Shuffles are cheap only within groups of four lanes.
+HWY_INLINE void TransposeQuads(const std::byte* const* rows, int64_t offset, float* to, int64_t width) {
+  const Floats tag;
+  Vector quads[4];
+  TENSORCTL_UNROLL for (int i = 0; i < 4; ++i) quads[i] = LoadQuads(tag, rows + i, offset);
+  const Vector low[] = {hn::InterleaveLower(tag, quads[0], quads[2]), hn::InterleaveLower(tag, quads[1], quads[3])};
+  const Vector high[] = {hn::InterleaveUpper(tag, quads[0], quads[2]), hn::InterleaveUpper(tag, quads[1], quads[3])};
+  Store(hn::InterleaveLower(tag, low[0], low[1]), to);
+  Store(hn::InterleaveUpper(tag, low[0], low[1]), to + width);
+  Store(hn::InterleaveLower(tag, high[0], high[1]), to + 2 * width);
+  Store(hn::InterleaveUpper(tag, high[0], high[1]), to + 3 * width);
+}
+#endif
+
 }  // namespace
+
+// Lanes past the last column repeat it.
+void RunTranspose(const std::byte* rows, int64_t stride, int64_t steps, int64_t columns, float* panel) {
+  const int64_t width = (columns + kLanes - 1) / kLanes * kLanes;
+  for (int64_t column = 0; column < columns; column += kLanes) {
+    const std::byte* starts[kLanes];
+    for (int i = 0; i < kLanes; ++i) starts[i] = rows + std::min(column + i, columns - 1) * stride * sizeof(float);
+    int64_t step = 0;
+#if HWY_TARGET != HWY_SCALAR
+    for (; step + 4 <= steps; step += 4) TransposeQuads(starts, step * 4, panel + step * width + column, width);
+#endif
+    for (; step < steps; ++step) {
+      for (int i = 0; i < kLanes; ++i)
+        std::memcpy(panel + step * width + column + i, starts[i] + step * 4, sizeof(float));
+    }
+  }
+}
 
 PanelShape GetPanelShape() { return {kPanelVectors * kLanes, kLanes}; }
 
@@ -147,6 +192,9 @@ namespace tensorctl::cpu {
 PanelShape PanelShapeOfTarget() { return TENSORCTL_DISPATCH(GetPanelShape)(); }
 void CopyToPanel(const std::byte* rows, int64_t stride, int64_t steps, int64_t columns, float* panel) {
   TENSORCTL_DISPATCH(RunCopy)(rows, stride, steps, columns, panel);
+}
+void TransposeToPanel(const std::byte* rows, int64_t stride, int64_t steps, int64_t columns, float* panel) {
+  TENSORCTL_DISPATCH(RunTranspose)(rows, stride, steps, columns, panel);
 }
 void MultiplyTiles(const TileJob& job) { TENSORCTL_DISPATCH(RunTiles)(job); }
 

@@ -22,6 +22,9 @@ PanelShape PanelShapeOfTarget();
 // Fills one panel from `steps` rows of `columns` floats, which lie `stride` floats apart and may be unaligned.
 void CopyToPanel(const std::byte* rows, int64_t stride, int64_t steps, int64_t columns, float* panel);
 
+// The same from `columns` rows of `steps` floats.
+void TransposeToPanel(const std::byte* rows, int64_t stride, int64_t steps, int64_t columns, float* panel);
+
 // A stretch of the depth that is contiguous in the left operand, from each row's own start.
 struct Segment {
   int64_t offset;

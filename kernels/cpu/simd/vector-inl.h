@@ -80,6 +80,13 @@ HWY_INLINE Vector Clamp(Vector value, Vector low, Vector high) { return AtMost(h
 HWY_INLINE Vector MaxOrNan(Vector a, Vector b) { return hn::IfThenElse(hn::IsNaN(a), a, AtLeast(a, b)); }
 HWY_INLINE Vector MinOrNan(Vector a, Vector b) { return hn::IfThenElse(hn::IsNaN(a), a, AtMost(a, b)); }
 
+// `value` in the lanes that hold one of `count` floats, and `filler` in the rest.
+HWY_INLINE Vector Within(int64_t count, Vector value, Vector filler) {
+  return count >= kLanes ? value : hn::IfThenElse(hn::FirstN(Floats(), count), value, filler);
+}
+
+HWY_INLINE float Total(Vector sums) { return hn::GetLane(hn::SumOfLanes(Floats(), sums)); }
+
 // All of an epilogue but its activation, for one vector of columns.
 class Finisher {
  public:

@@ -13,7 +13,7 @@
 namespace tensorctl {
 namespace {
 
-void* ArchiveFunction(const char* name) { return LibraryFunction("libarchive", "libarchive.so.13", name); }
+void* ArchiveFunction(const char* name) { return LibraryFunction("libarchive", TENSORCTL_ARCHIVE_LIBRARY, name); }
 
 #define TENSORCTL_ARCHIVE(name) TENSORCTL_LOADED(ArchiveFunction, name)
 

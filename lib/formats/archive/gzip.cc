@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "lib/base/error.h"
+#include "lib/base/shared_library.h"
 
 namespace tensorctl {
 
@@ -16,7 +17,7 @@ GzipStream::GzipStream(std::string_view file)
 GzipStream::~GzipStream() = default;
 
 void GzipStream::StartMember() {
-  isal_inflate_init(state_.get());
+  TENSORCTL_FROM(ISAL, isal_inflate_init)(state_.get());
   state_->crc_flag = ISAL_GZIP;
 }
 
@@ -33,7 +34,7 @@ std::string_view GzipStream::Next() {
     state_->avail_in = offered;
     state_->next_out = reinterpret_cast<uint8_t*>(block_.data());
     state_->avail_out = block_.size();
-    const int status = isal_inflate(state_.get());
+    const int status = TENSORCTL_FROM(ISAL, isal_inflate)(state_.get());
     Require(status != ISAL_INCORRECT_CHECKSUM, "the gzip data fails its checksum; download it again");
     Require(status == ISAL_DECOMP_OK, "the gzip data is damaged; download it again");
     rest_.remove_prefix(offered - state_->avail_in);

@@ -6,12 +6,13 @@
 #include "lib/formats/checkpoint/table.h"
 
 #include <isa-l/crc.h>
-#include <snappy.h>
+#include <snappy-c.h>
 
 #include <bit>
 #include <cstring>
 
 #include "lib/base/error.h"
+#include "lib/base/shared_library.h"
 #include "lib/codecs/wire.h"
 
 namespace tensorctl {
@@ -23,10 +24,13 @@ constexpr size_t kTrailerSize = 5;
 enum Compression : char { kNone = 0, kSnappy = 1 };
 
 Bytes Decompress(std::string_view compressed) {
-  std::string block;
-  Require(snappy::IsValidCompressedBuffer(compressed.data(), compressed.size()) &&
-              snappy::Uncompress(compressed.data(), compressed.size(), &block),
-          "it is damaged: a block cannot be decompressed");
+  size_t size = 0;
+  Require(
+      TENSORCTL_FROM(SNAPPY, snappy_validate_compressed_buffer)(compressed.data(), compressed.size()) == SNAPPY_OK &&
+          TENSORCTL_FROM(SNAPPY, snappy_uncompressed_length)(compressed.data(), compressed.size(), &size) == SNAPPY_OK,
+      "it is damaged: a block cannot be decompressed");
+  std::string block(size, '\0');
+  TENSORCTL_FROM(SNAPPY, snappy_uncompress)(compressed.data(), compressed.size(), block.data(), &size);
   return Bytes::Of(std::move(block));
 }
 
@@ -93,7 +97,8 @@ Checksum& Checksum::Add(std::string_view bytes) {
   constexpr size_t kLargestStep = 1 << 30;  // The library takes an int.
   for (size_t at = 0; at < bytes.size(); at += kLargestStep) {
     const std::string_view step = bytes.substr(at, kLargestStep);
-    state_ = crc32_iscsi(reinterpret_cast<unsigned char*>(const_cast<char*>(step.data())), step.size(), state_);
+    state_ = TENSORCTL_FROM(ISAL, crc32_iscsi)(reinterpret_cast<unsigned char*>(const_cast<char*>(step.data())),
+                                               step.size(), state_);
   }
   return *this;
 }

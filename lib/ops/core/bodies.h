@@ -15,6 +15,8 @@ class Callable {
  public:
   virtual ~Callable() = default;
 
+  // An argument that it does not read may be null.
+  virtual bool Reads(int argument) const = 0;
   // Moves from `arguments`, which may be the same span as `results`.
   virtual void Call(std::span<Tensor> arguments, std::span<Tensor> results, Resources& resources) const = 0;
 };

@@ -50,6 +50,7 @@ struct Environment {
   uint64_t seed = 0;         // For random ops that have none of their own.
   std::string model_folder;  // The only folder whose files an op may read.
   std::string model_file;
+  bool sums_directly = false;  // A convolution adds the terms of its own window, and no others that should cancel.
   mutable DerivedConstants derived;
 };
 

@@ -4,6 +4,7 @@
 
 #include "lib/base/cast.h"
 #include "lib/ops/core/environment.h"
+#include "lib/ops/fused/elementwise.h"
 
 namespace tensorctl {
 namespace {
@@ -31,7 +32,8 @@ Kernel PrepareWidened(NodeState& state) {
     }
   }
   for (Tensor& value : wide.run_values) value = Widened(value);
-  Kernel kernel = state.node->op->cpu(PrepareContext(wide));
+  const OpDef& op = *state.node->op;
+  Kernel kernel = (op.function ? FloatProgramCpu : op.cpu)(PrepareContext(wide));
   state.asked_inputs = wide.asked_inputs;
   return [kernel = std::move(kernel), wide_outputs = std::move(wide.outputs), outputs = state.outputs,
           is_stateful = IsStateful(state)](RunContext& r) {

@@ -43,6 +43,7 @@ template <class T>
 void WarpRow(const Tensor& images, int64_t image, const float* t, float y, Edge edge, bool nearest, T fill,
              std::span<T> out) {
   const int64_t channels = images.dim(3);
+  const int64_t columns = images.dim(2);
   const auto height = static_cast<float>(images.dim(1));
   const auto width = static_cast<float>(images.dim(2));
   const T* pixels = images.data<T>() + image * images.shape().size(1, 4);
@@ -51,20 +52,26 @@ void WarpRow(const Tensor& images, int64_t image, const float* t, float y, Edge 
     const float depth = t[6] * x + t[7] * y + 1;
     const float from_x = Folded((t[0] * x + t[1] * y + t[2]) / depth, width, edge);
     const float from_y = Folded((t[3] * x + t[4] * y + t[5]) / depth, height, edge);
+    // Null outside the image.
+    const auto at = [&](float row, float place) -> const T* {
+      const bool inside = depth != 0 && row >= 0 && row < height && place >= 0 && place < width;
+      return inside ? pixels + (static_cast<int64_t>(row) * columns + static_cast<int64_t>(place)) * channels : nullptr;
+    };
+    T* const result = out.data() + column * channels;
+    if (nearest || depth == 0) {
+      const T* source = at(std::round(from_y), std::round(from_x));
+      for (int64_t k = 0; k < channels; ++k) result[k] = source != nullptr ? source[k] : fill;
+      continue;
+    }
     const float left = std::floor(from_x);
     const float top = std::floor(from_y);
+    const T* corners[] = {at(top, left), at(top, left + 1), at(top + 1, left), at(top + 1, left + 1)};
     for (int64_t k = 0; k < channels; ++k) {
-      const auto at = [&](float row, float place) {
-        const bool inside = row >= 0 && row < height && place >= 0 && place < width;
-        return inside ? pixels[(static_cast<int64_t>(row) * images.dim(2) + static_cast<int64_t>(place)) * channels + k]
-                      : fill;
+      const auto value = [&](int corner) { return corners[corner] != nullptr ? corners[corner][k] : fill; };
+      const auto along = [&](int first) {
+        return (left + 1 - from_x) * value(first) + (from_x - left) * value(first + 1);
       };
-      const auto along = [&](float row) {
-        return (left + 1 - from_x) * at(row, left) + (from_x - left) * at(row, left + 1);
-      };
-      out[column * channels + k] = depth == 0 ? fill
-                                   : nearest  ? at(std::round(from_y), std::round(from_x))
-                                              : (top + 1 - from_y) * along(top) + (from_y - top) * along(top + 1);
+      result[k] = (top + 1 - from_y) * along(0) + (from_y - top) * along(2);
     }
   }
 }
@@ -79,7 +86,7 @@ Kernel WarpCpu(const PrepareContext& c) {
   return [work, edge = EdgeOf(c.attrs()), nearest = interpolation == "NEAREST"](RunContext& r) {
     const Tensor images = Cast(r.input(0), work);
     const Tensor fill = Cast(Cast(r.num_inputs() > 3 ? r.input(3) : Tensor::Scalar(0.0F), r.input(0).dtype()), work);
-    Tensor out(work, r.output(0).shape());
+    Tensor out = r.output(0).dtype() == work ? r.output(0) : Tensor(work, r.output(0).shape());
     const int64_t height = out.dim(1);
     const int64_t row_size = out.dim(2) * out.dim(3);
     ParallelFor(out.dim(0) * height, 30.0 * row_size, [&](int64_t begin, int64_t end) {
@@ -91,7 +98,7 @@ Kernel WarpCpu(const PrepareContext& c) {
         });
       }
     });
-    CastElements(out, r.output(0));
+    if (r.output(0).dtype() != work) CastElements(out, r.output(0));
   };
 }
 

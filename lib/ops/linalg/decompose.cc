@@ -113,9 +113,10 @@ Kernel WithEmptyBases(const PrepareContext& c, Kernel kernel) {
 }
 
 Kernel QrCpu(const PrepareContext& c) {
-  return WithEmptyBases(c, PerMatrixKernel(c, [full = c.attrs().Bool("full_matrices")](const Matrices& in) {
-                          return cpu::FactorQr(in[0], full);
-                        }));
+  return WithEmptyBases(
+      c, PerMatrixKernel(
+             c, [full = c.attrs().Bool("full_matrices")](const Matrices& in) { return cpu::FactorQr(in[0], full); },
+             WidestOfKind(c.dtype(0))));
 }
 
 void InferSvd(InferContext& c) {
@@ -141,9 +142,12 @@ void InferEigen(InferContext& c) {
 }
 
 Kernel SelfAdjointEigenCpu(const PrepareContext& c) {
-  return PerMatrixKernel(c, [with_vectors = c.attrs().Bool("compute_v")](const Matrices& in) {
-    return cpu::SelfAdjointEigen(in[0], with_vectors);
-  });
+  return PerMatrixKernel(
+      c,
+      [with_vectors = c.attrs().Bool("compute_v")](const Matrices& in) {
+        return cpu::SelfAdjointEigen(in[0], with_vectors);
+      },
+      WidestOfKind(c.dtype(0)));
 }
 
 Kernel GeneralEigenCpu(const PrepareContext& c) {

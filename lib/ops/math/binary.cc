@@ -178,21 +178,27 @@ constexpr OpDef kOps[] = {
         .Computing(FloatFunction::kMinimum),
     Combining("Maximum", "T: {real}", Combine::kMax, [](int64_t a, int64_t b) { return std::max(a, b); })
         .Computing(FloatFunction::kMaximum),
-    Dividing<kReals>("FloorDiv", kNumberAttr, kFloorDiv),
+    Dividing<kReals>("FloorDiv", kNumberAttr, kFloorDiv).Computing(FloatFunction::kFloorDiv),
     Dividing<kReals>("TruncateDiv", kNumberAttr, kTruncateDiv),
     Dividing<kReals>("FloorMod", "T: {real}", kFloorMod),
     Dividing<kFloats | kIndexTypes>("Mod", "T: {floats, index}", kTruncateMod),
     Dividing<kFloats | kIndexTypes>("TruncateMod", "T: {floats, index}", kTruncateMod),
-    Binary<kInexact | kSignedInts>("Pow", "T: {floats, complex, signed}", kPow),
+    Binary<kInexact | kSignedInts>("Pow", "T: {floats, complex, signed}", kPow).Computing(FloatFunction::kPow),
     Binary<kInexact | kIndexTypes>("SquaredDifference", "T: {floats, complex, index}", kSquaredDifference)
         .Computing(FloatFunction::kSquaredDifference),
-    Binary<kInexact>("DivNoNan", kInexactAttr, []<class T>(T x, T y) { return y == T() ? T() : x / y; }),
-    Binary<kInexact>("MulNoNan", kInexactAttr, []<class T>(T x, T y) { return y == T() ? T() : x * y; }),
-    Binary<kInexact>("Xdivy", kInexactAttr, []<class T>(T x, T y) { return x == T() ? T() : x / y; }),
-    Binary<kInexact>("Xlogy", kInexactAttr, []<class T>(T x, T y) { return x == T() ? T() : x * std::log(y); }),
-    Binary<kInexact>("Xlog1py", kInexactAttr, []<class T>(T x, T y) { return x == T() ? T() : x * Log1p(y); }),
+    Binary<kInexact>("DivNoNan", kInexactAttr, []<class T>(T x, T y) { return y == T() ? T() : x / y; })
+        .Computing(FloatFunction::kDivNoNan),
+    Binary<kInexact>("MulNoNan", kInexactAttr, []<class T>(T x, T y) { return y == T() ? T() : x * y; })
+        .Computing(FloatFunction::kMulNoNan),
+    Binary<kInexact>("Xdivy", kInexactAttr, []<class T>(T x, T y) { return x == T() ? T() : x / y; })
+        .Computing(FloatFunction::kXdivy),
+    Binary<kInexact>("Xlogy", kInexactAttr, []<class T>(T x, T y) { return x == T() ? T() : x * std::log(y); })
+        .Computing(FloatFunction::kXlogy),
+    Binary<kInexact>("Xlog1py", kInexactAttr, []<class T>(T x, T y) { return x == T() ? T() : x * Log1p(y); })
+        .Computing(FloatFunction::kXlog1py),
     Binary<kFloats>(
-        "Atan2", kFloatAttr, [](auto y, auto x) { return std::atan2(y, x); }, "y: T; x: T"),
+        "Atan2", kFloatAttr, [](auto y, auto x) { return std::atan2(y, x); }, "y: T; x: T")
+        .Computing(FloatFunction::kAtan2),
     Binary<kFloats>(
         "NextAfter", "T: {float32, float64} = float32", [](auto x, auto y) { return std::nextafter(x, y); },
         "x1: T; x2: T", "output: T"),

@@ -28,9 +28,10 @@ void Count(RunContext& r, const Tensor& values, bool is_binary, FunctionRef<int6
   Tensor& out = r.output(0);
   const int64_t bins = out.dim(-1);
   std::vector<int64_t> places = values.ToInts();
+  const bool has_rows = out.size() > bins;
   for (int64_t i = 0; i < std::ssize(places); ++i) {
     Require(places[i] >= 0, "the values hold {}, but cannot be negative", places[i]);
-    places[i] = places[i] < bins ? row_of(i) * bins + places[i] : -1;
+    places[i] = places[i] < bins ? (has_rows ? row_of(i) * bins : 0) + places[i] : -1;
   }
   const Tensor& weights = r.input(r.num_inputs() - 1);
   ClearElements(out);

@@ -1,6 +1,7 @@
 // Softmax cross-entropy, with which evaluation graphs end.
 #include <cmath>
 
+#include "kernels/cpu/simd/rows.h"
 #include "kernels/cpu/strided_copy.h"
 #include "lib/ops/array/indices.h"
 #include "lib/ops/op.h"
@@ -20,6 +21,22 @@ void InferCrossEntropy(InferContext& c) {
   c.set_shape(1, {shape[0], shape[1]});
 }
 
+void WriteSoftmax(const float* logits, int64_t count, float* logarithms, float* chances) {
+  cpu::SoftmaxRow(logits, logarithms, count, true);
+  cpu::SoftmaxRow(logits, chances, count, false);
+}
+
+void WriteSoftmax(const double* logits, int64_t count, double* logarithms, double* chances) {
+  const double greatest = count == 0 ? 0 : *std::max_element(logits, logits + count);
+  double sum = 0;
+  for (int64_t i = 0; i < count; ++i) sum += chances[i] = std::exp(logits[i] - greatest);
+  const double log_sum = std::log(sum);
+  for (int64_t i = 0; i < count; ++i) {
+    logarithms[i] = logits[i] - greatest - log_sum;
+    chances[i] /= sum;
+  }
+}
+
 Kernel CrossEntropyCpu(const PrepareContext& c) {
   return [has_classes = HasClassLabels(c), shape = c.output(1).shape](RunContext& r) {
     const int64_t width = shape[1];
@@ -28,21 +45,23 @@ Kernel CrossEntropyCpu(const PrepareContext& c) {
     const std::vector<int64_t> classes =
         has_classes ? CheckedIndices(r.input(1), width, "labels") : std::vector<int64_t>();
     Dispatch<kFloats>(features.dtype(), [&]<class T>() {
-      T* gradient = r.output(1).mutable_data<T>();
-      for (int64_t row = 0; row < shape[0]; ++row) {
-        const std::span<const T> logits = features.values<T>().subspan(row * width, width);
-        const T greatest = logits.empty() ? 0 : std::ranges::max(logits);
-        double sum = 0;
-        for (T logit : logits) sum += std::exp(logit - greatest);
-        const double log_sum = std::log(sum);
-        double loss = 0;
-        for (int64_t i = 0; i < width; ++i) {
-          const T label = has_classes ? static_cast<T>(i == classes[row]) : labels.data<T>()[row * width + i];
-          if (!has_classes || label != 0) loss += label * (log_sum - (logits[i] - greatest));
-          *gradient++ = static_cast<T>(std::exp(logits[i] - greatest) / sum - label);
+      T* const losses = r.output(0).mutable_data<T>();
+      T* const gradients = r.output(1).mutable_data<T>();
+      ParallelFor(shape[0], 50 + 6 * static_cast<double>(width), [&](int64_t begin, int64_t end) {
+        std::vector<T> logarithms(width);
+        for (int64_t row = begin; row < end; ++row) {
+          T* const gradient = gradients + row * width;
+          WriteSoftmax(features.data<T>() + row * width, width, logarithms.data(), gradient);
+          double loss = 0;
+          const auto count = [&](int64_t i, T label) {
+            loss -= label * static_cast<double>(logarithms[i]);
+            gradient[i] -= label;
+          };
+          if (has_classes) count(classes[row], 1);
+          for (int64_t i = 0; !has_classes && i < width; ++i) count(i, labels.data<T>()[row * width + i]);
+          losses[row] = static_cast<T>(loss);
         }
-        r.output(0).mutable_data<T>()[row] = static_cast<T>(loss);
-      }
+      });
     });
   };
 }

@@ -1,5 +1,7 @@
 // Ops that rank elements or search among sorted ones.
+#include <bit>
 #include <cmath>
+#include <numeric>
 
 #include "lib/base/cast.h"
 #include "lib/ops/array/indices.h"
@@ -34,6 +36,34 @@ struct Ranked {
   // Best first; of equals, the earlier.
   bool operator<(const Ranked& other) const { return key != other.key ? key > other.key : position < other.position; }
 };
+
+// For values that are in the order of their positions. A stable pass for each byte in which the keys differ has none of
+// the branches that a comparison sort cannot predict.
+void SortByRadix(std::vector<Ranked>& ranked, std::vector<Ranked>& spare) {
+  const auto bits = [](const Ranked& value) { return static_cast<uint64_t>(value.key) ^ ~uint64_t{0} >> 1; };
+  uint64_t differing = 0;
+  for (const Ranked& value : ranked) differing |= bits(value) ^ bits(ranked[0]);
+  spare.resize(ranked.size());
+  while (differing != 0) {
+    const int shift = std::min(std::countr_zero(differing), 56);
+    differing &= ~(uint64_t{0xFF} << shift);
+    size_t starts[256] = {};
+    for (const Ranked& value : ranked) ++starts[bits(value) >> shift & 0xFF];
+    std::exclusive_scan(starts, starts + 256, starts, size_t{0});
+    for (const Ranked& value : ranked) spare[starts[bits(value) >> shift & 0xFF]++] = value;
+    ranked.swap(spare);
+  }
+}
+
+// The number of sorted values for which `holds`, with no branch that depends on them.
+template <class T, class Predicate>
+int64_t CountLeading(const std::vector<T>& sorted, const Predicate& holds) {
+  if (sorted.empty()) return 0;
+  size_t first = 0;
+  for (size_t count = sorted.size(); count > 1; count -= count / 2)
+    first += count / 2 * holds(sorted[first + count / 2 - 1]);
+  return static_cast<int64_t>(first + holds(sorted[first]));
+}
 
 // Leaves the best `k` of a row in `best`, the worst of them last. Candidates pile up to twice that and are
 // then halved, which raises the bar for the rest, so the time is linear.
@@ -79,9 +109,18 @@ Kernel TopKCpu(const PrepareContext& c) {
     std::vector<int64_t> sources(positions.size());
     ParallelFor(positions.size() / k, 4 * static_cast<double>(input.dim(-1)), [&](int64_t begin, int64_t end) {
       std::vector<Ranked> best;
+      std::vector<Ranked> spare;
+      std::vector<int64_t> keys(k >= std::max<int64_t>(input.dim(-1) / 4, 64) ? input.dim(-1) : 0);
       for (int64_t row = begin; row < end; ++row) {
-        SelectBest(input, row, k, best);
-        std::sort(best.begin(), best.end());
+        if (keys.empty()) {
+          SelectBest(input, row, k, best);
+          std::sort(best.begin(), best.end());
+        } else {
+          ReadKeys(input, row * input.dim(-1), keys);
+          best.resize(keys.size());
+          for (int64_t i = 0; i < std::ssize(keys); ++i) best[i] = {keys[i], i};
+          SortByRadix(best, spare);
+        }
         for (int64_t i = 0; i < k; ++i) {
           positions.mutable_data<int64_t>()[row * k + i] = best[i].position;
           sources[row * k + i] = row * input.dim(-1) + best[i].position;
@@ -204,17 +243,18 @@ void InferBound(InferContext& c) {
 
 Kernel BoundCpu(const PrepareContext& c) {
   return [is_upper = c.op().name == "UpperBound"](RunContext& r) {
-    std::vector<int64_t> sorted(r.input(0).dim(1));
     Tensor positions(DType::kInt64, r.input(1).shape());
-    for (int64_t row = 0; row < positions.dim(0); ++row) {
-      const std::span<int64_t> keys =
-          positions.mutable_values<int64_t>().subspan(row * positions.dim(1), positions.dim(1));
-      ReadKeys(r.input(0), row * std::ssize(sorted), sorted);
-      ReadKeys(r.input(1), row * positions.dim(1), keys);
-      for (int64_t& key : keys)
-        key =
-            (is_upper ? std::ranges::upper_bound(sorted, key) : std::ranges::lower_bound(sorted, key)) - sorted.begin();
-    }
+    const int64_t width = positions.dim(1);
+    ParallelFor(positions.dim(0), static_cast<double>(r.input(0).dim(1) + 20 * width), [&](int64_t begin, int64_t end) {
+      std::vector<int64_t> sorted(r.input(0).dim(1));
+      for (int64_t row = begin; row < end; ++row) {
+        const std::span<int64_t> keys = positions.mutable_values<int64_t>().subspan(row * width, width);
+        ReadKeys(r.input(0), row * std::ssize(sorted), sorted);
+        ReadKeys(r.input(1), row * width, keys);
+        for (int64_t& key : keys)
+          key = CountLeading(sorted, [&](int64_t other) { return is_upper ? other <= key : other < key; });
+      }
+    });
     CastElements(positions, r.output(0));
   };
 }
@@ -227,8 +267,12 @@ Kernel BucketizeCpu(const PrepareContext& c) {
     // TensorFlow compares integers as float32.
     const Tensor values =
         Cast(kInts.contains(r.input(0).dtype()) ? Cast(r.input(0), DType::kFloat32) : r.input(0), DType::kFloat64);
-    for (double value : values.values<double>())
-      *out++ = std::upper_bound(boundaries.begin(), boundaries.end(), value) - boundaries.begin();
+    ParallelFor(values.size(), 15, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const double value = values.data<double>()[i];
+        out[i] = static_cast<int32_t>(CountLeading(boundaries, [&](float boundary) { return !(value < boundary); }));
+      }
+    });
   };
 }
 

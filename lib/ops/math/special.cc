@@ -1,4 +1,7 @@
-// Special functions. Whatever the dtype, they are computed in double precision.
+// Special functions. But for the inverses of erf in float32, they are computed in double precision.
+#include <cmath>
+
+#include "kernels/cpu/simd/functions.h"
 #include "kernels/cpu/special_functions.h"
 #include "kernels/cpu/strided_copy.h"
 #include "lib/base/cast.h"
@@ -9,7 +12,22 @@ namespace {
 
 using enum cpu::SpecialFunction;
 
+Kernel UnaryFloatKernel(cpu::SpecialFunction function) {
+  return [function, is_vectorized = function == kErfinv || function == kNdtri](RunContext& r) {
+    const auto* in = r.input(0).data<float>();
+    auto* out = r.output(0).mutable_data<float>();
+    ParallelFor(r.input(0).size(), is_vectorized ? 4 : 100, [&](int64_t begin, int64_t end) {
+      if (is_vectorized) cpu::InvertErf(in + begin, out + begin, end - begin, function == kNdtri);
+      for (int64_t i = begin; i < end; ++i) {
+        if (!is_vectorized || std::isnan(out[i])) out[i] = static_cast<float>(cpu::Evaluate(function, in[i], 0, 0));
+      }
+    });
+  };
+}
+
 Kernel SpecialCpu(const PrepareContext& c) {
+  if (c.num_inputs() == 1 && c.dtype(0) == DType::kFloat32)
+    return UnaryFloatKernel(static_cast<cpu::SpecialFunction>(c.op().variant));
   return [function = static_cast<cpu::SpecialFunction>(c.op().variant)](RunContext& r) {
     Tensor results(DType::kFloat64, r.output(0).shape());
     Tensor arguments[3];

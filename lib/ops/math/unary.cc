@@ -44,6 +44,25 @@ constexpr auto kSelu = []<class T>(T x) -> T {
   return x < 0 ? kScaleTimesAlpha * std::expm1(x) : kScale * x;
 };
 
+// The squares of floats cannot overflow a double, which spares the slow hypot.
+constexpr auto kMagnitude = []<class T>(std::complex<T> x) -> T {
+  const double square = static_cast<double>(x.real()) * x.real() + static_cast<double>(x.imag()) * x.imag();
+  return std::is_same_v<T, float> && !std::isnan(square) ? std::sqrt(square) : std::abs(x);
+};
+
+// The C library's takes several times as long as its exp. Near zero this is a Padé approximant, exact to the last
+// place.
+constexpr auto kTanh = []<class T>(T x) -> T {
+  if constexpr (std::is_same_v<T, double>) {
+    if (std::abs(x) > 0.625) return std::copysign(1 - 2 / (std::exp(2 * std::abs(x)) + 1), x);
+    const double z = x * x;
+    return x * ((34459425 + z * (4729725 + z * (135135 + z * (990 + z)))) /
+                (34459425 + z * (16216200 + z * (945945 + z * (13860 + z * 45)))));
+  } else {
+    return std::tanh(x);
+  }
+};
+
 constexpr auto kReciprocal = []<class T>(T x) { return T(1) / x; };
 
 Kernel LeakyReluCpu(const PrepareContext& c) {
@@ -88,34 +107,34 @@ constexpr OpDef kOps[] = {
     Unary<kFloats | kSignedInts>("Abs", "T: {floats, signed}", []<class T>(T x) -> T { return std::abs(x); })
         .Computing(FloatFunction::kAbs),
     Unary<kInexact | kSignedInts>("Neg", kSignedAttr, [](auto x) { return -x; }).Computing(FloatFunction::kNeg),
-    Unary<kInexact | kSignedInts>("Sign", kSignedAttr, kSign),
-    Unary<kFloats | kSignedInts>("Round", kSignedAttr, kRound),
+    Unary<kInexact | kSignedInts>("Sign", kSignedAttr, kSign).Computing(FloatFunction::kSign),
+    Unary<kFloats | kSignedInts>("Round", kSignedAttr, kRound).Computing(FloatFunction::kRound),
     Unary<kInexact>("Reciprocal", kSignedAttr, kReciprocal).Computing(FloatFunction::kReciprocal),
     Unary<kInexact>("Inv", kSignedAttr, kReciprocal).Computing(FloatFunction::kReciprocal).AliasOf("Reciprocal"),
     Unary<kNumbers>("Square", "T: {real, complex}", [](auto x) { return x * x; }),
-    Unary<kFloats>("Rint", kFloatAttr, kRound),
-    Unary<kFloats>("Floor", kFloatAttr, [](auto x) { return std::floor(x); }),
-    Unary<kFloats>("Ceil", kFloatAttr, [](auto x) { return std::ceil(x); }),
+    Unary<kFloats>("Rint", kFloatAttr, kRound).Computing(FloatFunction::kRound),
+    Unary<kFloats>("Floor", kFloatAttr, [](auto x) { return std::floor(x); }).Computing(FloatFunction::kFloor),
+    Unary<kFloats>("Ceil", kFloatAttr, [](auto x) { return std::ceil(x); }).Computing(FloatFunction::kCeil),
     Unary<kFloats>("Erf", kFloatAttr, [](auto x) { return std::erf(x); }).Computing(FloatFunction::kErf),
-    Unary<kFloats>("Erfc", kFloatAttr, [](auto x) { return std::erfc(x); }),
+    Unary<kFloats>("Erfc", kFloatAttr, [](auto x) { return std::erfc(x); }).Computing(FloatFunction::kErfc),
     Inexact("Sqrt", [](auto x) { return std::sqrt(x); }).Computing(FloatFunction::kSqrt),
     Inexact("Rsqrt", [](auto x) { return kReciprocal(std::sqrt(x)); }).Computing(FloatFunction::kRsqrt),
     Inexact("Exp", [](auto x) { return std::exp(x); }).Computing(FloatFunction::kExp),
-    Inexact("Expm1", kExpm1),
-    Inexact("Log", [](auto x) { return std::log(x); }),
-    Inexact("Log1p", [](auto x) { return Log1p(x); }),
-    Inexact("Sin", [](auto x) { return std::sin(x); }),
-    Inexact("Cos", [](auto x) { return std::cos(x); }),
-    Inexact("Tan", [](auto x) { return std::tan(x); }),
-    Inexact("Asin", [](auto x) { return std::asin(x); }),
-    Inexact("Acos", [](auto x) { return std::acos(x); }),
-    Inexact("Atan", [](auto x) { return std::atan(x); }),
-    Inexact("Sinh", [](auto x) { return std::sinh(x); }),
-    Inexact("Cosh", [](auto x) { return std::cosh(x); }),
-    Inexact("Tanh", [](auto x) { return std::tanh(x); }).Computing(FloatFunction::kTanh),
-    Inexact("Asinh", [](auto x) { return std::asinh(x); }),
-    Inexact("Acosh", [](auto x) { return std::acosh(x); }),
-    Inexact("Atanh", [](auto x) { return std::atanh(x); }),
+    Inexact("Expm1", kExpm1).Computing(FloatFunction::kExpm1),
+    Inexact("Log", [](auto x) { return std::log(x); }).Computing(FloatFunction::kLog),
+    Inexact("Log1p", [](auto x) { return Log1p(x); }).Computing(FloatFunction::kLog1p),
+    Inexact("Sin", [](auto x) { return std::sin(x); }).Computing(FloatFunction::kSin),
+    Inexact("Cos", [](auto x) { return std::cos(x); }).Computing(FloatFunction::kCos),
+    Inexact("Tan", [](auto x) { return std::tan(x); }).Computing(FloatFunction::kTan),
+    Inexact("Asin", [](auto x) { return std::asin(x); }).Computing(FloatFunction::kAsin),
+    Inexact("Acos", [](auto x) { return std::acos(x); }).Computing(FloatFunction::kAcos),
+    Inexact("Atan", [](auto x) { return std::atan(x); }).Computing(FloatFunction::kAtan),
+    Inexact("Sinh", [](auto x) { return std::sinh(x); }).Computing(FloatFunction::kSinh),
+    Inexact("Cosh", [](auto x) { return std::cosh(x); }).Computing(FloatFunction::kCosh),
+    Inexact("Tanh", kTanh).Computing(FloatFunction::kTanh),
+    Inexact("Asinh", [](auto x) { return std::asinh(x); }).Computing(FloatFunction::kAsinh),
+    Inexact("Acosh", [](auto x) { return std::acosh(x); }).Computing(FloatFunction::kAcosh),
+    Inexact("Atanh", [](auto x) { return std::atanh(x); }).Computing(FloatFunction::kAtanh),
     Inexact("Sigmoid", []<class T>(T x) { return kReciprocal(T(1) + std::exp(-x)); })
         .Computing(FloatFunction::kSigmoid),
     Predicate("IsNan", [](auto x) { return std::isnan(x); }),
@@ -131,8 +150,7 @@ constexpr OpDef kOps[] = {
     ComplexPart("Real", [](auto x) { return x.real(); }),
     ComplexPart("Imag", [](auto x) { return x.imag(); }),
     ComplexPart("Angle", [](auto x) { return std::arg(x); }),
-    ComplexPart(
-        "ComplexAbs", [](auto x) { return std::abs(x); }, "x: T", "y: Tout"),
+    ComplexPart("ComplexAbs", kMagnitude, "x: T", "y: Tout"),
     Unary<kComplexes>(
         "Conj", "T: {complex, variant} = complex64", [](auto x) { return std::conj(x); }, "input: T", "output: T"),
     Activation<kReals>("Relu", "T: {real, qint8}", []<class T>(T x) -> T { return std::max(x, T()); })
@@ -141,9 +159,10 @@ constexpr OpDef kOps[] = {
         .Computing(FloatFunction::kRelu6),
     Activation<kFloats>("Elu", kFloatAttr, [](auto x) { return x < 0 ? std::expm1(x) : x; })
         .Computing(FloatFunction::kElu),
-    Activation<kFloats>("Selu", kFloatAttr, kSelu),
-    Activation<kFloats>("Softplus", kFloatAttr, kSoftplus),
-    Activation<kFloats>("Softsign", kFloatAttr, [](auto x) { return x / (std::abs(x) + 1); }),
+    Activation<kFloats>("Selu", kFloatAttr, kSelu).Computing(FloatFunction::kSelu),
+    Activation<kFloats>("Softplus", kFloatAttr, kSoftplus).Computing(FloatFunction::kSoftplus),
+    Activation<kFloats>("Softsign", kFloatAttr, [](auto x) { return x / (std::abs(x) + 1); })
+        .Computing(FloatFunction::kSoftsign),
     {"LeakyRelu", "features: T", "activations: T", "alpha: float = 0.2; T: {floats} = float32", InferSameShape,
      LeakyReluCpu, kWidensHalves},
 };

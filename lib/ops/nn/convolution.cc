@@ -2,7 +2,9 @@
 #include "lib/ops/nn/convolution.h"
 
 #include "kernels/cpu/convolution.h"
-#include "kernels/cpu/direct.h"
+#include "kernels/cpu/gemm.h"
+#include "kernels/cpu/simd/functions.h"
+#include "lib/ops/core/environment.h"
 #include "lib/ops/fused/constant_filter.h"
 #include "lib/ops/fused/epilogue.h"
 #include "lib/ops/geometry.h"
@@ -76,7 +78,8 @@ void InferTransposed(InferContext& c) {
 }
 
 ImageKernel FloatKernel(const PrepareContext& c, const ConvShape& shape) {
-  const auto prepare = Is(c, kTransposed) ? cpu::PrepareTransposedConvolution : cpu::PrepareConvolution;
+  const auto forward = c.environment().sums_directly ? cpu::PrepareDirectConvolution : cpu::PrepareConvolution;
+  const auto prepare = Is(c, kTransposed) ? cpu::PrepareTransposedConvolution : forward;
   const EpilogueWriter writer(c, Is(c, kTransposed) ? shape.channels : shape.filters);
   cpu::Convolution prepared = c.input(kFilter).value ? prepare(shape, ConstantFilter(c, kFilter)) : nullptr;
   return [=, prepared = std::move(prepared)](RunContext& r, const Tensor& image, Tensor& out) {
@@ -86,10 +89,25 @@ ImageKernel FloatKernel(const PrepareContext& c, const ConvShape& shape) {
 }
 
 Kernel GatedKernel(const PrepareContext& c, const ConvShape& shape) {
-  return [direct = cpu::DirectConvolution(shape, ConstantFilter(c, kFilter)), writer = EpilogueWriter(c, shape.filters),
-          pixels = shape.output_pixels() / shape.batch](RunContext& r) {
-    direct.plan().Run(r.input(0).Aligned().data<float>(), direct.weights(), writer.To(r, r.output(0)),
-                      {r.input(2).Aligned().data<float>(), pixels});
+  const cpu::Filter filter = ConstantFilter(c, kFilter);
+  return [plan = cpu::GemmPlan::OfMadeRows(shape.output_pixels(), shape.channels, shape.filters),
+          weights = cpu::WeightsIn(filter, {filter.tensor.bytes(), shape.channels, shape.filters, shape.filters, 1}),
+          writer = EpilogueWriter(c, shape.filters), pixels = shape.output_pixels() / shape.batch,
+          depth = shape.channels](RunContext& r) {
+    const Tensor image = r.input(0).Aligned();
+    const Tensor gates = r.input(2).Aligned();
+    const auto make_rows = [&](int64_t first, int64_t count, float* rows) {
+      for (int64_t row = first, end = 0; row < first + count; row = end) {
+        end = std::min((row / pixels + 1) * pixels, first + count);
+        cpu::Apply(FloatFunction::kMul,
+                   {{{image.data<float>() + row * depth, depth}, {gates.data<float>() + row / pixels * depth}},
+                    rows + (row - first) * depth,
+                    depth,
+                    end - row,
+                    depth});
+      }
+    };
+    plan.Run(make_rows, *weights, writer.To(r, r.output(0)));
   };
 }
 

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "kernels/cpu/simd/functions.h"
+#include "kernels/cpu/simd/rows.h"
 #include "lib/ops/nn/channel_layout.h"
 #include "lib/ops/nn/sliding.h"
 
@@ -57,7 +58,7 @@ void Standardize(const ChannelLayout& layout, const float* x, const float* mean,
       const int64_t first = begin * layout.channels;
       const auto apply = [&](FloatFunction function, const float* from, const float* by) {
         cpu::Apply(function,
-                   {from + first, layout.channels, by, 0, y + first, layout.channels, end - begin, layout.channels});
+                   {{{from + first, layout.channels}, {by}}, y + first, layout.channels, end - begin, layout.channels});
       };
       apply(FloatFunction::kSub, x, mean);
       apply(FloatFunction::kMul, y, factor);
@@ -135,18 +136,29 @@ void InferLrn(InferContext& c) {
 Kernel LrnCpu(const PrepareContext& c) {
   return [channels = c.shape(0)[3], radius = std::min(c.attrs().Int("depth_radius"), c.shape(0)[3]),
           bias = c.attrs().Float("bias"), alpha = c.attrs().Float("alpha"),
-          beta = c.attrs().Float("beta")](RunContext& r) {
+          exponent = -c.attrs().Float("beta")](RunContext& r) {
     const float* in = r.input(0).data<float>();
     float* out = r.output(0).mutable_data<float>();
-    ParallelFor(r.input(0).size() / channels, static_cast<double>(channels * (20 + 2 * radius)),
+    const int64_t block = CeilDiv(1024, channels);  // Pixels that stay in the cache through all steps.
+    const int64_t padded = channels + 2 * radius;
+    ParallelFor(r.input(0).size() / channels, static_cast<double>(channels * (4 + radius / 4)),
                 [&](int64_t begin, int64_t end) {
-                  for (int64_t first = begin * channels; first < end * channels; first += channels) {
-                    for (int64_t i = 0; i < channels; ++i) {
-                      float sum = 0;
-                      for (int64_t k = std::max<int64_t>(i - radius, 0); k < std::min(i + radius + 1, channels); ++k)
-                        sum += in[first + k] * in[first + k];
-                      out[first + i] = in[first + i] * std::pow(bias + alpha * sum, -beta);
-                    }
+                  using enum FloatFunction;
+                  std::vector<float> squares(block * padded);
+                  for (int64_t first = begin; first < end; first += block) {
+                    const int64_t pixels = std::min(block, end - first);
+                    const cpu::FloatOperand x{in + first * channels, channels};
+                    float* const sums = out + first * channels;
+                    const auto update = [&](FloatFunction function, cpu::FloatOperand other) {
+                      cpu::Apply(function, {{{sums, channels}, other}, sums, channels, pixels, channels});
+                    };
+                    cpu::Apply(kMul, {{x, x}, squares.data() + radius, padded, pixels, channels});
+                    std::fill_n(sums, pixels * channels, 0.0F);
+                    for (int64_t k = 0; k <= 2 * radius; ++k) update(kAdd, {squares.data() + k, padded});
+                    update(kMul, {&alpha, 0, true});
+                    update(kAdd, {&bias, 0, true});
+                    update(kPow, {&exponent, 0, true});
+                    update(kMul, x);
                   }
                 });
   };

@@ -2,6 +2,7 @@
 // TensorFlow's, because it decides which quantized value a float gets.
 #include <cmath>
 
+#include "kernels/cpu/float_program.h"
 #include "lib/base/cast.h"
 #include "lib/ops/op.h"
 
@@ -24,10 +25,6 @@ struct NudgedRange {
     min = (lowest - zero_point) * step;
     max = (highest - zero_point) * step;
     zero = std::floor(-min * scale + 0.5F);
-  }
-
-  float Rounded(float x) const {
-    return std::floor((std::max(std::min(x, max), min) - min) * scale - zero + 0.5F) * step;
   }
 };
 
@@ -82,17 +79,27 @@ class NudgedRanges {
 };
 
 Kernel FakeQuantCpu(const PrepareContext& c) {
-  return [nudged = NudgedRanges(c)](RunContext& r) {
+  using enum FloatFunction;
+  static constexpr float NudgedRange::*kParts[] = {&NudgedRange::max, &NudgedRange::min, &NudgedRange::scale,
+                                                   &NudgedRange::zero, &NudgedRange::step};
+  static constexpr float kHalf = 0.5F;
+  // floor((max(min(x, max), min) - min) * scale - zero + 0.5) * step, of x, the parts and a half.
+  const FloatProgram program = {{kMinimum, 0, 1}, {kMaximum, 7, 2}, {kSub, 8, 2}, {kMul, 9, 3},
+                                {kSub, 10, 4},    {kAdd, 11, 6},    {kFloor, 12}, {kMul, 13, 5}};
+  std::vector<Shape> shapes(std::size(kParts), c.op().variant == kPerChannel ? c.shape(1) : Shape());
+  shapes.insert(shapes.begin(), c.shape(0));
+  shapes.emplace_back();
+  return [nudged = NudgedRanges(c), plan = cpu::FloatProgramPlan(program, c.shape(0), shapes)](RunContext& r) {
     const std::vector<NudgedRange> ranges = nudged.Of(r);
-    const auto* in = r.input(0).data<float>();
-    auto* out = r.output(0).mutable_data<float>();
-    ParallelFor(r.input(0).size(), 6, [&](int64_t begin, int64_t end) {
-      size_t channel = begin % ranges.size();
-      for (int64_t i = begin; i < end; ++i) {
-        out[i] = ranges[channel].Rounded(in[i]);
-        if (++channel == ranges.size()) channel = 0;
-      }
-    });
+    std::vector<float> parts(std::size(kParts) * ranges.size());
+    std::vector<const float*> inputs = {r.input(0).data<float>()};
+    float* next = parts.data();
+    for (const auto part : kParts) {
+      inputs.push_back(next);
+      for (const NudgedRange& range : ranges) *next++ = range.*part;
+    }
+    inputs.push_back(&kHalf);
+    plan.Run(inputs, r.output(0).mutable_data<float>());
   };
 }
 

@@ -59,25 +59,31 @@ void InferSpectrogram(InferContext& c) {
 Kernel SpectrogramCpu(const PrepareContext& c) {
   std::vector<double> hann(c.attrs().Int("window_size"));
   for (size_t i = 0; i < hann.size(); ++i) hann[i] = 0.5 - 0.5 * std::cos(2 * std::numbers::pi * i / hann.size());
-  return [hann, stride = c.attrs().Int("stride"), squared = c.attrs().Bool("magnitude_squared")](RunContext& r) {
+  return [hann, fft = cpu::Fft(FftLength(std::ssize(hann))), stride = c.attrs().Int("stride"),
+          squared = c.attrs().Bool("magnitude_squared")](RunContext& r) {
     Tensor& out = r.output(0);
     const int64_t channels = out.dim(0);
     const int64_t slices = out.dim(1);
     const int64_t bins = out.dim(2);
     const int64_t length = FftLength(std::ssize(hann));
     ParallelFor(channels * slices, 40.0 * length, [&](int64_t begin, int64_t end) {
-      cpu::Fft fft(length);
-      std::vector<double> slice(length);
-      std::vector<std::complex<double>> spectrum(length);
-      for (int64_t i = begin; i < end; ++i) {
-        const float* samples = r.input(0).data<float>() + i % slices * stride * channels + i / slices;
-        for (size_t k = 0; k < hann.size(); ++k) slice[k] = samples[k * channels] * hann[k];
-        fft.Forward(slice.data(), spectrum.data());
-        float* to = out.mutable_data<float>() + i * bins;
-        for (int64_t k = 0; k < bins; ++k) {
-          const auto power =
-              static_cast<float>(spectrum[k].real() * spectrum[k].real() + spectrum[k].imag() * spectrum[k].imag());
-          to[k] = squared ? power : std::sqrt(power);
+      for (int64_t first = begin; first < end; first += fft.BatchSize()) {
+        // A short batch is filled up, so that no result depends on how the slices were shared out.
+        cpu::FftBatch batch(fft, fft.BatchSize());
+        for (int64_t i = 0; i < fft.BatchSize(); ++i) {
+          const int64_t slice = std::min(first + i, end - 1);
+          const float* samples = r.input(0).data<float>() + slice % slices * stride * channels + slice / slices;
+          for (int64_t k = 0; k < length; ++k)
+            batch.Set(i, k, k < std::ssize(hann) ? samples[k * channels] * hann[k] : 0);
+        }
+        batch.Forward();
+        for (int64_t slice = first; slice < std::min(first + fft.BatchSize(), end); ++slice) {
+          float* to = out.mutable_data<float>() + slice * bins;
+          for (int64_t k = 0; k < bins; ++k) {
+            const std::complex<double> value = batch.Get(slice - first, k);
+            const auto power = static_cast<float>(value.real() * value.real() + value.imag() * value.imag());
+            to[k] = squared ? power : std::sqrt(power);
+          }
         }
       }
     });

@@ -21,6 +21,7 @@ struct AxisTransform {
   int64_t length;
   int64_t read;  // Either `length` or its half spectrum. Anything further along the axis is left out.
   int64_t kept;  // Likewise.
+  cpu::Fft fft;
 };
 
 // `in` and `out` are of any float or complex dtype, so that the first and last axes need no cast.
@@ -30,32 +31,39 @@ void Transform(const Tensor& in, const AxisTransform& step, Direction direction,
   // The inverse is the forward transform between two conjugations.
   const double sign = direction == Direction::kInverse ? -1 : 1;
   const double scale = direction == Direction::kInverse ? 1 / length : 1;
-  ParallelFor(out.size() / step.kept, 2 * length * std::log2(length + 1), [&](int64_t begin, int64_t end) {
-    cpu::Fft fft(step.length);
-    std::vector<Complex> signal(step.length);
-    std::vector<double> real_signal(step.length);
-    std::vector<Complex> result(step.length);
-    for (int64_t i = begin; i < end; ++i) {
+  const int64_t lines = out.size() / step.kept;
+  const int64_t most = step.fft.BatchSize();
+  const double cost = static_cast<double>(most) * length * (4 + std::log2(length + 1) / 2);
+  ParallelFor(CeilDiv(lines, most), cost, [&](int64_t begin, int64_t end) {
+    for (int64_t first = begin * most; first < std::min(end * most, lines); first += most) {
+      const int64_t count = std::min(most, lines - first);
+      cpu::FftBatch batch(step.fft, count);
+      // Calls visit(line, k, element), a cache line of the batch at a time.
+      const auto for_each = [&](int64_t along_axis, int64_t values, const auto& visit) {
+        int64_t starts[cpu::Fft::kLargestBatch];
+        for (int64_t i = 0; i < count; ++i) starts[i] = (first + i) / inner * along_axis * inner + (first + i) % inner;
+        for (int64_t k = 0; k < values; ++k) {
+          for (int64_t i = 0; i < count; ++i) visit(i, k, starts[i] + k * inner);
+        }
+      };
       Dispatch<kFloats | kComplexes>(in.dtype(), [&]<class T>() {
-        const T* from = in.data<T>() + i / inner * in.dim(step.axis) * inner + i % inner;
-        if constexpr (kIsComplex<T>) {
-          for (int64_t k = 0; k < step.read; ++k) signal[k] = {from[k * inner].real(), sign * from[k * inner].imag()};
-          for (int64_t k = step.read; k < step.length; ++k) signal[k] = std::conj(signal[step.length - k]);
-          fft.Forward(signal.data(), result.data());
-        } else {
-          for (int64_t k = 0; k < step.length; ++k) real_signal[k] = from[k * inner];
-          fft.Forward(real_signal.data(), result.data());
-        }
+        for_each(in.dim(step.axis), step.read, [&, from = in.data<T>()](int64_t i, int64_t k, int64_t at) {
+          batch.Set(i, k, {std::real(from[at]), sign * std::imag(from[at])});
+        });
       });
+      for (int64_t k = step.read; k < step.length; ++k) {
+        for (int64_t i = 0; i < count; ++i) batch.Set(i, k, std::conj(batch.Get(i, step.length - k)));
+      }
+      batch.Forward();
       Dispatch<kFloats | kComplexes>(out.dtype(), [&]<class T>() {
-        T* to = out.mutable_data<T>() + i / inner * step.kept * inner + i % inner;
-        for (int64_t k = 0; k < step.kept; ++k) {
+        for_each(step.kept, step.kept, [&, to = out.mutable_data<T>()](int64_t i, int64_t k, int64_t at) {
+          const Complex value = batch.Get(i, k);
           if constexpr (kIsComplex<T>) {
-            to[k * inner] = T(scale * result[k].real(), sign * scale * result[k].imag());
+            to[at] = T(scale * value.real(), sign * scale * value.imag());
           } else {
-            to[k * inner] = scale * result[k].real();
+            to[at] = scale * value.real();
           }
-        }
+        });
       });
     }
   });
@@ -87,8 +95,8 @@ Kernel TransformCpu(const PrepareContext& c) {
   for (int back = 1; back <= c.op().variant; ++back) {
     const bool is_halved = kDirection == Direction::kInverse && c.num_inputs() > 1 && back == 1;
     const int64_t length = lengths[-back];
-    steps.push_back(
-        {c.shape(0).rank() - back, length, is_halved ? HalfSpectrum(length) : length, c.output(0).shape[-back]});
+    steps.push_back({c.shape(0).rank() - back, length, is_halved ? HalfSpectrum(length) : length,
+                     c.output(0).shape[-back], cpu::Fft(length)});
   }
   // The halved axis has to be next to the real signal.
   if (kDirection == Direction::kInverse) std::ranges::reverse(steps);

@@ -28,7 +28,7 @@ void LowerBiasAdd(Editor& editor, int index) {
 
 bool BecomesFloatProgram(const OpDef& op) {
   const OpNode node{.op = &op};
-  return op.function || node.Is(ops::kLeakyRelu, ops::kBiasAdd, ops::kSquare, ops::kPow, ops::kAddN, ops::kClipByValue);
+  return op.function || node.Is(ops::kLeakyRelu, ops::kBiasAdd, ops::kSquare, ops::kAddN, ops::kClipByValue);
 }
 
 void LowerToFloatPrograms(Editor& editor) {

@@ -1,6 +1,8 @@
 // Products are matched however they are bracketed, and a division by a number is a factor too.
 //
 //   x * Sigmoid(x)                                             =>   @Swish(x)
+//   x * Relu6(x + 3) / 6, x * clip(x / 6 + 0.5, 0, 1)          =>   @HardSwish(x)
+//   x * Tanh(Softplus(x))                                      =>   @Mish(x)
 //   x / 2 * (1 + Erf(x / sqrt 2)), x / 2 * Erfc(-x / sqrt 2)   =>   @Gelu(x)
 //   x / 2 * (1 + Tanh(sqrt(2 / pi) * (x + 0.044715 x^3)))      =>   @GeluTanh(x)
 #include <cmath>
@@ -36,6 +38,9 @@ class ActivationMatcher {
       const Port gate = outer.rest[1 - order];
       if (outer.Are(1, outer.rest) && Is(gate, kSigmoid) && FactorsOf(Argument(gate)).Are(1, {x}))
         return {{ops::kSwish, {x}}};
+      if (outer.Are(1, outer.rest) && Is(gate, kTanh) && Is(Argument(gate), kSoftplus) && Argument(Argument(gate)) == x)
+        return {{ops::kMish, {x}}};
+      if (IsHardSigmoid(gate, outer, x)) return {{ops::kHardSwish, {x}}};
       if (!outer.Are(0.5F, outer.rest)) continue;
       if (editor_.IsSound(gate.node, ops::kErfc) && FactorsOf(Argument(gate)).Are(-kRootOfHalf, {x}))
         return {{ops::kGelu, {x}}};
@@ -53,6 +58,19 @@ class ActivationMatcher {
 
   std::optional<float> Number(Port port) const {
     return editor_.info(port).shape.rank() == 0 ? editor_.ScalarAt(port) : std::nullopt;
+  }
+
+  // Whether the gate, times the product's number, is x / 6 + 0.5 clipped to [0, 1].
+  bool IsHardSigmoid(Port gate, const Factors& product, Port x) const {
+    float high = 6;
+    if (Is(gate, kMaximum) && Number(Argument(gate, 1)) == 0 && Is(Argument(gate), kMinimum)) {
+      gate = Argument(gate);
+      high = Number(Argument(gate, 1)).value_or(0);
+    } else if (!Is(gate, kRelu6)) {
+      return false;
+    }
+    const std::optional<Port> ramp = OtherTerm(Argument(gate), [&](Port term) { return Number(term) == high / 2; });
+    return high > 0 && ramp && product.Are(1 / high, product.rest) && FactorsOf(*ramp).Are(high / 6, {x});
   }
 
   bool IsGeluCubic(Port port, Port x) const {

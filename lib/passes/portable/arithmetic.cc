@@ -2,6 +2,9 @@
 //   Pow(x, 3)                =>   x * x * x
 //   AddN(a, b)               =>   a + b
 //   ClipByValue(x, lo, hi)   =>   Maximum(Minimum(x, hi), lo)
+//   Softmax(x + 1e-9)        =>   Softmax(x)
+#include <cmath>
+
 #include "lib/passes/editor.h"
 
 namespace tensorctl {
@@ -27,10 +30,20 @@ void SpellWithBinaryOps(Editor& editor, int index) {
   }
 }
 
+// Transformers adds it to steer XLA. Softmax does not depend on an offset, and one this small rounds nothing away.
+void DropTinyOffset(Editor& editor, int index) {
+  const Port sum = editor.node(index).inputs[0];
+  if (editor.FunctionOf(sum.node) != FloatFunction::kAdd) return;
+  const std::vector<Port> terms = editor.producer(sum).inputs;
+  if (editor.info(terms[1]).shape.rank() == 0 && std::abs(editor.ScalarAt(terms[1]).value_or(1)) <= 1e-8F)
+    editor.Fuse(index, {ops::kSoftmax, {terms[0]}});
+}
+
 }  // namespace
 
 void CanonicalizeArithmetic(Editor& editor) {
   for (int i = 0, count = editor.size(); i < count; ++i) {
+    if (editor.IsSound(i, ops::kSoftmax)) DropTinyOffset(editor, i);
     if (editor.IsSound(i, ops::kSquare, ops::kPow, ops::kAddN, ops::kClipByValue) &&
         editor.info({i, 0}).dtype == DType::kFloat32)
       SpellWithBinaryOps(editor, i);

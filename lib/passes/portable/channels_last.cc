@@ -60,11 +60,15 @@ bool NeedsChannelsLast(const OpDef& op, const AttrMap& attrs) {
          std::ranges::any_of(kNeedy, [&](OpHandle handle) { return op.Is(handle); });
 }
 
-// Dead nodes too, since TensorFlow makes their kernels all the same.
+// For a file dead nodes too, since TensorFlow makes their kernels all the same. A run waits until the shapes have been
+// checked, so that a fault is reported in the file's own layout.
 void PutChannelsLast(Editor& editor) {
   for (int i = 0, count = editor.size(); i < count; ++i) {
     const FlowNode& node = editor.node(i);
-    if (!node.is_broken && NeedsChannelsLast(*node.op, node.attrs)) WrapInTransposes(editor, i);
+    if (node.is_broken || !NeedsChannelsLast(*node.op, node.attrs)) continue;
+    const auto is_known = [&](Port port) { return editor.info(port).shape.size() > 0; };
+    if (editor.context().use == kRepairing || (editor.IsSound(i) && std::ranges::all_of(node.inputs, is_known)))
+      WrapInTransposes(editor, i);
   }
 }
 

@@ -1,8 +1,10 @@
+// Also where a convolution along one axis is spelt with a height of 1, and these ops are outside that.
+//
 //   Conv2D(Pad(x), VALID)                       =>   Conv2D(x, EXPLICIT)
 //   BatchToSpaceND(Conv2D(SpaceToBatchND(x)))   =>   Conv2D(x, dilations, EXPLICIT)
 #include <algorithm>
 
-#include "lib/passes/editor.h"
+#include "lib/passes/views.h"
 
 namespace tensorctl {
 namespace {
@@ -38,35 +40,73 @@ bool IgnoresZeros(const Editor& editor, const FlowNode& pool, Port source, const
          std::max(pads[2], pads[3]) < sizes[1] && std::max(pads[4], pads[5]) < sizes[2];
 }
 
+// The port, or what it was before a view that adds or drops a height of 1.
+Port BeforeHeight(const Editor& editor, Port port) {
+  if (!IsFixedView(editor, port.node)) return port;
+  const Port source = editor.producer(port).inputs[0];
+  Shape line = editor.info(source).shape;
+  Shape image = editor.info(port).shape;
+  if (line.rank() > image.rank()) std::swap(line, image);
+  if (line.rank() != 3) return port;
+  line.Insert(1, 1);
+  return line == image ? source : port;
+}
+
+Port WithHeight(Editor& editor, int beside, Port port) {
+  Shape shape = editor.info(port).shape;
+  if (shape.rank() != 3) return port;
+  shape.Insert(1, 1);
+  return Reshaped(editor, beside, port, shape);
+}
+
 void AbsorbPad(Editor& editor, int index) {
   const FlowNode& node = editor.node(index);
-  const FlowNode& pad = editor.producer(node.inputs[0]);
-  if (!editor.IsSound(node.inputs[0].node, ops::kPad) || editor.info(pad.inputs[0]).shape.size() <= 0) return;
-  const std::optional<std::vector<int64_t>> pads = ConstantInts(editor, pad.inputs[1]);
-  if (!pads || pads->size() != 8 || (*pads)[0] + (*pads)[1] + (*pads)[6] + (*pads)[7] != 0) return;
-  if (IsUnpaddedConv(editor, index) || IgnoresZeros(editor, node, pad.inputs[0], *pads))
-    editor.Fuse(index, Padded(node, pad.inputs[0], *pads));
+  const Port padded = BeforeHeight(editor, node.inputs[0]);
+  if (!editor.IsSound(padded.node, ops::kPad)) return;
+  const Port source = editor.producer(padded).inputs[0];
+  std::optional<std::vector<int64_t>> pads = ConstantInts(editor, editor.producer(padded).inputs[1]);
+  if (!pads || editor.info(source).shape.size() <= 0) return;
+  if (pads->size() == 6) pads->insert(pads->begin() + 2, {0, 0});
+  if (pads->size() != 8 || (*pads)[0] + (*pads)[1] + (*pads)[6] + (*pads)[7] != 0) return;
+  if (!node.Is(ops::kMaxPool) && node.attrs.String("data_format") == "NHWC" &&
+      node.attrs.String("padding") == "EXPLICIT") {
+    std::ranges::transform(*pads, node.attrs.Ints("explicit_paddings"), pads->begin(), std::plus<>());
+  } else if (!IsUnpaddedConv(editor, index) && !IgnoresZeros(editor, node, source, *pads)) {
+    return;
+  }
+  const Port image = WithHeight(editor, index, source);
+  editor.Fuse(index, Padded(editor.node(index), image, *pads));
 }
 
 void AbsorbBlocks(Editor& editor, int index) {
-  const FlowNode& last = editor.node(index);
-  const FlowNode& conv = editor.producer(last.inputs[0]);
-  const std::vector<int64_t> ones(4, 1);
-  if (!IsUnpaddedConv(editor, last.inputs[0].node) || editor.OnlyReader(last.inputs[0].node) != index ||
-      conv.attrs.Ints("strides") != ones || conv.attrs.Ints("dilations") != ones)
+  const FlowNode last = editor.node(index);
+  const int middle = BeforeHeight(editor, last.inputs[0]).node;
+  if (!IsUnpaddedConv(editor, middle) || editor.OnlyReader(middle) == Editor::kNone ||
+      editor.OnlyReader(last.inputs[0].node) != index)
     return;
-  const FlowNode& first = editor.producer(conv.inputs[0]);
-  if (!editor.IsSound(conv.inputs[0].node, ops::kSpaceToBatchND) || last.outputs[0].shape.size() <= 0) return;
-  const auto block = ConstantInts(editor, first.inputs[1]);
-  const auto pads = ConstantInts(editor, first.inputs[2]);
+  const FlowNode conv = editor.node(middle);
+  const Port blocks = BeforeHeight(editor, conv.inputs[0]);
+  const std::vector<int64_t> ones(4, 1);
+  if (conv.attrs.Ints("strides") != ones || conv.attrs.Ints("dilations") != ones ||
+      !editor.IsSound(blocks.node, ops::kSpaceToBatchND) || last.outputs[0].shape.size() <= 0)
+    return;
+  const std::vector<Port> first = editor.producer(blocks).inputs;
+  const int rank = last.outputs[0].shape.rank();
+  auto block = ConstantInts(editor, first[1]);
+  const auto pads = ConstantInts(editor, first[2]);
   const auto crops = ConstantInts(editor, last.inputs[2]);
-  if (!block || !pads || !crops || block->size() != 2 || block != ConstantInts(editor, last.inputs[1])) return;
+  if (!block || !pads || !crops || std::ssize(*block) != rank - 2 || block != ConstantInts(editor, last.inputs[1]) ||
+      editor.info(first[0]).shape.rank() != rank || editor.info(first[0]).shape.size() <= 0)
+    return;
   std::vector<int64_t> net(8);
-  for (int i = 0; i < 4; ++i) net[2 + i] = (*pads)[i] - (*crops)[i];
+  for (size_t i = 0; i < pads->size(); ++i) net[6 - pads->size() + i] = (*pads)[i] - (*crops)[i];
   if (std::ranges::min(net) < 0) return;
-  Operation dilated = Padded(conv, first.inputs[0], net);
-  dilated.attrs.Set("dilations", Attr::ListOf(std::vector<int64_t>{1, (*block)[0], (*block)[1], 1}));
-  editor.Fuse(index, std::move(dilated));
+  Operation dilated = Padded(conv, WithHeight(editor, index, first[0]), net);
+  dilated.attrs.Set("dilations",
+                    Attr::ListOf(std::vector<int64_t>{1, rank == 4 ? block->front() : 1, block->back(), 1}));
+  const int fused = rank == 4 ? index : editor.Add(middle, dilated).node;
+  editor.Fuse(index, rank == 4 ? std::move(dilated) : ReshapeOf(editor, index, {fused, 0}, last.outputs[0].shape));
+  if (editor.IsSound(fused, ops::kConv2D, ops::kDepthwiseConv2dNative)) AbsorbPad(editor, fused);
 }
 
 }  // namespace

@@ -1,0 +1,17 @@
+// "@Attention" stands for two matmuls with a softmax between them, and for the transposes, masks and scales around
+// those; see kernels/cpu/attention.h.
+#pragma once
+
+#include "kernels/cpu/attention.h"
+#include "lib/ops/core/op_def.h"
+
+namespace tensorctl {
+
+struct AttentionParameters : OpParameters {
+  std::string Describe() const override;
+
+  cpu::AttentionLayout layout;
+  Shape shape;
+};
+
+}  // namespace tensorctl
