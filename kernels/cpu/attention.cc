@@ -85,7 +85,8 @@ class AttentionPlan::Head {
 
   void Transform(const BlockProgram& program, int64_t first, int64_t count) const {
     if (program.empty()) return;
-    FloatOperand inputs[BlockProgram::kMostValues] = {{scores_.data(), score_stride_}};
+    FloatOperand inputs[BlockProgram::kMostValues];
+    inputs[0] = {scores_.data(), score_stride_};
     for (size_t i = 0; i < layout_.operands.size(); ++i) {
       inputs[1 + i] = operands_[i];
       inputs[1 + i].data += first * operands_[i].row_stride;

@@ -1,6 +1,7 @@
 // What a matmul or convolution does to its results before they leave the cache:
 //
 //   out = activation(clamp(sum * scale[column] + bias[column] + residual, low, high))
+//   out = out * late_scale[column] + late_bias[column] + late residual
 #pragma once
 
 #include <cstdint>
@@ -23,6 +24,10 @@ struct Epilogue {
   float high = std::numeric_limits<float>::infinity();
   FloatFunction activation = FloatFunction::kIdentity;
   std::vector<float> slope;  // Per column, for kLeaky.
+  // For the CPU alone. The vectors are empty if they are not needed, and the residual is added early or late.
+  std::vector<float> late_scale;
+  std::vector<float> late_bias;
+  bool has_late_residual = false;
 };
 
 // Where results go. Column `first_column` of the epilogue is the first at `data`.

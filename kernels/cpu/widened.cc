@@ -36,7 +36,8 @@ struct WidenedFilter : Object {
 };
 
 Epilogue Repeated(Epilogue epilogue, int64_t columns, int64_t times) {
-  for (std::vector<float>* values : {&epilogue.scale, &epilogue.bias, &epilogue.slope}) {
+  for (std::vector<float>* values :
+       {&epilogue.scale, &epilogue.bias, &epilogue.slope, &epilogue.late_scale, &epilogue.late_bias}) {
     if (values->empty()) continue;
     values->resize(columns * times + kMostLanes);
     for (int64_t i = columns; i < columns * times; ++i) (*values)[i] = (*values)[i - columns];

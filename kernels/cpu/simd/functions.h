@@ -8,11 +8,11 @@
 
 namespace tensorctl::cpu {
 
-// An argument's values for a block of rows.
+// An argument's values for a block of rows. Arrays of these are left uninitialized, since a small run would notice.
 struct FloatOperand {
-  const float* data = nullptr;
-  int64_t row_stride = 0;
-  bool is_per_row = false;  // One value stands for a whole row.
+  const float* data;
+  int64_t row_stride;
+  bool is_per_row;  // One value stands for a whole row.
 };
 
 struct FloatRows {
@@ -29,12 +29,19 @@ void Apply(FloatFunction function, const FloatRows& block);
 // erfinv(x), or with `is_normal_quantile` ndtri(x). It gives NaN in the far tails too, for the caller to mend.
 void InvertErf(const float* in, float* out, int64_t count, bool is_normal_quantile);
 
-// The last step of an epilogue.
+// The steps of an epilogue from its activation on.
 inline void Activate(const Destination& out, int64_t rows, int64_t columns) {
   const Epilogue& epilogue = *out.epilogue;
-  if (epilogue.activation == FloatFunction::kIdentity) return;
-  const float* slope = epilogue.slope.empty() ? nullptr : epilogue.slope.data() + out.first_column;
-  Apply(epilogue.activation, {{{out.data, out.row_stride}, {slope}}, out.data, out.row_stride, rows, columns});
+  const auto apply = [&](FloatFunction function, FloatOperand second) {
+    Apply(function, {{{out.data, out.row_stride}, second}, out.data, out.row_stride, rows, columns});
+  };
+  const auto per_column = [&](const std::vector<float>& values) {
+    return FloatOperand{values.empty() ? nullptr : values.data() + out.first_column};
+  };
+  if (epilogue.activation != FloatFunction::kIdentity) apply(epilogue.activation, per_column(epilogue.slope));
+  if (!epilogue.late_scale.empty()) apply(FloatFunction::kMul, per_column(epilogue.late_scale));
+  if (!epilogue.late_bias.empty()) apply(FloatFunction::kAdd, per_column(epilogue.late_bias));
+  if (epilogue.has_late_residual) apply(FloatFunction::kAdd, {out.residual, out.row_stride});
 }
 
 }  // namespace tensorctl::cpu

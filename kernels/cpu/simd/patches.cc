@@ -158,8 +158,11 @@ void Restore(const float* planes, int64_t plane_stride, int64_t channels, int he
           if (y < height && x < width) finisher.Write(value, y * line_stride + x * stride, channels - c);
         });
   }
-  Destination line = out;
-  for (int y = 0; y < height; ++y, line.data += line_stride) Activate(line, width, channels);
+  for (int y = 0; y < height; ++y) {
+    Destination line = out.At(0, y * line_stride);
+    line.first_column = out.first_column;
+    Activate(line, width, channels);
+  }
 }
 
 template <size_t... kForms>

@@ -1,5 +1,6 @@
 #include "kernels/cpu/simd/rows.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -95,7 +96,21 @@ void RunStandardize(const float* in, float* out, int64_t count, float mean, floa
   }
 }
 
+// Reading back part of a vector that has just been stored stalls, so a short row stays in registers.
+HWY_INLINE void SoftmaxOfShortRow(const float* in, float* out, int64_t count) {
+  const int64_t rest = std::max<int64_t>(count - kLanes, 0);
+  const float* const second = in + count - rest;
+  Vector values[] = {Within(count, Load(in, count), Splat(kLowest)), Within(rest, Load(second, rest), Splat(kLowest))};
+  const Vector largest = hn::MaxOfLanes(Floats(), hn::Max(values[0], values[1]));
+  values[0] = BoundedExp(Sub(values[0], largest));
+  values[1] = rest > 0 ? BoundedExp(Sub(values[1], largest)) : Splat(0);
+  const Vector factor = Splat(1 / Total(Add(values[0], values[1])));
+  Store(hn::Mul(values[0], factor), out, count);
+  if (rest > 0) Store(hn::Mul(values[1], factor), out + kLanes, rest);
+}
+
 void RunSoftmax(const float* in, float* out, int64_t count, bool logarithm) {
+  if (kLanes > 1 && count <= 2 * kLanes && !logarithm) return SoftmaxOfShortRow(in, out, count);
   const Vector largest = Splat(LargestOfRow(in, count));
   Vector sums = Splat(0);
   for (int64_t i = 0; i < count; i += kLanes) {

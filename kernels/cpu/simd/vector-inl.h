@@ -96,7 +96,7 @@ class Finisher {
         low_(Splat(out.epilogue->low)),
         high_(Splat(out.epilogue->high)),
         data_(out.data + column),
-        residual_(out.residual != nullptr ? out.residual + column : nullptr) {}
+        residual_(out.residual != nullptr && !out.epilogue->has_late_residual ? out.residual + column : nullptr) {}
 
   HWY_INLINE void Write(Vector sum, int64_t offset, int64_t count) const {
     Vector value = hn::MulAdd(sum, scale_, bias_);

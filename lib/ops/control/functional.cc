@@ -128,25 +128,18 @@ void InferWhile(InferContext& c) {
 Kernel WhileCpu(const PrepareContext& c) {
   std::vector<TensorInfo> carried(c.num_outputs());
   for (int i = 0; i < c.num_outputs(); ++i) carried[i] = c.output(i);
-  const std::shared_ptr<const Callable> condition = c.bodies().Compile(kCondition, carried);
-  std::vector<int> tested;
-  for (int i = 0; i < c.num_outputs(); ++i) {
-    if (condition->Reads(i)) tested.push_back(i);
-  }
-  return [condition, tested, body = c.bodies().Compile(kBody, carried)](RunContext& r) {
-    std::vector<Tensor> values = TakeInputsFrom(r, 0);
-    std::vector<Tensor> copies(values.size());
-    for (int64_t step = 1;; ++step) {
-      Tensor goes_on;
-      for (const int i : tested) copies[i] = values[i];
-      condition->Call(copies, {&goes_on, 1}, r.resources());
-      if (!IsTrue(goes_on)) break;
-      if (iteration_limit > 0 && step > iteration_limit)
-        Fail(ErrorKind::kResource, "a loop took more than {} steps", iteration_limit);
-      body->Call(values, values, r.resources());
-    }
-    for (int i = 0; i < r.num_outputs(); ++i) r.set_output(i, std::move(values[i]));
-  };
+  return
+      [condition = c.bodies().Compile(kCondition, carried), body = c.bodies().Compile(kBody, carried)](RunContext& r) {
+        std::vector<Tensor> values = TakeInputsFrom(r, 0);
+        int64_t steps = 0;
+        body->Repeat(*condition, values, r.resources(), [&](const Tensor& answer) {
+          if (!IsTrue(answer)) return false;
+          if (iteration_limit > 0 && ++steps > iteration_limit)
+            Fail(ErrorKind::kResource, "a loop took more than {} steps", iteration_limit);
+          return true;
+        });
+        for (int i = 0; i < r.num_outputs(); ++i) r.set_output(i, std::move(values[i]));
+      };
 }
 
 constexpr OpDef If(std::string_view name) {

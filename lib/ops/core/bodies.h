@@ -15,10 +15,12 @@ class Callable {
  public:
   virtual ~Callable() = default;
 
-  // An argument that it does not read may be null.
-  virtual bool Reads(int argument) const = 0;
   // Moves from `arguments`, which may be the same span as `results`.
   virtual void Call(std::span<Tensor> arguments, std::span<Tensor> results, Resources& resources) const = 0;
+  // Replaces `values` by its results for them, for as long as `goes_on` says so of the condition's result. Both come
+  // from the same Bodies.
+  virtual void Repeat(const Callable& condition, std::span<Tensor> values, Resources& resources,
+                      FunctionRef<bool(const Tensor&)> goes_on) const = 0;
 };
 
 // Numbered in the order of the op's function attributes.

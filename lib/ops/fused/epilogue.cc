@@ -23,7 +23,8 @@ std::string FusedParameters::Describe() const {
   if (differs(epilogue.bias, 0)) text += " bias";
   if (std::isfinite(epilogue.low) || std::isfinite(epilogue.high))
     text += fmt::format(" clamp({},{})", epilogue.low, epilogue.high);
-  return fmt::format("{} {}", text, NameOf(epilogue.activation));
+  return fmt::format("{} {}{}{}{}", text, NameOf(epilogue.activation), epilogue.late_scale.empty() ? "" : " scale",
+                     epilogue.late_bias.empty() ? "" : " bias", epilogue.has_late_residual ? " residual" : "");
 }
 
 cpu::Epilogue EpilogueOf(const NodeContext& c, int64_t columns) {

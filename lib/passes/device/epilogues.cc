@@ -72,7 +72,7 @@ class Chain {
 
  private:
   // What an epilogue does, in its order. It can only move forward through them.
-  enum class Phase { kAffine, kAfterResidual, kClamped, kActivated };
+  enum class Phase { kAffine, kAfterResidual, kClamped, kActivated, kLateScaled, kLateBiased, kAfterLateResidual };
 
   const Shape& shape() const { return editor_.info({nodes_.back(), 0}).shape; }
 
@@ -88,10 +88,11 @@ class Chain {
         return false;
     } else {
       const std::optional<FloatFunction> function = editor_.FunctionOf(next);
-      if (!function || node.outputs[0].shape != shape() || phase_ == Phase::kActivated) return false;
-      if (!(IsBinary(*function) ? TakeBinary(*function, is_first, node.inputs[is_first ? 1 : 0])
-                                : TakeUnary(*function)))
-        return false;
+      if (!function || node.outputs[0].shape != shape() || ArityOf(*function) > 2) return false;
+      const Port other = node.inputs[is_first ? node.inputs.size() - 1 : 0];
+      const bool is_early = phase_ < Phase::kActivated &&
+                            (IsBinary(*function) ? TakeBinary(*function, is_first, other) : TakeUnary(*function));
+      if (!is_early && !TakeLate(*function, other)) return false;
     }
     nodes_.push_back(next);
     return true;
@@ -127,12 +128,31 @@ class Chain {
     return result;
   }
 
+  bool CanBeResidual(Port port) const {
+    return !residual_ && shape().is_known() && editor_.info(port).shape == shape() && !editor_.info(port).value;
+  }
+
+  // A batch norm or a shortcut that follows the activation. Each step is rounded as the graph rounds it.
+  bool TakeLate(FloatFunction function, Port other) {
+    if (editor_.context().use != kCpuRuns || phase_ < Phase::kClamped || (function != kMul && function != kAdd))
+      return false;
+    const std::optional<std::vector<float>> values = PerColumn(other);
+    const Phase next = !values ? Phase::kAfterLateResidual : function == kMul ? Phase::kLateScaled : Phase::kLateBiased;
+    if (next <= phase_ || (!values && (function != kAdd || !CanBeResidual(other)))) return false;
+    if (values) {
+      (function == kMul ? epilogue_.late_scale : epilogue_.late_bias) = *values;
+    } else {
+      residual_ = other;
+      epilogue_.has_late_residual = true;
+    }
+    phase_ = next;
+    return true;
+  }
+
   bool TakeBinary(FloatFunction function, bool is_first, Port other) {
     const std::optional<std::vector<float>> values = PerColumn(other);
     if (!values) {
-      const TensorInfo& info = editor_.info(other);
-      if (function != kAdd || phase_ != Phase::kAffine || !shape().is_known() || info.shape != shape() || info.value)
-        return false;
+      if (function != kAdd || phase_ != Phase::kAffine || !CanBeResidual(other)) return false;
       residual_ = other;
       phase_ = Phase::kAfterResidual;
       return true;

@@ -53,9 +53,15 @@ class Lifter {
   }
 
   // Null unless it is constant.
-  Tensor WeightsAt(Port inner) const {
+  Tensor WeightsAt(Port inner, bool is_unpacked = false) const {
     const int source = SourceOf(inner).node;
     if (body_.IsSound(source, ops::kConst)) return body_.node(source).attrs.ConstantValue("value").ToTensor();
+    // A GRU keeps its two biases as the rows of one.
+    if (body_.IsSound(source, ops::kUnpack) && body_.node(source).attrs.Int("axis") == 0 && !is_unpacked) {
+      const Tensor rows = WeightsAt(body_.node(source).inputs[0], true);
+      if (!rows || rows.rank() != 2 || rows.dim(0) != std::ssize(body_.node(source).outputs)) return {};
+      return rows.Part(SourceOf(inner).output * rows.dim(1), {rows.dim(1)});
+    }
     const std::optional<Port> outer = Outside(inner);
     return outer ? outer_.info(*outer).value : Tensor();
   }
@@ -110,12 +116,20 @@ class Lifter {
     }
     const Shape results = {steps[0], steps[1], weights.dim(transposed ? 0 : 1)};
     if (results.size() == 0 || results.size() > kMostResults) return;
-    const Port all = outer_.Add(
+    Port all = outer_.Add(
         loop_, {ops::kBatchMatMulV2, {sequence, outer_.AddConstant(loop_, weights)}, {{"adj_y", transposed}}});
     outer_.Update(all.node, [&](FlowNode& lifted) {
       lifted.name = matmul.name;
       lifted.origin = matmul.origin;
     });
+    const int reader = body_.OnlyReader(index);
+    if (body_.IsSound(reader, ops::kBiasAdd, ops::kAddV2) && body_.node(reader).inputs[0].node == index) {
+      const Tensor bias = WeightsAt(body_.node(reader).inputs[1]);
+      if (bias && bias.shape() == Shape{results[2]}) {
+        all = outer_.Add(all.node, {ops::kAddV2, {all, outer_.AddConstant(loop_, bias)}});
+        index = reader;
+      }
+    }
     body_.Fuse(index, {ops::kRow, {PassIn(all), body_.node(item).inputs[1]}});
   }
 
