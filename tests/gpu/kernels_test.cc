@@ -137,13 +137,20 @@ TEST_P(GpuKernels, EveryFloatFunction) {
   const std::string x = Op("Mul", {Fed({5, 8}), Const(6)});
   const std::string positive = Op("AddV2", {Op("Abs", {Fed({5, 1})}), Const(0.5)});
   Names results = {x};
-  for (const char* op : {"Neg", "Abs", "Exp", "Tanh", "Sigmoid", "Erf", "Relu", "Relu6", "Elu", "LeakyRelu", "Square"})
+  for (const char* op : {"Neg",       "Abs",    "Exp",   "Tanh", "Sigmoid", "Erf",  "Relu",     "Relu6", "Elu",
+                         "LeakyRelu", "Square", "Floor", "Ceil", "Round",   "Sign", "Softsign", "Selu",  "Softplus",
+                         "Erfc",      "Expm1",  "Sin",   "Cos",  "Atan",    "Sinh", "Cosh",     "Asinh"})
     results.push_back(Op(op, {x}));
-  for (const char* op : {"Sqrt", "Rsqrt", "Reciprocal"}) results.push_back(Op(op, {positive}));
-  for (const char* op :
-       {"Sub", "RealDiv", "Maximum", "Minimum", "SquaredDifference", "Less", "GreaterEqual", "NotEqual"})
+  for (const char* op : {"Sqrt", "Rsqrt", "Reciprocal", "Log", "Log1p"}) results.push_back(Op(op, {positive}));
+  for (const char* op : {"Tan", "Asin", "Acos", "Atanh"}) results.push_back(Op(op, {Op("Mul", {x, Const(0.15)})}));
+  results.push_back(Op("Acosh", {Op("AddV2", {positive, Const(1)})}));
+  results.push_back(Op("Pow", {positive, x}));
+  for (const char* op : {"Sub", "RealDiv", "Maximum", "Minimum", "SquaredDifference", "Less", "GreaterEqual",
+                         "NotEqual", "FloorDiv", "DivNoNan", "MulNoNan", "Xdivy", "Xlogy", "Xlog1py", "Atan2"})
     results.push_back(Op(op, {x, positive}));
   results.push_back(Op("Mul", {x, Op("Sigmoid", {x})}));
+  results.push_back(Op("Mul", {x, Op("Tanh", {Op("Softplus", {x})})}));
+  results.push_back(Op("RealDiv", {Op("Mul", {x, Op("Relu6", {Op("AddV2", {x, Const(3)})})}), Const(6)}));
   const std::string cubic = Op("AddV2", {x, Op("Mul", {Const(0.044715), Op("Pow", {x, Const(3)})})});
   for (const std::string& curve :
        {Op("Erf", {Op("Mul", {x, Const(0.70710678)})}), Op("Tanh", {Op("Mul", {Const(0.79788456), cubic})})})

@@ -1,6 +1,5 @@
 // The float32 kernels against plain loops, on every SIMD target that the machine runs.
 #include <algorithm>
-#include <limits>
 
 #include "kernels/cpu/convolution.h"
 #include "kernels/cpu/direct.h"
@@ -9,24 +8,19 @@
 #include "kernels/cpu/pooling.h"
 #include "kernels/cpu/quantized_convolution.h"
 #include "kernels/cpu/separable.h"
-#include "kernels/cpu/simd/functions.h"
 #include "kernels/cpu/simd/patches.h"
 #include "kernels/cpu/simd/rows.h"
-#include "kernels/cpu/simd/targets.h"
 #include "kernels/cpu/strided_copy.h"
 #include "lib/base/cast.h"
-#include "tests/kernels/random_tensors.h"
+#include "tests/kernels/on_each_target.h"
 
 namespace tensorctl::cpu {
 namespace {
 
 using enum FloatFunction;
 
-class Simd : public testing::TestWithParam<std::string> {
+class Simd : public OnEachTarget {
  protected:
-  void SetUp() override { UseSimdTarget(GetParam()); }
-  void TearDown() override { UseSimdTarget(""); }
-
   WindowAxis Axis(int64_t input, int64_t taps, int64_t stride, int64_t dilation) {
     WindowAxis axis{input, 1, taps, stride, dilation};
     const int64_t extent = axis.reach();
@@ -38,7 +32,8 @@ class Simd : public testing::TestWithParam<std::string> {
   ConvShape RandomShape(int64_t groups, int64_t channels, int64_t filters) {
     ConvShape shape{{random_.Between(1, 2), {}, groups * channels}, groups * filters, groups};
     for (int axis = random_.OneOf({0, 1, 1, 1, 2}); axis < 3; ++axis) {
-      shape.axes[axis] = Axis(random_.Between(1, axis == 0 ? 3 : 16), random_.OneOf({1, 2, 3, 3, axis == 0 ? 1 : 5}),
+      shape.axes[axis] = Axis(random_.Between(1, axis == 0 ? 3 : 16),
+                              random_.OneOf({1, 2, 3, 3, axis == 0 ? 1 : 5, axis == 2 ? 7 : 1}),
                               random_.OneOf({1, 1, 2, 3}), random_.OneOf({1, 1, 1, 2}));
     }
     return shape;
@@ -85,8 +80,6 @@ class Simd : public testing::TestWithParam<std::string> {
     for (int64_t i = 0; i < out.size(); ++i) out.mutable_data<float>()[i] += stage.epilogue.bias[i % out.dim(1)];
     return out;
   }
-
-  RandomTensors random_;
 };
 
 TEST_P(Simd, MatMuls) {
@@ -146,6 +139,18 @@ TEST_P(Simd, DepthwiseConvolutions) {
   }
 }
 
+TEST_P(Simd, SmallGroupsShareAVector) {
+  int runs = 0;
+  for (int round = 0; round < 60; ++round) {
+    const int64_t channels = random_.OneOf({2, 4, 8});
+    const ConvShape shape = RandomShape(random_.OneOf({4, 8, 12, 32}), channels, channels);
+    if (!RunsDepthwise(shape)) continue;
+    Check(shape, PrepareDepthwiseConvolution);
+    ++runs;
+  }
+  EXPECT_TRUE(runs > 0 || GetParam() == "plain");
+}
+
 TEST_P(Simd, TransposedConvolutions) {
   for (int round = 0; round < 40; ++round) {
     Check(RandomShape(1, random_.OneOf({1, 7, 16, 20}), random_.OneOf({1, 5, 17})), PrepareTransposedConvolution, true);
@@ -166,8 +171,10 @@ TEST_P(Simd, WinogradConvolutions) {
     ConvShape shape{{random_.Between(1, 2), {}, random_.OneOf({1, 16, 19, 40})}, random_.OneOf({3, 16, 65, 130})};
     for (int axis = 1; axis < 3; ++axis) {
       const bool has_taps = kPatchForms[form].is_square || axis == line_axis;
-      shape.axes[axis] = Axis(random_.Between(1, 20), has_taps ? kPatchForms[form].taps : 1, 1, 1);
+      shape.axes[axis] =
+          Axis(random_.Between(1, 20), has_taps ? kPatchForms[form].taps : 1, 1, random_.OneOf({1, 1, 2, 3}));
     }
+    if (round % 5 == 0) shape.axes[0] = Axis(3, random_.Between(1, 3), 1, 1);
     Check(shape, [&](const ConvShape& /*same*/, const Filter& filter) {
       return PrepareWinogradConvolution(shape, filter, form);
     });
@@ -214,11 +221,27 @@ TEST_P(Simd, SeparableBlocks) {
   }
 }
 
+TEST(SeparableCosts, OnlyWeightsThatStayInTheCacheAreReadForEachSmallChunk) {
+  for (const int64_t channels : {16, 96, 144, 384, 728, 960, 1536}) {
+    for (const int64_t filters : {16, 24, 64, 160, 320, 728, 2048}) {
+      bool pays = false;
+      for (const int64_t pixels : {7, 19, 56, 200, 2000}) {
+        const bool now = ProjectsInChunks(channels, filters, pixels);
+        EXPECT_TRUE(now || !pays) << "a larger chunk lost, for " << channels << " by " << filters;
+        EXPECT_TRUE(now || channels * filters > 64 * 1024) << channels << " by " << filters;
+        pays = now;
+      }
+      EXPECT_TRUE(pays);
+    }
+  }
+  EXPECT_FALSE(ProjectsInChunks(728, 728, 57));  // Xception's middle.
+}
+
 TEST_P(Simd, Pools) {
   for (int round = 0; round < 40; ++round) {
     Window window{2, {}, random_.OneOf({1, 7, 16, 21})};
     for (int axis = 1; axis < 3; ++axis)
-      window.axes[axis] = Axis(random_.Between(1, 9), random_.Between(1, 4), random_.Between(1, 3), 1);
+      window.axes[axis] = Axis(random_.Between(1, 20), random_.OneOf({1, 2, 3, 4, 9}), random_.Between(1, 3), 1);
     const Tensor input = random_.Floats({window.input_pixels(), window.channels});
     for (const auto pool : {MaxPool, AveragePool}) {
       Tensor got(DType::kFloat32, {window.output_pixels(), window.channels});
@@ -230,33 +253,8 @@ TEST_P(Simd, Pools) {
   }
 }
 
-TEST_P(Simd, FunctionsAreAccurateAndKeepSpecialValues) {
-  constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  std::vector<float> xs = {0, 88.7F, 89, -87, -200, kInfinity, -kInfinity, std::nanf("")};
-  for (int step = -280; step < 45; ++step)
-    xs.insert(xs.end(), {std::exp(static_cast<float>(step) / 10), -std::exp(static_cast<float>(step) / 10)});
-  const std::pair<FloatFunction, double (*)(double)> references[] = {
-      {kExp, [](double x) { return std::exp(x); }},
-      {kTanh, [](double x) { return std::tanh(x); }},
-      {kErf, [](double x) { return std::erf(x); }},
-      {kSigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }},
-      {kElu, [](double x) { return x < 0 ? std::expm1(x) : x; }},
-      {kRelu6, [](double x) { return std::clamp(x, 0.0, 6.0); }},
-  };
-  for (const auto& [function, reference] : references) {
-    std::vector<float> got(xs.size());
-    Apply(function, {{{xs.data()}}, got.data(), 0, 1, std::ssize(xs)});
-    for (size_t i = 0; i < xs.size(); ++i) {
-      const auto want = static_cast<float>(reference(xs[i]));
-      const bool same = got[i] == want || (std::isnan(want) && std::isnan(got[i]));
-      EXPECT_TRUE(same || std::abs(got[i] - want) <= 2e-6F * std::abs(want) + 1e-37F)
-          << "function " << static_cast<int>(function) << " of " << xs[i] << " is " << got[i] << ", not " << want;
-    }
-  }
-}
-
 TEST_P(Simd, SoftmaxAndMoments) {
-  for (int64_t count : {1, 7, 16, 17, 100}) {
+  for (int64_t count : {1, 7, 16, 17, 32, 33, 100}) {
     const Tensor row = random_.Floats({count}, 90, 110);
     double total = 0;
     double sum = 0;
@@ -299,8 +297,7 @@ TEST_P(Simd, ProgramsBroadcastTheirInputs) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Targets, Simd, testing::ValuesIn(SimdTargets()),
-                         [](const auto& target) { return target.param; });
+TENSORCTL_TEST_ON_EACH_TARGET(Simd);
 
 }  // namespace
 }  // namespace tensorctl::cpu

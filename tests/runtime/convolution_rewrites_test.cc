@@ -1,15 +1,12 @@
 // The rewrites that span several convolutions: that each fires, and that results are those of the graph as written.
 #include <gmock/gmock.h>
 
-#include "tests/kernels/random_tensors.h"
-#include "tests/runtime/test_graph.h"
+#include "tests/runtime/rewrite_test.h"
 
 namespace tensorctl {
 namespace {
 
-using Names = std::vector<std::string>;
-
-class ConvolutionRewrites : public testing::Test, protected TestGraph {
+class ConvolutionRewrites : public RewriteTest {
  protected:
   std::string Conv(const std::string& input, Shape filter, int64_t stride = 1, const char* op = "Conv2D") {
     return Op(op, {input, Const(random_.Floats(std::move(filter), -0.3F, 0.3F))},
@@ -22,11 +19,7 @@ class ConvolutionRewrites : public testing::Test, protected TestGraph {
     return Op("Mean", {input, Const(Tensor::Vector<int32_t>({1, 2}))}, {{"keep_dims", keeps_axes}});
   }
 
-  Names StepsFor(const Names& fetches) { return RewrittenSteps(feeds_, fetches); }
-
-  RandomTensors random_;
-  const std::string x_ = Input("x");
-  Feeds feeds_ = {{"x", random_.Floats({2, 9, 10, 4})}};
+  const std::string x_ = Fed({2, 9, 10, 4});
 };
 
 TEST_F(ConvolutionRewrites, AnInvertedResidualIsOneStep) {
@@ -57,8 +50,21 @@ TEST_F(ConvolutionRewrites, PixelsThatNothingReadsAreNotComputed) {
     EXPECT_THAT(StepsFor({left, other}), testing::Each("@Conv"));
 }
 
+TEST_F(ConvolutionRewrites, WithoutOptimizingAnOutlierStaysInItsWindows) {
+  constexpr int64_t kSide = 16;
+  feeds_[x_] = random_.Floats({1, kSide, kSide, 64});
+  const std::string y = Conv(x_, {3, 3, 64, 64});
+  const Tensor clean = Fetch(feeds_, {y}, {.rewrite = false})[0];
+  feeds_[x_].mutable_data<float>()[(5 * kSide + 6) * 64] = 1e30F;
+  const Tensor got = Fetch(feeds_, {y}, {.rewrite = false})[0];
+  for (int64_t i = 0; i < got.size(); ++i) {
+    const bool sees_it = std::abs(i / 64 / kSide - 5) <= 1 && std::abs(i / 64 % kSide - 6) <= 1;
+    ASSERT_EQ(got.data<float>()[i] != clean.data<float>()[i], sees_it) << i;
+  }
+}
+
 TEST_F(ConvolutionRewrites, RandomNetworksKeepTheirResults) {
-  feeds_["x"] = random_.Floats({2, 21, 18, 4});
+  feeds_[x_] = random_.Floats({2, 21, 18, 4});
   for (int round = 0; round < 100; ++round) {
     Names values = {x_};  // All of one shape.
     const auto any = [&] { return values[std::max<int64_t>(std::ssize(values) - random_.OneOf({1, 1, 2}), 0)]; };

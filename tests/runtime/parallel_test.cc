@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "lib/base/error.h"
+#include "lib/base/workers.h"
 
 namespace tensorctl {
 namespace {
@@ -25,6 +26,24 @@ TEST(Parallel, AFailureReachesTheCallerAndLaterLoopsRun) {
   std::atomic<int64_t> covered = 0;
   ParallelFor(1001, 1e6, [&](int64_t begin, int64_t end) { covered += end - begin; });
   EXPECT_EQ(covered, 1001);
+}
+
+TEST(TaskGroup, WaitsForTheTasksThatTasksAdd) {
+  TaskGroup group;
+  std::atomic<int> leaves = 0;
+  const std::function<void(int)> branch = [&](int depth) {
+    if (depth == 0) ++leaves;
+    for (int i = 0; i < 2 && depth > 0; ++i) group.Run([&, depth] { branch(depth - 1); });
+  };
+  branch(9);
+  group.Wait();
+  EXPECT_EQ(leaves, 512);
+}
+
+TEST(TaskGroup, ThrowsWhatATaskThrew) {
+  TaskGroup group;
+  for (int i = 0; i < 20; ++i) group.Run([i] { Require(i != 7, "no"); });
+  EXPECT_THROW(group.Wait(), Error);
 }
 
 }  // namespace

@@ -1,21 +1,13 @@
 // Each rewrite is tested twice: that it fired, and that the results are those of the graph as written.
 #include <gmock/gmock.h>
 
-#include "tests/kernels/random_tensors.h"
-#include "tests/runtime/test_graph.h"
+#include "tests/runtime/rewrite_test.h"
 
 namespace tensorctl {
 namespace {
 
-using Names = std::vector<std::string>;
-
-class Rewrites : public testing::Test, protected TestGraph {
+class Rewrites : public RewriteTest {
  protected:
-  std::string Weights(Shape shape, float low = -1) { return Const(random_.Floats(std::move(shape), low)); }
-  std::string Matrix(const std::vector<int32_t>& values) {
-    return Const(Tensor::Vector(values).Reshaped({std::ssize(values) / 2, 2}));
-  }
-
   std::string Conv(const std::string& input, const char* padding = "SAME", const char* op = "Conv2D") {
     return Op(op, {input, Weights({3, 3, 4, op == std::string("Conv2D") ? 4 : 1})},
               {{"strides", Ints({1, 1, 1, 1})}, {"padding", Text(padding)}});
@@ -26,11 +18,7 @@ class Rewrites : public testing::Test, protected TestGraph {
               {{"is_training", false}});
   }
 
-  Names StepsFor(const Names& fetches) { return RewrittenSteps(feeds_, fetches); }
-
-  RandomTensors random_;
-  const std::string x_ = Input("x");
-  Feeds feeds_ = {{"x", random_.Floats({2, 6, 8, 4})}};
+  const std::string x_ = Fed({2, 6, 8, 4});
 };
 
 TEST_F(Rewrites, AResidualBlockIsTwoConvolutions) {
@@ -43,13 +31,19 @@ TEST_F(Rewrites, AFetchedIntermediateEndsTheChain) {
   EXPECT_EQ(StepsFor({biased, Op("Relu", {biased})}), (Names{"@Conv", "@Elementwise"}));
 }
 
-TEST_F(Rewrites, ScalingDoesNotMovePastAClampOrResidual) {
-  EXPECT_EQ(StepsFor({BatchNorm(Op("Relu6", {Conv(x_)}))}), (Names{"@Conv", "@Elementwise"}));
+TEST_F(Rewrites, ABatchNormAndAShortcutMayFollowTheActivation) {
+  EXPECT_EQ(StepsFor({BatchNorm(Op("Relu6", {Conv(x_)}))}), Names{"@Conv"});
+  const std::string sum = Op("AddV2", {x_, BatchNorm(Op("Tanh", {Conv(x_)}))});
+  EXPECT_EQ(StepsFor({sum}), Names{"@Conv"});
+  EXPECT_EQ(StepsFor({Op("Relu", {sum})}), (Names{"@Conv", "@Elementwise"}));
+}
+
+TEST_F(Rewrites, ScalingDoesNotMovePastAResidual) {
   EXPECT_EQ(StepsFor({Op("Mul", {Op("AddV2", {Conv(x_), x_}), Const(3)})}), (Names{"@Conv", "@Elementwise"}));
 }
 
 TEST_F(Rewrites, OnlyConstantsAlongTheChannelsAreBias) {
-  feeds_["x"] = random_.Floats({1, 4, 4, 4});
+  feeds_[x_] = random_.Floats({1, 4, 4, 4});
   EXPECT_EQ(StepsFor({Op("AddV2", {Conv(x_), Weights({4, 1})})}), (Names{"@Conv", "@Elementwise"}));
   EXPECT_EQ(StepsFor({Op("Sub", {Weights({4}), Conv(x_)})}), (Names{"@Conv", "@Elementwise"}));
 }
@@ -75,15 +69,15 @@ TEST_F(Rewrites, SwishAndGeluAreActivations) {
 }
 
 TEST_F(Rewrites, PaddingAndDilationMoveIntoTheConvolution) {
-  EXPECT_EQ(StepsFor({Conv(Op("Pad", {x_, Matrix({0, 0, 0, 1, 2, 1, 0, 0})}), "VALID")}), Names{"@Conv"});
+  EXPECT_EQ(StepsFor({Conv(Op("Pad", {x_, Pairs({0, 0, 0, 1, 2, 1, 0, 0})}), "VALID")}), Names{"@Conv"});
   const std::string block = Const(Tensor::Vector<int32_t>({2, 3}));
-  const std::string conv = Conv(Op("SpaceToBatchND", {x_, block, Matrix({2, 2, 3, 4})}), "VALID");
-  EXPECT_EQ(StepsFor({Op("BatchToSpaceND", {conv, block, Matrix({0, 0, 0, 1})})}), Names{"@Conv"});
+  const std::string conv = Conv(Op("SpaceToBatchND", {x_, block, Pairs({2, 2, 3, 4})}), "VALID");
+  EXPECT_EQ(StepsFor({Op("BatchToSpaceND", {conv, block, Pairs({0, 0, 0, 1})})}), Names{"@Conv"});
 }
 
 TEST_F(Rewrites, AMaximumTakesOverPaddingOnlyIfNothingIsNegative) {
   const auto pool = [&](const char* activation) {
-    return Op("MaxPool", {Op("Pad", {Op(activation, {x_}), Matrix({0, 0, 1, 1, 1, 1, 0, 0})})},
+    return Op("MaxPool", {Op("Pad", {Op(activation, {x_}), Pairs({0, 0, 1, 1, 1, 1, 0, 0})})},
               {{"ksize", Ints({1, 2, 2, 1})}, {"strides", Ints({1, 2, 2, 1})}, {"padding", Text("VALID")}});
   };
   EXPECT_EQ(StepsFor({pool("Relu")}), (Names{"@Elementwise", "MaxPool"}));
@@ -113,7 +107,7 @@ TEST_F(Rewrites, AnEinsumIsAMatMulWhateverIsKnownOfItsRows) {
 }
 
 TEST_F(Rewrites, ALargeOffsetIsNotMergedWithAnything) {
-  feeds_["x"] = Tensor::Scalar(1.7e9F).Reshaped({1, 1, 1, 1});
+  feeds_[x_] = Tensor::Scalar(1.7e9F).Reshaped({1, 1, 1, 1});
   const auto one = [&](float value) { return Const(Tensor::Vector<float>({value})); };
   const std::string y = Op("Conv2D", {x_, Const(Tensor::Scalar(1.0F).Reshaped({1, 1, 1, 1}))},
                            {{"strides", Ints({1, 1, 1, 1})}, {"padding", Text("SAME")}});
@@ -125,7 +119,7 @@ TEST_F(Rewrites, ALargeOffsetIsNotMergedWithAnything) {
                    Const(2)})}) {
     EXPECT_EQ(Fetch(feeds_, {zero})[0].data<float>()[0], 0) << zero;
   }
-  feeds_["x"] = Tensor::Scalar(1e-30F).Reshaped({1, 1, 1, 1});
+  feeds_[x_] = Tensor::Scalar(1e-30F).Reshaped({1, 1, 1, 1});
   EXPECT_FLOAT_EQ(Fetch(feeds_, {Op("Mul", {Op("Mul", {y, Const(1e30F)}), Const(1e30F)})})[0].data<float>()[0], 1e30F);
 }
 
@@ -154,49 +148,6 @@ TEST_F(Rewrites, AConstantIfIsItsBranch) {
   const std::string fails = Op("Assert", {Op("Less", {Op("Size", {x_}), Int(0)}), Int(1)});
   EXPECT_THAT(Refusal(feeds_, {Op("If", {Const(Tensor::Scalar(true)), x_, '^' + fails}, branches)}),
               testing::HasSubstr(fails));
-}
-
-TEST_F(Rewrites, ALoopsInputMatMulMovesOutOfIt) {
-  feeds_["x"] = random_.Floats({5, 2, 4});
-  const std::string any_shape = Int(-1);
-  const auto enter = [&](const std::string& value, bool is_constant) {
-    return Op("Enter", {value}, {{"frame_name", Text("loop")}, {"is_constant", is_constant}});
-  };
-  const std::string step = Op("Merge", {enter(Int(0), false), "next_step"});
-  const std::string state = Op("Merge", {enter(Weights({2, 3}), false), "next_state"});
-  const std::string goes_on = Op("LoopCond", {Op("Less", {step, enter(Int(5), true)})});
-  const std::string index = Op("Switch", {step, goes_on}) + ":1";
-  const std::string routed = Op("Switch", {state, goes_on});
-  const std::string item =
-      Op("TensorListGetItem", {enter(Op("TensorListFromTensor", {x_, any_shape}), true), index, any_shape},
-         {{"element_dtype", DType::kFloat32}});
-  Op("NextIteration", {Op("AddV2", {index, Int(1)})}, {}, "next_step");
-  Op("NextIteration", {Op("Tanh", {Op("AddV2", {routed + ":1", Op("MatMul", {item, enter(Weights({4, 3}), true)})})})},
-     {}, "next_state");
-  EXPECT_THAT(StepsFor({Op("Exit", {routed})}), testing::IsSupersetOf({"@Dense", "While"}));
-}
-
-TEST_F(Rewrites, ARecurrentCellIsOneStep) {
-  for (const int64_t rows : {1, 2, 13}) {
-    feeds_["x"] = random_.Floats({rows, 192});
-    std::string state = x_;
-    std::string output = Op("Neg", {x_});
-    for (int step = 0; step < 2; ++step) {
-      const std::string sums = Op("BiasAdd", {Op("MatMul", {output, Weights({192, 768}, -1)}), Weights({768})});
-      const std::string gates = Op("Split", {Int(1), Op("Mul", {sums, Const(0.1F)})}, {{"num_split", int64_t{4}}});
-      const std::string kept = Op("Mul", {state, Op("Sigmoid", {Op("AddV2", {gates + ":2", Weights({192})})})});
-      state = Op("AddV2", {kept, Op("Mul", {Op("Sigmoid", {gates}), Op("Tanh", {gates + ":1"})})});
-      output = Op("Mul", {Op("Tanh", {state}), Op("Sigmoid", {gates + ":3"})});
-    }
-    EXPECT_EQ(StepsFor({output, state}), (Names{"@Elementwise", "@Cell", "@Cell"}));
-  }
-}
-
-TEST_F(Rewrites, ACellCannotWaitForItsOwnResult) {
-  feeds_["x"] = random_.Floats({2, 4});
-  const std::string gates = Op("Split", {Int(1), Op("MatMul", {x_, Weights({4, 128})})}, {{"num_split", int64_t{2}}});
-  const std::string candidate = Op("MatMul", {Op("Sigmoid", {gates}), Weights({64, 64})});
-  EXPECT_THAT(StepsFor({Op("Mul", {candidate, gates + ":1"})}), testing::Contains("Split"));
 }
 
 TEST_F(Rewrites, AStackedListsShapeIsThatOfItsLengthAndItems) {
