@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "kernels/cpu/scratch.h"
+#include "kernels/cpu/simd/nonzeros.h"
+#include "kernels/cpu/sparsity.h"
 #include "lib/base/parallel.h"
 
 namespace tensorctl::cpu {
@@ -18,6 +20,12 @@ constexpr double kLeastTaskFlops = 400'000;
 constexpr int64_t kLeastCostRows = 3;
 // With more tasks than this along the rows, packing in each would repeat too much.
 constexpr int64_t kMostRepacks = 2;
+
+constexpr int64_t kSampledRows = 3;
+// Weights that are not packed yet are read at least this many columns at a time, to use the lines that are fetched.
+constexpr int64_t kLeastPackedColumns = 64;
+
+int64_t SampledRow(int64_t sample, int64_t rows) { return rows * (2 * sample + 1) / (2 * kSampledRows + 1); }
 
 // Part `index` of `total` things cut into `parts`, in whole units.
 int64_t Boundary(int64_t total, int64_t unit, int64_t parts, int64_t index) {
@@ -43,9 +51,13 @@ void FindRows(const RowLayout& layout, const float* left, int64_t first, std::sp
 }  // namespace
 
 GemmPlan::GemmPlan(const RowLayout& rows, std::span<const Segment> segments, int64_t columns, int threads)
-    : rows_(rows), columns_(columns), panel_width_(PanelShapeOfTarget().width) {
+    : rows_(rows),
+      segments_(segments.begin(), segments.end()),
+      columns_(columns),
+      panel_width_(PanelShapeOfTarget().width) {
   CutDepth(segments);
   CutTasks(threads);
+  CutSparseTasks(threads);
 }
 
 void GemmPlan::CutDepth(std::span<const Segment> segments) {
@@ -77,46 +89,68 @@ void GemmPlan::CutTasks(int threads) {
   const int64_t panels = std::max<int64_t>(CeilDiv(columns_, panel_width_), 1);
   const int64_t tiles = std::max<int64_t>(CeilDiv(rows, kTileRows), 1);
   is_parallel_ = wanted > 1;
-  row_tasks_ = std::max<int64_t>(CeilDiv(rows, kMostTaskRows), 1);
+  tasks_.down = std::max<int64_t>(CeilDiv(rows, kMostTaskRows), 1);
   if (columns_ > rows) {
-    column_tasks_ = std::min(panels, CeilDiv(wanted, row_tasks_));
-    if (column_tasks_ < 2 * threads)
-      row_tasks_ = std::clamp(std::min<int64_t>(wanted / column_tasks_, threads), row_tasks_, tiles);
+    tasks_.across = std::min(panels, CeilDiv(wanted, tasks_.down));
+    if (tasks_.across < 2 * threads)
+      tasks_.down = std::clamp(std::min<int64_t>(wanted / tasks_.across, threads), tasks_.down, tiles);
   } else {
-    row_tasks_ = std::clamp(wanted, row_tasks_, tiles);
-    if (row_tasks_ < threads) column_tasks_ = std::min(panels, CeilDiv(wanted, row_tasks_));
+    tasks_.down = std::clamp(wanted, tasks_.down, tiles);
+    if (tasks_.down < threads) tasks_.across = std::min(panels, CeilDiv(wanted, tasks_.down));
   }
   // An odd task out would leave the other threads idle.
-  int64_t& cut = column_tasks_ > row_tasks_ ? column_tasks_ : row_tasks_;
-  if (is_parallel_ && cut > threads && CeilDiv(cut, threads) * threads <= (&cut == &row_tasks_ ? tiles : panels)) {
+  int64_t& cut = tasks_.across > tasks_.down ? tasks_.across : tasks_.down;
+  if (is_parallel_ && cut > threads && CeilDiv(cut, threads) * threads <= (&cut == &tasks_.down ? tiles : panels)) {
     cut = CeilDiv(cut, threads) * threads;
   }
+}
+
+// A task needs whole groups of panels, and enough rows to repay bringing each into the first-level cache.
+void GemmPlan::CutSparseTasks(int threads) {
+  const int64_t rows = rows_.size();
+  const int64_t groups = std::max<int64_t>(CeilDiv(columns_ / panel_width_, NonzeroShapeOfTarget().panels), 1);
+  const int64_t wanted = tasks_.down * tasks_.across;
+  auto& [down, across] = sparse_tasks_;
+  down = std::max<int64_t>(CeilDiv(rows, kMostTaskRows), 1);
+  if (columns_ > rows) across = std::min(groups, CeilDiv(wanted, down));
+  down = std::max(down, std::min(wanted / across, rows / (4 * kTileRows)));
+  if (down * across < threads) across = std::min(groups, CeilDiv(threads, down));
+  while (down * across % threads != 0 && down * across < 4 * threads && rows / (down + 1) >= kTileRows) ++down;
+}
+
+// By a few rows from all over.
+bool GemmPlan::IsSparse(const float* left, const PanelsOfRun& right) const {
+  const double limit = BreakEvenDensity(rows_.size() / sparse_tasks_.down, segments_, columns_ / sparse_tasks_.across);
+  if (limit <= 0) return false;
+  const float* samples[kSampledRows];
+  for (int64_t i = 0; i < kSampledRows; ++i) FindRows(rows_, left, SampledRow(i, rows_.size()), {samples + i, 1});
+  return DensityOf(samples, segments_) < limit && right.CanSkipZeros();
 }
 
 GemmPlan GemmPlan::OfMadeRows(int64_t rows, int64_t depth, int64_t columns) {
   const Segment whole{0, depth};
   GemmPlan plan(RowLayout::Strided(rows, depth), {&whole, 1}, columns, ThreadCount());
-  if (plan.is_parallel_ && plan.column_tasks_ > 1 && rows >= 2 * kTileRows * ThreadCount()) {
-    plan.row_tasks_ =
-        CeilDiv(std::min(plan.row_tasks_ * plan.column_tasks_, rows / (4 * kTileRows) + 1), ThreadCount()) *
+  if (plan.is_parallel_ && plan.tasks_.across > 1 && rows >= 2 * kTileRows * ThreadCount()) {
+    plan.tasks_.down =
+        CeilDiv(std::min(plan.tasks_.down * plan.tasks_.across, rows / (4 * kTileRows) + 1), ThreadCount()) *
         ThreadCount();
-    plan.column_tasks_ = 1;
+    plan.tasks_.across = 1;
   }
   return plan;
 }
 
 void GemmPlan::Run(const float* left, const Weights& right, const Destination& out) const {
-  RunTasks(left, {&right, row_tasks_ > kMostRepacks}, out);
+  RunTasks(left, {&right, tasks_.down > kMostRepacks}, out);
 }
 
 void GemmPlan::Run(const float* left, const MatrixView& right, const Destination& out) const {
-  RunTasks(left, {right, row_tasks_ > kMostRepacks}, out);
+  RunTasks(left, {right, tasks_.down > kMostRepacks}, out);
 }
 
 void GemmPlan::Run(RowMaker make_left, const Weights& right, const Destination& out) const {
   const int64_t most_rows = std::clamp<int64_t>(kBlockFloats / depth_, 4 * kTileRows, kMostTaskRows - kTileRows);
-  const PanelsOfRun panels(&right, std::max(row_tasks_, CeilDiv(rows_.size(), most_rows)) > kMostRepacks);
-  ForEachPart([&](const Part& part) {
+  const PanelsOfRun panels(&right, std::max(tasks_.down, CeilDiv(rows_.size(), most_rows)) > kMostRepacks);
+  ForEachPart(tasks_, [&](const Part& part) {
     const int64_t count = part.end_row - part.first_row;
     const int64_t passes = CeilDiv(count, most_rows);
     const Scratch made((most_rows + kTileRows) * depth_);
@@ -130,18 +164,19 @@ void GemmPlan::Run(RowMaker make_left, const Weights& right, const Destination& 
   });
 }
 
-void GemmPlan::ForEachPart(FunctionRef<void(const Part&)> run) const {
+void GemmPlan::ForEachPart(Tasks tasks, FunctionRef<void(const Part&)> run) const {
   if (!is_parallel_) return run({0, rows_.size(), 0, columns_});
-  ParallelTasks(row_tasks_ * column_tasks_, [&](int64_t task) {
-    run({Boundary(rows_.size(), kRowUnit, row_tasks_, task / column_tasks_),
-         Boundary(rows_.size(), kRowUnit, row_tasks_, task / column_tasks_ + 1),
-         Boundary(columns_, panel_width_, column_tasks_, task % column_tasks_),
-         Boundary(columns_, panel_width_, column_tasks_, task % column_tasks_ + 1)});
+  ParallelTasks(tasks.down * tasks.across, [&](int64_t task) {
+    run({Boundary(rows_.size(), kRowUnit, tasks.down, task / tasks.across),
+         Boundary(rows_.size(), kRowUnit, tasks.down, task / tasks.across + 1),
+         Boundary(columns_, panel_width_, tasks.across, task % tasks.across),
+         Boundary(columns_, panel_width_, tasks.across, task % tasks.across + 1)});
   });
 }
 
 void GemmPlan::RunTasks(const float* left, const PanelsOfRun& right, const Destination& out) const {
-  ForEachPart([&](const Part& part) { RunPart(left, right, part, out.At(part.first_row, part.first_column)); });
+  ForEachPart(is_parallel_ && IsSparse(left, right) ? sparse_tasks_ : tasks_,
+              [&](const Part& part) { RunPart(left, right, part, out.At(part.first_row, part.first_column)); });
 }
 
 void GemmPlan::RunPart(const float* left, const PanelsOfRun& right, const Part& part, const Destination& out) const {
@@ -159,13 +194,54 @@ void GemmPlan::RunPart(const float* left, const PanelsOfRun& right, const Part& 
 
 void GemmPlan::MultiplyRows(std::span<const float* const> rows, const PanelsOfRun& right, const Part& part,
                             const Destination& out) const {
+  const int64_t columns = part.end_column - part.first_column;
+  const auto is_sparse = [&] {
+    const double limit = BreakEvenDensity(std::ssize(rows), segments_, columns);
+    if (limit <= 0) return false;
+    const float* samples[kSampledRows];
+    for (int64_t i = 0; i < kSampledRows; ++i) samples[i] = rows[SampledRow(i, std::ssize(rows))];
+    return DensityOf(samples, segments_) < limit && right.CanSkipZeros();
+  };
+  const int64_t sparse = is_sparse() ? columns / panel_width_ * panel_width_ : 0;
+  const int64_t middle = part.first_column + sparse;
+  if (sparse > 0) MultiplySparseRows(rows, right.data(), {0, 0, part.first_column, middle}, out);
+  if (sparse < columns) MultiplyDenseRows(rows, right, {0, 0, middle, part.end_column}, out.At(0, sparse));
+}
+
+void GemmPlan::MultiplySparseRows(std::span<const float* const> rows, const float* panels, const Part& part,
+                                  const Destination& out) const {
+  const int64_t count = (part.end_column - part.first_column) / panel_width_;
+  const NonzeroShape shape = NonzeroShapeOfTarget();
+  const int64_t groups = CeilDiv(count, shape.panels);
+  const int64_t stride = depth_ * panel_width_;
+  const Scratch room(std::ssize(rows) * CeilDiv(count, groups) * panel_width_);
+  panels += part.first_column * depth_;
+  for (const DepthBlock& block : blocks_) {
+    const Scratch mask_room(2 * std::ssize(rows) * CountStretches(block.segments, shape.steps));
+    auto* const masks = reinterpret_cast<uint64_t*>(mask_room.data());
+    FindNonzeros(rows, block.segments, masks);
+    const float* const start = panels + block.first_step * panel_width_;
+    const Destination to = &block == &blocks_.back() ? out : Destination{out.data, out.row_stride};
+    for (int64_t group = 0; group < groups; ++group) {
+      const int64_t first = count * group / groups;
+      const int64_t end = count * (group + 1) / groups;
+      MultiplyNonzeros({rows, block.segments, masks, start + first * stride, stride, end - first,
+                        to.At(0, first * panel_width_), block.first_step > 0,
+                        start + (end < count ? end * stride : block.steps * panel_width_), room.data()});
+    }
+  }
+}
+
+void GemmPlan::MultiplyDenseRows(std::span<const float* const> rows, const PanelsOfRun& right, const Part& part,
+                                 const Destination& out) const {
   const float* panels = right.data();
-  const Scratch block_panels(panels == nullptr ? std::max(kBlockFloats, kBlockDepth * panel_width_) : 0);
+  const int64_t block_columns = panels != nullptr ? block_columns_ : std::max(block_columns_, kLeastPackedColumns);
+  const Scratch block_panels(panels == nullptr ? block_columns * blocks_[0].steps : 0);
   const int64_t all_floats = depth_ * PackedColumns(columns_);
   const bool has_few_rows = std::ssize(rows) < kTileRows;  // Then nothing is fetched ahead.
-  for (int64_t i = 0, end = CeilDiv(part.end_column - part.first_column, block_columns_); i < end; ++i) {
-    const int64_t column = part.first_column + (has_few_rows && right.is_reversed() ? end - 1 - i : i) * block_columns_;
-    const int64_t count = std::min(block_columns_, part.end_column - column);
+  for (int64_t i = 0, end = CeilDiv(part.end_column - part.first_column, block_columns); i < end; ++i) {
+    const int64_t column = part.first_column + (has_few_rows && right.is_reversed() ? end - 1 - i : i) * block_columns;
+    const int64_t count = std::min(block_columns, part.end_column - column);
     const int64_t width = PackedColumns(count);
     for (const DepthBlock& block : blocks_) {
       TileJob job{rows,
@@ -175,7 +251,7 @@ void GemmPlan::MultiplyRows(std::span<const float* const> rows, const PanelsOfRu
                   count,
                   out.At(0, column - part.first_column),
                   block.first_step > 0};
-      if (&block != &blocks_.back()) job.out.epilogue = nullptr;
+      if (&block != &blocks_.back()) job.out = {job.out.data, job.out.row_stride};
       if (panels == nullptr) {
         PackPanels(right.matrix().Block(block.first_step, block.steps, column, count), block_panels.data());
       } else {

@@ -1,6 +1,6 @@
 // A float32 GEMM, cut into blocks for the caches and tasks for the threads. The left operand is read
 // where it lies: a row is some segments at fixed offsets from its start, which lets a convolution be a
-// GEMM with no copy of its patches. The sums do not depend on the number of threads.
+// GEMM with no copy of its patches. The sums depend neither on the number of threads nor on whether zeros are skipped.
 #pragma once
 
 #include <array>
@@ -52,21 +52,34 @@ class GemmPlan {
     std::vector<Segment> segments;
   };
 
+  struct Tasks {
+    int64_t down = 1;
+    int64_t across = 1;
+  };
+
   void CutDepth(std::span<const Segment> segments);
   void CutTasks(int threads);
-  void ForEachPart(FunctionRef<void(const Part&)> run) const;
+  void CutSparseTasks(int threads);
+  bool IsSparse(const float* left, const PanelsOfRun& right) const;
+  void ForEachPart(Tasks tasks, FunctionRef<void(const Part&)> run) const;
   void RunTasks(const float* left, const PanelsOfRun& right, const Destination& out) const;
   void MultiplyRows(std::span<const float* const> rows, const PanelsOfRun& right, const Part& part,
                     const Destination& out) const;
+  // Both take the columns of `part`. This one takes only whole panels.
+  void MultiplySparseRows(std::span<const float* const> rows, const float* panels, const Part& part,
+                          const Destination& out) const;
+  void MultiplyDenseRows(std::span<const float* const> rows, const PanelsOfRun& right, const Part& part,
+                         const Destination& out) const;
 
   RowLayout rows_;
+  std::vector<Segment> segments_;
   int64_t columns_;
   int64_t depth_ = 0;
   std::vector<DepthBlock> blocks_;
   int64_t panel_width_;
   int64_t block_columns_ = 0;
-  int64_t row_tasks_ = 1;
-  int64_t column_tasks_ = 1;
+  Tasks tasks_;
+  Tasks sparse_tasks_;
   bool is_parallel_ = false;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "kernels/cpu/simd/nonzeros.h"
 #include "lib/base/parallel.h"
 
 namespace tensorctl::cpu {
@@ -59,7 +60,11 @@ int64_t PackedColumns(int64_t columns) {
   return (columns + lanes - 1) & -lanes;
 }
 
-void PackPanels(const MatrixView& matrix, float* panels) { PackSteps(matrix, 0, matrix.depth, panels); }
+void PackPanels(const MatrixView& matrix, float* panels) {
+  if (matrix.column_stride != 1) return PackSteps(matrix, 0, matrix.depth, panels);
+  for (int64_t step = 0; step < matrix.depth; step += kStepsAtOnce)
+    PackSteps(matrix, step, std::min(step + kStepsAtOnce, matrix.depth), panels);
+}
 
 const float* LazyCopy::Kept(int64_t floats, FunctionRef<void(float*)> make) const {
   std::call_once(making_, [&] {
@@ -87,6 +92,12 @@ const float* Weights::PanelsIfUsedBefore() const {
   return IfUsedBefore(PackedFloats(matrix_), [&](float* panels) { PackAllPanels(matrix_, panels); });
 }
 
+bool Weights::IsFinite() const {
+  const float* const panels = Panels();
+  std::call_once(checking_, [&] { is_finite_ = AreFinite(panels, PackedFloats(matrix_)); });
+  return is_finite_;
+}
+
 bool Weights::Reverse() const {
   const bool was_reversed = is_reversed_.load(std::memory_order_relaxed);
   is_reversed_.store(!was_reversed, std::memory_order_relaxed);
@@ -98,9 +109,8 @@ PanelsOfRun::PanelsOfRun(const Weights* weights, bool packs_all) {
   matrix_ = weights->matrix();
   data_ = weights->PanelsIfUsedBefore();
   is_reversed_ = weights->Reverse();
-  if (data_ != nullptr) return;
-  first_used_ = weights;
-  if (packs_all) PackAll();
+  (data_ != nullptr ? kept_ : first_used_) = weights;
+  if (data_ == nullptr && packs_all) PackAll();
 }
 
 PanelsOfRun::PanelsOfRun(const MatrixView& matrix, bool packs_all) : matrix_(matrix) {

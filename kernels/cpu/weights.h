@@ -64,12 +64,15 @@ class Weights : public LazyCopy {
   const MatrixView& matrix() const { return matrix_; }
   const float* Panels() const;
   const float* PanelsIfUsedBefore() const;
+  bool IsFinite() const;  // Looks at the panels, once.
   // Alternates from call to call.
   bool Reverse() const;
 
  private:
   MatrixView matrix_;
   mutable std::atomic<bool> is_reversed_ = false;
+  mutable std::once_flag checking_;
+  mutable bool is_finite_ = false;
 };
 
 // An operand's panels, for the span of one run.
@@ -86,6 +89,8 @@ class PanelsOfRun {
   // Whether to read the panels from the last to the first. If they do not quite fit in a cache, starting where the
   // run before ended still finds most of them there.
   bool is_reversed() const { return is_reversed_; }
+  // Whether the panels are kept ones, in which nothing times zero is NaN.
+  bool CanSkipZeros() const { return kept_ != nullptr && kept_->IsFinite(); }
 
  private:
   void PackAll();
@@ -93,6 +98,7 @@ class PanelsOfRun {
   MatrixView matrix_{};
   const float* data_ = nullptr;
   bool is_reversed_ = false;
+  const Weights* kept_ = nullptr;
   const Weights* first_used_ = nullptr;
   std::optional<Scratch> scratch_;
 };

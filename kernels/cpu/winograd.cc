@@ -11,6 +11,7 @@
 
 #include "kernels/cpu/convolution.h"
 #include "kernels/cpu/scratch.h"
+#include "kernels/cpu/simd/functions.h"
 #include "kernels/cpu/simd/patches.h"
 #include "kernels/cpu/weights.h"
 #include "lib/base/parallel.h"
@@ -95,6 +96,20 @@ class Winograd {
     int64_t x;
   };
 
+  struct OutputPatch {
+    int64_t corner;  // In pixels, as are the strides.
+    int64_t line_stride;
+    int64_t stride;
+    int height;
+    int width;
+
+    Destination Line(const Destination& out, int y, int64_t column) const {
+      Destination line = out.At(corner + y * line_stride, column);
+      line.row_stride *= stride;
+      return line;
+    }
+  };
+
   int64_t FloatsOf(int64_t columns) const { return form_.planes() * depth_ * PackedColumns(columns); }
   int64_t ColumnsFrom(int64_t column) const { return std::min(panel_width_, shape_.filters - column); }
 
@@ -160,8 +175,7 @@ class Winograd {
     }
   }
 
-  void RestoreOutput(Place place, const float* planes, int64_t plane_stride, int64_t column,
-                     const Destination& out) const {
+  OutputPatch OutputAt(Place place) const {
     const WindowAxis& down = shape_.height();
     const WindowAxis& across = shape_.width();
     const auto outputs_from = [&](const WindowAxis& axis, int64_t first) {
@@ -169,16 +183,23 @@ class Winograd {
       while (first + (outputs - 1) * SpacingAlong(axis) >= axis.output) --outputs;
       return outputs;
     };
-    int height = outputs_from(down, place.y);
-    int width = outputs_from(across, place.x);
-    Destination corner = out.At((place.image * down.output + place.y) * across.output + place.x, column);
-    const int64_t line_stride = SpacingAlong(down) * across.output * out.row_stride;
-    corner.row_stride *= SpacingAlong(across);
-    if (across.taps == 1) {  // The one line runs down the image.
-      std::swap(height, width);
-      corner.row_stride = line_stride;
+    const int64_t corner = (place.image * down.output + place.y) * across.output + place.x;
+    const int64_t line_stride = SpacingAlong(down) * across.output;
+    if (across.taps == 1) return {corner, 0, line_stride, 1, outputs_from(down, place.y)};  // The line runs down.
+    return {corner, line_stride, SpacingAlong(across), outputs_from(down, place.y), outputs_from(across, place.x)};
+  }
+
+  // A panel's results lie far apart, where the processor does not look ahead by itself.
+  static void Prefetch(const OutputPatch& patch, const Destination& out, int64_t column, int64_t columns) {
+    for (int y = 0; y < patch.height; ++y) {
+      const Destination line = patch.Line(out, y, column);
+      for (int64_t x = 0; x < patch.width; ++x) {
+        for (int64_t i = x * line.row_stride, end = i + columns; i < end; i += kMostLanes) {
+          __builtin_prefetch(line.data + i, 1, 2);
+          if (line.residual != nullptr) __builtin_prefetch(line.residual + i, 0, 2);
+        }
+      }
     }
-    kernels_.restore(planes, plane_stride, ColumnsFrom(column), height, width, line_stride, corner);
   }
 
   int64_t FirstPatch(int64_t task) const {
@@ -198,20 +219,23 @@ class Winograd {
     const Scratch own_panel(filter == nullptr ? FloatsOf(panel_width_) : 0);
     float* const patches = scratch.data();
     float* const products = patches + form_.planes() * patch_plane;
-    Place places[kMostTaskPatches];
+    OutputPatch outputs[kMostTaskPatches];
     const float* rows[kMostTaskPatches];
     for (int64_t i = 0; i < count; ++i) {
-      places[i] = PlaceOf(first + i);
+      const Place place = PlaceOf(first + i);
+      outputs[i] = OutputAt(place);
       rows[i] = patches + i * patch_row;
-      TransformInput(places[i], input, patches + i * patch_row, patch_plane);
+      TransformInput(place, input, patches + i * patch_row, patch_plane);
     }
     const int64_t part = task % column_tasks_;
-    for (int64_t panel = panels_ * part / column_tasks_; panel < panels_ * (part + 1) / column_tasks_; ++panel) {
-      const int64_t column = panel * panel_width_;
+    const int64_t first_column = panels_ * part / column_tasks_ * panel_width_;
+    const int64_t end_column = std::min(panels_ * (part + 1) / column_tasks_ * panel_width_, shape_.filters);
+    for (int64_t column = first_column; column < end_column; column += panel_width_) {
       const int64_t floats = channels * PackedColumns(ColumnsFrom(column));
       if (filter == nullptr) TransformChannels(column, 0, channels, own_panel.data());
       const float* weights = filter == nullptr ? own_panel.data() : filter + FloatsOf(column);
       for (int plane = 0; plane < form_.planes(); ++plane, weights += floats) {
+        for (int64_t i = plane; i < count; i += form_.planes()) Prefetch(outputs[i], out, column, ColumnsFrom(column));
         const Segment segment{plane * patch_plane, channels};
         MultiplyTiles({.rows = {rows, static_cast<size_t>(count)},
                        .segments = {&segment, 1},
@@ -222,8 +246,15 @@ class Winograd {
                        .next = weights + floats,
                        .next_floats = floats});
       }
-      for (int64_t i = 0; i < count; ++i)
-        RestoreOutput(places[i], products + i * panel_width_, product_plane, column, out);
+      for (int64_t i = 0; i < count; ++i) {
+        const OutputPatch& patch = outputs[i];
+        kernels_.restore(products + i * panel_width_, product_plane, ColumnsFrom(column), patch.height, patch.width,
+                         patch.line_stride * out.row_stride, patch.Line(out, 0, column));
+      }
+    }
+    for (const OutputPatch& patch : std::span(outputs, count)) {
+      for (int y = 0; y < patch.height; ++y)
+        Activate(patch.Line(out, y, first_column), patch.width, end_column - first_column);
     }
   }
 

@@ -85,7 +85,7 @@ class Simd : public OnEachTarget {
 TEST_P(Simd, MatMuls) {
   for (int round = 0; round < 150; ++round) {
     const MatMulShape shape{random_.OneOf({0, 1, 2, 3, 5, 7, 8, 12, 13, 29, 400}),
-                            random_.OneOf({0, 1, 7, 16, 17, 33, 48, 64, 65, 150}),
+                            random_.OneOf({0, 1, 7, 16, 17, 33, 48, 64, 65, 150, 260}),
                             random_.OneOf({0, 1, 3, 16, 67, 530}), round % 2 == 1, round % 3 == 1};
     const Tensor a = random_.Floats({shape.m, shape.k});
     const Tensor b = random_.Floats({shape.k, shape.n});

@@ -1,5 +1,6 @@
 #include "kernels/cpu/simd/functions.h"
 
+#include <algorithm>
 #include <utility>
 
 #undef HWY_TARGET_INCLUDE
@@ -144,6 +145,17 @@ void ApplyToRows(const FloatRows& shared) {
   const int64_t columns = shared.columns * (is_one_run ? shared.rows : 1);
   float copies[3][kLanes];
   for (int64_t row = 0, rows = is_one_run ? 1 : shared.rows; row < rows; ++row) {
+    if (kFunction == FloatFunction::kSelect && operands[0].is_per_row) {
+      const FloatOperand& taken = operands[operands[0].data[row * operands[0].row_stride] != 0 ? 1 : 2];
+      const float* const from = taken.data + row * taken.row_stride;
+      float* const to = shared.out + row * shared.out_stride;
+      if (taken.is_per_row) {
+        std::fill_n(to, columns, float{*from});
+      } else {
+        std::memmove(to, from, columns * sizeof(float));
+      }
+      continue;
+    }
     const RowReader x(operands[0], row, copies[0]);
     const RowReader y = kArity > 1 ? RowReader(operands[1], row, copies[1]) : x;
     const RowReader z = kArity > 2 ? RowReader(operands[2], row, copies[2]) : x;

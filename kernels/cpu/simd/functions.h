@@ -32,16 +32,14 @@ void InvertErf(const float* in, float* out, int64_t count, bool is_normal_quanti
 // The steps of an epilogue from its activation on.
 inline void Activate(const Destination& out, int64_t rows, int64_t columns) {
   const Epilogue& epilogue = *out.epilogue;
-  const auto apply = [&](FloatFunction function, FloatOperand second) {
-    Apply(function, {{{out.data, out.row_stride}, second}, out.data, out.row_stride, rows, columns});
+  const auto apply = [&](FloatFunction function, const float* second, int64_t stride) {
+    Apply(function, {{{out.data, out.row_stride}, {second, stride}}, out.data, out.row_stride, rows, columns});
   };
-  const auto per_column = [&](const std::vector<float>& values) {
-    return FloatOperand{values.empty() ? nullptr : values.data() + out.first_column};
-  };
-  if (epilogue.activation != FloatFunction::kIdentity) apply(epilogue.activation, per_column(epilogue.slope));
-  if (!epilogue.late_scale.empty()) apply(FloatFunction::kMul, per_column(epilogue.late_scale));
-  if (!epilogue.late_bias.empty()) apply(FloatFunction::kAdd, per_column(epilogue.late_bias));
-  if (epilogue.has_late_residual) apply(FloatFunction::kAdd, {out.residual, out.row_stride});
+  if (epilogue.activation != FloatFunction::kIdentity)
+    apply(epilogue.activation, epilogue.slope.empty() ? nullptr : &epilogue.slope[out.first_column], 0);
+  if (!epilogue.late_scale.empty()) apply(FloatFunction::kMul, &epilogue.late_scale[out.first_column], 0);
+  if (!epilogue.late_bias.empty()) apply(FloatFunction::kAdd, &epilogue.late_bias[out.first_column], 0);
+  if (epilogue.has_late_residual) apply(FloatFunction::kAdd, out.residual, out.row_stride);
 }
 
 }  // namespace tensorctl::cpu

@@ -5,8 +5,6 @@
 #include <array>
 #include <utility>
 
-#include "kernels/cpu/simd/functions.h"
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/simd/patches.cc"
 #include <hwy/foreach_target.h>
@@ -157,11 +155,6 @@ void Restore(const float* planes, int64_t plane_stride, int64_t channels, int he
         [&](int y, int x, Vector value) TENSORCTL_INLINED {
           if (y < height && x < width) finisher.Write(value, y * line_stride + x * stride, channels - c);
         });
-  }
-  for (int y = 0; y < height; ++y) {
-    Destination line = out.At(0, y * line_stride);
-    line.first_column = out.first_column;
-    Activate(line, width, channels);
   }
 }
 

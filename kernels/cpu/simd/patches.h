@@ -31,7 +31,7 @@ struct PatchKernels {
   // Padding is a pointer to zeros.
   void (*transform)(const float* const* pixels, int64_t channels, float* planes, int64_t plane_stride);
   // Writes the top left `height` by `width` pixels of the patch's output, whose lines are `line_stride` floats apart. A
-  // form with one axis writes one line.
+  // form with one axis writes one line. The activation is left to the caller.
   void (*restore)(const float* planes, int64_t plane_stride, int64_t channels, int height, int width,
                   int64_t line_stride, const Destination& out);
 };

@@ -16,10 +16,7 @@ HWY_BEFORE_NAMESPACE();
 namespace tensorctl::cpu::HWY_NAMESPACE {
 namespace {
 
-// Sums take 24 of 32 registers, or 12 of AVX2's 16.
-constexpr int kPanelVectors = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 2 : 4;
 constexpr int kMostSums = 6 * kPanelVectors;
-constexpr int kLineFloats = 16;
 // With narrow panels, counting the steps is a noticeable part of each.
 constexpr int kStepsAtOnce = kPanelVectors == 2 ? 4 : 1;
 
@@ -32,25 +29,30 @@ struct Tile {
   int64_t prefetch_step;
 };
 
+// With more than kPanelVectors, it spans several whole panels.
 template <int kRows, int kVectors>
 HWY_NOINLINE void MultiplyTile(const TileJob& job, const Tile& tile) {
   const auto count = [&](int v) { return v + 1 < kVectors ? kLanes : tile.columns - v * kLanes; };
+  constexpr int kAcross = std::min(kVectors, kPanelVectors);
+  const int64_t panel_floats = job.depth * kAcross * kLanes;
   const int64_t stride = tile.out.row_stride;
   Vector sums[kRows][kVectors];
   TENSORCTL_UNROLL for (int r = 0; r < kRows; ++r) {
     TENSORCTL_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = Splat(0);
   }
+  TENSORCTL_UNROLL for (int r = 0; r < kRows; ++r) PrefetchResults(tile.out.At(r, 0), kVectors * kLanes);
   const float* panel = tile.panel;
   const float* prefetch = tile.prefetch;
   for (const Segment& segment : job.segments) {
     const float* rows[kRows];
     TENSORCTL_UNROLL for (int r = 0; r < kRows; ++r) rows[r] = tile.rows[r];
 #pragma GCC unroll kStepsAtOnce
-    for (int64_t k = segment.offset, end = k + segment.length; k < end; ++k, panel += kVectors * kLanes) {
+    for (int64_t k = segment.offset, end = k + segment.length; k < end; ++k, panel += kAcross * kLanes) {
       // Taller tiles have no register left for it.
-      if constexpr (kRows <= 6) __builtin_prefetch(prefetch += tile.prefetch_step, 0, 2);
+      if constexpr (kRows <= 6 && kVectors == kAcross) __builtin_prefetch(prefetch += tile.prefetch_step, 0, 2);
       Vector weights[kVectors];
-      TENSORCTL_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = Load(panel + v * kLanes);
+      TENSORCTL_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] =
+          Load(panel + v / kAcross * panel_floats + v % kAcross * kLanes);
       TENSORCTL_UNROLL for (int r = 0; r < kRows; ++r) {
         const Vector left = Splat(rows[r][k]);
         TENSORCTL_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(left, weights[v], sums[r][v]);
@@ -95,6 +97,18 @@ int MultiplyPanel(const TileJob& job, const Tile& tile, int64_t rows) {
     if (tile.columns <= (kVectors - 1) * kLanes) return MultiplyPanel<kVectors - 1>(job, tile, rows);
   }
   return MultiplySomeRows<kVectors>(job, tile, rows);
+}
+
+// So few rows of one panel would leave each sum waiting for its last step. Returns how many columns it has done.
+template <int kRows>
+int64_t MultiplyFewRows(const TileJob& job) {
+  constexpr int kVectors = kRows == 1 ? 8 : 4;
+  int64_t column = 0;
+  for (; kVectors > kPanelVectors && column + kVectors * kLanes <= job.columns; column += kVectors * kLanes) {
+    MultiplyTile<kRows, kVectors>(job, {job.rows.data(), job.panels + column * job.depth, kVectors * kLanes,
+                                        job.out.At(0, column), job.panels, 0});
+  }
+  return column;
 }
 
 #if HWY_TARGET != HWY_SCALAR
@@ -162,11 +176,12 @@ void RunCopy(const std::byte* rows, int64_t stride, int64_t steps, int64_t colum
 void RunTiles(const TileJob& job) {
   constexpr int64_t kWidth = kPanelVectors * kLanes;
   const auto row_count = static_cast<int64_t>(job.rows.size());
+  const int64_t done = row_count == 1 ? MultiplyFewRows<1>(job) : row_count == 2 ? MultiplyFewRows<2>(job) : 0;
   int64_t prefetched = 0;
   for (int64_t first = 0, end = 0; first < row_count; first = end) {
     // A short remainder joins the last group, so that it is not left to a tile of one row.
     end = row_count - first < kTileRows + 3 ? row_count : first + kTileRows;
-    for (int64_t column = 0; column < job.columns; column += kWidth) {
+    for (int64_t column = done; column < job.columns; column += kWidth) {
       for (int64_t row = first; row < end;) {
         const bool prefetches = prefetched < job.next_floats;
         const Tile tile{&job.rows[row],

@@ -28,6 +28,9 @@ namespace hn = hwy::HWY_NAMESPACE;
 using Floats = hn::CappedTag<float, kMostLanes>;
 using Vector = hn::Vec<Floats>;
 inline constexpr int kLanes = static_cast<int>(hn::MaxLanes(Floats()));
+inline constexpr int kLineFloats = 16;  // Of the caches.
+// Across a GEMM's panel. Six rows of sums then take 24 of 32 registers, or 12 of AVX2's 16.
+inline constexpr int kPanelVectors = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 2 : 4;
 
 HWY_INLINE Vector Splat(float value) { return hn::Set(Floats(), value); }
 HWY_INLINE Vector Load(const float* from) { return hn::LoadU(Floats(), from); }
@@ -36,7 +39,7 @@ HWY_INLINE void Store(Vector value, float* to) { hn::StoreU(value, Floats(), to)
 // These touch only the first `count` floats, if that is less than a vector. Lanes past them load as zero.
 HWY_INLINE Vector Load(const float* from, int64_t count) {
   if (HWY_LIKELY(count >= kLanes)) return Load(from);
-#if HWY_MEM_OPS_MIGHT_FAULT
+#if HWY_MEM_OPS_MIGHT_FAULT && HWY_TARGET != HWY_AVX2
   float lanes[kLanes] = {};
   std::memcpy(lanes, from, count * sizeof(float));
   return Load(lanes);
@@ -59,7 +62,20 @@ HWY_INLINE Vector LoadUnaligned(const std::byte* from, int64_t count) {
 
 HWY_INLINE void Store(Vector value, float* to, int64_t count) {
   if (HWY_LIKELY(count >= kLanes)) return Store(value, to);
-#if HWY_MEM_OPS_MIGHT_FAULT
+#if HWY_TARGET == HWY_AVX2
+  // Its masked store is very slow on AMD's processors.
+  const hn::Half<Floats> half;
+  auto rest = hn::LowerHalf(value);
+  if ((count & 4) != 0) {
+    hn::StoreU(rest, half, to);
+    rest = hn::UpperHalf(half, value);
+  }
+  if ((count & 2) != 0) {
+    hn::StoreU(hn::LowerHalf(rest), hn::Half<decltype(half)>(), to + (count & 4));
+    rest = hn::Shuffle1032(rest);
+  }
+  if ((count & 1) != 0) to[count - 1] = hn::GetLane(rest);
+#elif HWY_MEM_OPS_MIGHT_FAULT
   float lanes[kLanes];
   Store(value, lanes);
   std::memcpy(to, lanes, count * sizeof(float));
@@ -87,6 +103,14 @@ HWY_INLINE Vector Within(int64_t count, Vector value, Vector filler) {
 
 HWY_INLINE float Total(Vector sums) { return hn::GetLane(hn::SumOfLanes(Floats(), sums)); }
 
+// Asks for what finishing a row will touch, so that it arrives while the sums are made.
+HWY_INLINE void PrefetchResults(const Destination& out, int columns) {
+  TENSORCTL_UNROLL for (int column = 0; column < columns; column += kLineFloats) {
+    __builtin_prefetch(out.data + column, 1);
+    if (out.residual != nullptr) __builtin_prefetch(out.residual + column);
+  }
+}
+
 // All of an epilogue but its activation, for one vector of columns.
 class Finisher {
  public:
@@ -102,6 +126,22 @@ class Finisher {
     Vector value = hn::MulAdd(sum, scale_, bias_);
     if (residual_ != nullptr) value = hn::Add(value, Load(residual_ + offset, count));
     Store(Clamp(value, low_, high_), data_ + offset, count);
+  }
+
+  // The same for one row of whole vectors, which stays in registers.
+  template <int kVectors>
+  static HWY_INLINE void FinishRow(const Destination& out, Vector (&sums)[kVectors]) {
+    const Epilogue& epilogue = *out.epilogue;
+    const float* const scale = epilogue.scale.data() + out.first_column;
+    const float* const bias = epilogue.bias.data() + out.first_column;
+    TENSORCTL_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] =
+        hn::MulAdd(sums[v], Load(scale + v * kLanes), Load(bias + v * kLanes));
+    if (out.residual != nullptr && !epilogue.has_late_residual) {
+      TENSORCTL_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = hn::Add(sums[v], Load(out.residual + v * kLanes));
+    }
+    const Vector low = Splat(epilogue.low);
+    const Vector high = Splat(epilogue.high);
+    TENSORCTL_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = Clamp(sums[v], low, high);
   }
 
  private:
