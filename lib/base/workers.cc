@@ -1,5 +1,8 @@
 #include "lib/base/workers.h"
 
+#include <pthread.h>
+#include <sched.h>
+
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -24,12 +27,20 @@ struct TaskQueue {
     changed.notify_one();
   }
 
+  // Linux often starts a thread on its maker's core, most of all in a virtual machine, and moves one of the two only
+  // milliseconds later. So a worker is held to the other cores until it has the lock.
   void StartWorker() {
+    cpu_set_t cores{};
+    sched_getaffinity(0, sizeof(cores), &cores);
     try {
-      std::thread([this] {
+      std::thread worker([this, cores] {
         Lock lock(mutex);
+        sched_setaffinity(0, sizeof(cores), &cores);
         Serve(lock, [] { return false; });
-      }).detach();
+      });
+      CPU_CLR(sched_getcpu(), &cores);
+      pthread_setaffinity_np(worker.native_handle(), sizeof(cores), &cores);  // Fails if there is no other.
+      worker.detach();
     } catch (const std::system_error& error) {
       Fail(ErrorKind::kResource, "a thread cannot be started: {}; try fewer --threads", error.what());
     }
