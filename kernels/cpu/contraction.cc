@@ -46,16 +46,31 @@ Contraction::Matrices Contraction::Arrange(Role role, const std::vector<int64_t>
           shape};
 }
 
+int64_t Contraction::OffsetOf(const Matrices& matrices, int64_t index) const {
+  int64_t elements = 0;
+  for (int axis = batch_.rank() - 1; index > 0; index /= batch_[axis--])
+    elements += index % batch_[axis] * matrices.batch_strides[axis];
+  return elements;
+}
+
+MatrixView Contraction::RightMatrix(const Tensor& right, int64_t index) const {
+  return {right.bytes() + OffsetOf(right_, index) * sizeof(float), depth_, columns_, right_.row_stride,
+          right_.column_stride};
+}
+
+void Contraction::KeepPacked(const Filter& right) {
+  // Smaller matrices are packed in the time that it takes to find a kept one.
+  constexpr int64_t kLeastFloats = 1024;
+  constexpr int64_t kMostMatrices = 4096;
+  if (!gemm_ || right_.copy || columns_ == 1 || depth_ * columns_ < kLeastFloats || batch_.size() > kMostMatrices)
+    return;
+  for (int64_t i = 0; i < batch_.size(); ++i) weights_.push_back(WeightsIn(right, RightMatrix(right.tensor, i)));
+}
+
 void Contraction::Multiply(int64_t index, const Tensor& left, const Tensor& right, Tensor& out) const {
-  const auto offset = [&](const Matrices& matrices) {
-    int64_t elements = 0;
-    for (int64_t axis = batch_.rank() - 1, rest = index; rest > 0; rest /= batch_[axis--])
-      elements += rest % batch_[axis] * matrices.batch_strides[axis];
-    return elements * out.element_size();
-  };
-  const std::byte* a = left.bytes() + offset(left_);
-  const std::byte* b = right.bytes() + offset(right_);
-  std::byte* c = out.mutable_bytes() + offset(out_);
+  const std::byte* a = left.bytes() + OffsetOf(left_, index) * out.element_size();
+  const std::byte* b = right.bytes() + OffsetOf(right_, index) * out.element_size();
+  std::byte* c = out.mutable_bytes() + OffsetOf(out_, index) * out.element_size();
   if (!gemm_) return MatMul(dtype_, {rows_, columns_, depth_}, a, b, c);
   // A tile would use one lane of each vector.
   if (columns_ == 1 && right_.row_stride == 1 && (rows_ == 1 || depth_ >= kMostLanes)) {
@@ -66,9 +81,9 @@ void Contraction::Multiply(int64_t index, const Tensor& left, const Tensor& righ
       }
     });
   }
-  gemm_->Run(reinterpret_cast<const float*>(a),
-             MatrixView{b, depth_, columns_, right_.row_stride, right_.column_stride},
-             {reinterpret_cast<float*>(c), out_.row_stride});
+  const Destination to{reinterpret_cast<float*>(c), out_.row_stride};
+  if (!weights_.empty()) return gemm_->Run(reinterpret_cast<const float*>(a), *weights_[index], to);
+  gemm_->Run(reinterpret_cast<const float*>(a), RightMatrix(right, index), to);
 }
 
 void Contraction::Run(const Tensor& a, const Tensor& b, Tensor& out) const {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kernels/common/labels.h"
+#include "kernels/cpu/convolution.h"
 #include "kernels/cpu/gemm.h"
 #include "kernels/cpu/strided_copy.h"
 
@@ -17,6 +18,11 @@ class Contraction {
   // The arguments are those of LabelRoles.
   Contraction(DType dtype, const LabelledShape& a, const LabelledShape& b, const LabelledShape& out,
               const std::vector<int64_t>& extents);
+
+  // Which of the two, 0 or 1, gives the matmuls their columns.
+  int right_input() const { return swaps_ ? 0 : 1; }
+  // Says that that one will always be this constant.
+  void KeepPacked(const Filter& right);
 
   // The inputs may be unaligned.
   void Run(const Tensor& a, const Tensor& b, Tensor& out) const;
@@ -35,6 +41,8 @@ class Contraction {
   Matrices Arrange(Role role, const std::vector<int64_t>& strides, const std::vector<int>& batch,
                    const std::vector<int>& rows, const std::vector<int>& columns,
                    const std::vector<int64_t>& extents) const;
+  int64_t OffsetOf(const Matrices& matrices, int64_t index) const;  // In elements.
+  MatrixView RightMatrix(const Tensor& right, int64_t index) const;
   void Multiply(int64_t index, const Tensor& left, const Tensor& right, Tensor& out) const;
 
   DType dtype_;
@@ -46,7 +54,8 @@ class Contraction {
   Matrices left_;
   Matrices right_;
   Matrices out_;
-  std::optional<GemmPlan> gemm_;  // For float32.
+  std::optional<GemmPlan> gemm_;                         // For float32.
+  std::vector<std::shared_ptr<const Weights>> weights_;  // By index in the batch, or empty.
 };
 
 }  // namespace tensorctl::cpu

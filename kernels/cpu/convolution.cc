@@ -43,8 +43,8 @@ constexpr DTypeSet kPlainConvTypes = kFloats | kIndexTypes;
 }  // namespace
 
 std::shared_ptr<const Weights> WeightsIn(const Filter& filter, const MatrixView& matrix) {
-  const std::string name = fmt::format("panels {} {} {} {}", matrix.data - filter.tensor.bytes(), matrix.depth,
-                                       matrix.columns, matrix.column_stride);
+  const std::string name = fmt::format("panels {} {} {} {} {}", matrix.data - filter.tensor.bytes(), matrix.depth,
+                                       matrix.columns, matrix.depth_stride, matrix.column_stride);
   return filter.Derived<Weights>(name, [&] { return std::make_shared<Weights>(filter.tensor, matrix); });
 }
 

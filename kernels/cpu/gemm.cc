@@ -27,6 +27,10 @@ constexpr int64_t kLeastPackedColumns = 64;
 
 int64_t SampledRow(int64_t sample, int64_t rows) { return rows * (2 * sample + 1) / (2 * kSampledRows + 1); }
 
+double CostInFlops(int64_t rows, int64_t depth, int64_t columns) {
+  return 2.0 * static_cast<double>(std::max(rows, kLeastCostRows)) * static_cast<double>(depth * columns);
+}
+
 // Part `index` of `total` things cut into `parts`, in whole units.
 int64_t Boundary(int64_t total, int64_t unit, int64_t parts, int64_t index) {
   return std::min(CeilDiv(total, unit) * index / parts * unit, total);
@@ -80,8 +84,7 @@ void GemmPlan::CutDepth(std::span<const Segment> segments) {
 // Every task reads all the rows or all the columns of its share, so the larger operand is the one to cut.
 void GemmPlan::CutTasks(int threads) {
   const int64_t rows = rows_.size();
-  const double flops =
-      2.0 * static_cast<double>(std::max(rows, kLeastCostRows)) * static_cast<double>(depth_ * columns_);
+  const double flops = CostInFlops(rows, depth_, columns_);
   // With few rows the time goes into reading weights, and one share each lets a thread keep its own in its cache.
   const int64_t tasks_per_thread = threads == 1 || rows < kTileRows ? 1 : 8;
   const auto wanted =
@@ -119,12 +122,20 @@ void GemmPlan::CutSparseTasks(int threads) {
 }
 
 // By a few rows from all over.
-bool GemmPlan::IsSparse(const float* left, const PanelsOfRun& right) const {
+GemmPlan::Tasks GemmPlan::TasksFor(const float* left, const PanelsOfRun& right) const {
+  if (!is_parallel_) return {};
   const double limit = BreakEvenDensity(rows_.size() / sparse_tasks_.down, segments_, columns_ / sparse_tasks_.across);
-  if (limit <= 0) return false;
+  if (limit <= 0) return tasks_;
   const float* samples[kSampledRows];
   for (int64_t i = 0; i < kSampledRows; ++i) FindRows(rows_, left, SampledRow(i, rows_.size()), {samples + i, 1});
-  return DensityOf(samples, segments_) < limit && right.CanSkipZeros();
+  return DensityOf(samples, segments_) < limit && right.CanSkipZeros() ? sparse_tasks_ : tasks_;
+}
+
+GemmPlan::Part GemmPlan::PartOf(Tasks tasks, int64_t task) const {
+  return {Boundary(rows_.size(), kRowUnit, tasks.down, task / tasks.across),
+          Boundary(rows_.size(), kRowUnit, tasks.down, task / tasks.across + 1),
+          Boundary(columns_, panel_width_, tasks.across, task % tasks.across),
+          Boundary(columns_, panel_width_, tasks.across, task % tasks.across + 1)};
 }
 
 GemmPlan GemmPlan::OfMadeRows(int64_t rows, int64_t depth, int64_t columns) {
@@ -164,18 +175,34 @@ void GemmPlan::Run(RowMaker make_left, const Weights& right, const Destination& 
   });
 }
 
+void GemmPlan::RunTogether(const float* left, std::span<const Sibling> siblings) {
+  std::optional<PanelsOfRun> panels[kMostSiblings];
+  Tasks tasks[kMostSiblings];
+  int64_t count = 0;
+  double flops = 0;
+  for (size_t i = 0; i < siblings.size(); ++i) {
+    const GemmPlan& plan = *siblings[i].plan;
+    tasks[i] = plan.TasksFor(left, panels[i].emplace(siblings[i].right, plan.tasks_.down > kMostRepacks));
+    count += tasks[i].down * tasks[i].across;
+    flops += CostInFlops(plan.rows_.size(), plan.depth_, plan.columns_);
+  }
+  const auto run = [&](int64_t task) {
+    size_t i = 0;
+    for (; task >= tasks[i].down * tasks[i].across; ++i) task -= tasks[i].down * tasks[i].across;
+    const Part part = siblings[i].plan->PartOf(tasks[i], task);
+    siblings[i].plan->RunPart(left, *panels[i], part, siblings[i].out.At(part.first_row, part.first_column));
+  };
+  if (flops >= 2 * kLeastTaskFlops) return ParallelTasks(count, run);
+  for (int64_t task = 0; task < count; ++task) run(task);
+}
+
 void GemmPlan::ForEachPart(Tasks tasks, FunctionRef<void(const Part&)> run) const {
   if (!is_parallel_) return run({0, rows_.size(), 0, columns_});
-  ParallelTasks(tasks.down * tasks.across, [&](int64_t task) {
-    run({Boundary(rows_.size(), kRowUnit, tasks.down, task / tasks.across),
-         Boundary(rows_.size(), kRowUnit, tasks.down, task / tasks.across + 1),
-         Boundary(columns_, panel_width_, tasks.across, task % tasks.across),
-         Boundary(columns_, panel_width_, tasks.across, task % tasks.across + 1)});
-  });
+  ParallelTasks(tasks.down * tasks.across, [&](int64_t task) { run(PartOf(tasks, task)); });
 }
 
 void GemmPlan::RunTasks(const float* left, const PanelsOfRun& right, const Destination& out) const {
-  ForEachPart(is_parallel_ && IsSparse(left, right) ? sparse_tasks_ : tasks_,
+  ForEachPart(TasksFor(left, right),
               [&](const Part& part) { RunPart(left, right, part, out.At(part.first_row, part.first_column)); });
 }
 

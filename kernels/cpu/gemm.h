@@ -32,6 +32,14 @@ class GemmPlan {
     int64_t end_column;
   };
 
+  // One of several GEMMs that have the same left operand.
+  struct Sibling {
+    const GemmPlan* plan;
+    const Weights* right;
+    Destination out;
+  };
+  static constexpr size_t kMostSiblings = 4;
+
   // `threads` is how many the tasks should keep busy; with 1, all runs on the caller's.
   GemmPlan(const RowLayout& rows, std::span<const Segment> segments, int64_t columns, int threads);
 
@@ -41,6 +49,7 @@ class GemmPlan {
   void Run(const float* left, const Weights& right, const Destination& out) const;
   void Run(const float* left, const MatrixView& right, const Destination& out) const;
   void Run(RowMaker make_left, const Weights& right, const Destination& out) const;
+  static void RunTogether(const float* left, std::span<const Sibling> siblings);
   // On the calling thread. `out` is at the part's first result.
   void RunPart(const float* left, const PanelsOfRun& right, const Part& part, const Destination& out) const;
 
@@ -60,7 +69,8 @@ class GemmPlan {
   void CutDepth(std::span<const Segment> segments);
   void CutTasks(int threads);
   void CutSparseTasks(int threads);
-  bool IsSparse(const float* left, const PanelsOfRun& right) const;
+  Tasks TasksFor(const float* left, const PanelsOfRun& right) const;
+  Part PartOf(Tasks tasks, int64_t task) const;
   void ForEachPart(Tasks tasks, FunctionRef<void(const Part&)> run) const;
   void RunTasks(const float* left, const PanelsOfRun& right, const Destination& out) const;
   void MultiplyRows(std::span<const float* const> rows, const PanelsOfRun& right, const Part& part,

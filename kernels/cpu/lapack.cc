@@ -4,6 +4,7 @@
 #include <climits>
 #include <cmath>
 #include <complex>
+#include <mutex>
 #include <numeric>
 
 // Otherwise these are C's complex types.
@@ -21,6 +22,17 @@ namespace {
 
 // From here on TensorFlow's own SVD is not Jacobi's, so there are no signs to keep.
 constexpr int64_t kLeastSide = 16;
+
+// OpenBLAS's serial build may have no locks, as in Debian 12, and then gives two threads the same work buffer.
+std::unique_lock<std::mutex> WaitForTurn() {
+  static const bool kIsSerial = [] {
+    const auto threading =
+        reinterpret_cast<int (*)()>(FindLibraryFunction("LAPACKE", TENSORCTL_LAPACKE_LIBRARY, "openblas_get_parallel"));
+    return threading != nullptr && threading() == 0;
+  }();
+  static std::mutex mutex;
+  return kIsSerial ? std::unique_lock(mutex) : std::unique_lock<std::mutex>();
+}
 
 bool Suits(const Tensor& matrix) {
   return matrix.dtype() == DType::kFloat64 && std::min(matrix.dim(0), matrix.dim(1)) >= kLeastSide &&
@@ -55,6 +67,7 @@ void MultiplyAs(Gemm gemm, const MatMulShape& shape, const void* a, const void* 
   const auto n = static_cast<int>(shape.n);
   const auto k = static_cast<int>(shape.k);
   const auto multiply_rows = [&](int64_t row) {
+    const auto turn = WaitForTurn();
     gemm(CblasRowMajor, shape.transpose_a ? CblasTrans : CblasNoTrans, shape.transpose_b ? CblasTrans : CblasNoTrans,
          static_cast<int>(std::min(kTaskRows, m - row)), n, k, argument(kOne),
          static_cast<const T*>(a) + row * (shape.transpose_a ? 1 : k), shape.transpose_a ? m : k,
@@ -70,6 +83,7 @@ void MultiplyAs(Gemm gemm, const MatMulShape& shape, const void* a, const void* 
 
 std::optional<LuFactors> FactorLu(const Tensor& matrix) {
   if (!Suits(matrix)) return std::nullopt;
+  const auto turn = WaitForTurn();
   const int size = Rows(matrix);
   LuFactors factors{matrix.Clone(), {}, 1};
   std::vector<lapack_int> swaps(size);
@@ -88,6 +102,7 @@ std::optional<LuFactors> FactorLu(const Tensor& matrix) {
 
 std::optional<Tensor> FactorCholesky(const Tensor& matrix) {
   if (!Suits(matrix)) return std::nullopt;
+  const auto turn = WaitForTurn();
   const int64_t size = matrix.dim(0);
   Tensor factor = matrix.Clone();
   auto* const data = factor.mutable_data<double>();
@@ -100,6 +115,7 @@ std::optional<Tensor> FactorCholesky(const Tensor& matrix) {
 
 std::optional<std::vector<Tensor>> FactorQr(const Tensor& matrix, bool full) {
   if (!Suits(matrix)) return std::nullopt;
+  const auto turn = WaitForTurn();
   const int rows = Rows(matrix);
   const int columns = Columns(matrix);
   const int least = std::min(rows, columns);
@@ -121,6 +137,7 @@ std::optional<std::vector<Tensor>> FactorQr(const Tensor& matrix, bool full) {
 
 std::optional<std::vector<Tensor>> FactorSvd(const Tensor& matrix, bool with_vectors, bool full) {
   if (!Suits(matrix)) return std::nullopt;
+  const auto turn = WaitForTurn();
   const int rows = Rows(matrix);
   const int columns = Columns(matrix);
   const int least = std::min(rows, columns);
@@ -139,6 +156,7 @@ std::optional<std::vector<Tensor>> FactorSvd(const Tensor& matrix, bool with_vec
 
 std::optional<Tensor> SelfAdjointEigenvalues(const Tensor& matrix) {
   if (!Suits(matrix)) return std::nullopt;
+  const auto turn = WaitForTurn();
   Tensor values(DType::kFloat64, {matrix.dim(0)});
   if (TENSORCTL_FROM(LAPACKE, LAPACKE_dsyevd)(LAPACK_COL_MAJOR, 'N', 'U', Rows(matrix),
                                               matrix.Clone().mutable_data<double>(), Rows(matrix),
@@ -149,6 +167,7 @@ std::optional<Tensor> SelfAdjointEigenvalues(const Tensor& matrix) {
 
 std::optional<Tensor> SolveTriangular(const Tensor& matrix, const Tensor& rhs, bool lower, bool unit) {
   if (!Suits(matrix) || rhs.size() > INT_MAX) return std::nullopt;
+  const auto turn = WaitForTurn();
   Tensor solution = rhs.Clone();
   TENSORCTL_FROM(LAPACKE, cblas_dtrsm)
   (CblasRowMajor, CblasLeft, lower ? CblasLower : CblasUpper, CblasNoTrans, unit ? CblasUnit : CblasNonUnit, Rows(rhs),

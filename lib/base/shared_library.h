@@ -8,6 +8,8 @@ namespace tensorctl {
 
 // Opens `file`, which stays open. Refuses as unsupported if the library, called `title`, or the function is missing.
 void* LibraryFunction(std::string_view title, const std::string& file, const char* name);
+// The same, but null for a function that is missing.
+void* FindLibraryFunction(std::string_view title, const std::string& file, const char* name);
 
 // The function of that name, with the type that its header gives it. `find` takes the name, and is called once.
 #define TENSORCTL_LOADED(find, name)                                                \

@@ -160,6 +160,7 @@ inline constexpr OpHandle kAttention{"@Attention"};
 inline constexpr OpHandle kCell{"@Cell"};
 inline constexpr OpHandle kFusedConv{"@Conv"};
 inline constexpr OpHandle kDense{"@Dense"};
+inline constexpr OpHandle kDenses{"@Denses"};
 inline constexpr OpHandle kDepthwiseConv{"@DepthwiseConv"};
 inline constexpr OpHandle kElementwise{"@Elementwise"};
 inline constexpr OpHandle kGatedConv{"@GatedConv"};

@@ -196,7 +196,15 @@ void Editor::Fuse(int index, Operation operation) {
   Rebuild(index, std::move(operation));
 }
 
-void Editor::Absorb(int heir, std::vector<Port> ends) { TakeOver(heir, std::move(ends), node(heir).inputs); }
+void Editor::FuseAll(int first, const std::vector<Port>& results, Operation operation) {
+  const int fused = Add(first, std::move(operation)).node;
+  TakeOver(fused, results, node(fused).inputs);
+  for (int k = 0; k < std::ssize(results); ++k) {
+    const Port result{fused, k};
+    Rebuild(results[k].node, {ops::kIdentity, {result}});
+    ReplaceUses(results[k].node, {&result, 1});
+  }
+}
 
 void Editor::Forward(int index, Port source) {
   Fuse(index, {ops::kIdentity, {source}});

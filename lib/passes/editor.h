@@ -73,8 +73,8 @@ class Editor {
   // Has the node compute its values another way, from further back. It takes over the control inputs and origins of the
   // nodes between its old inputs and its new ones.
   void Fuse(int index, Operation operation);
-  // The same taking over, for a node that does the work from its inputs up to and including `ends`.
-  void Absorb(int heir, std::vector<Port> ends);
+  // The same for a new node beside `first`, whose outputs take the place of `results`, each a node's only one.
+  void FuseAll(int first, const std::vector<Port>& results, Operation operation);
   // For a node that only hands on an earlier tensor. It stays, as an Identity, if it has something to wait for.
   void Forward(int index, Port source);
   // As Fuse, but the old inputs are simply dropped. They must have no effect that the node has to follow.

@@ -69,3 +69,5 @@ TENSORCTL_PASS("concats", FuseConcats, kDevice, kCpuRuns,
                "Has convolutions write straight into the concatenation of their channels")
 TENSORCTL_PASS("cells", FuseCells, kDevice, kCpuRuns,
                "Runs an RNN step's matmul, gates and activations as one step")
+TENSORCTL_PASS("sibling-matmuls", JoinSiblingMatMuls, kDevice, kCpuRuns,
+               "Runs the matmuls of one input, such as query, key and value, as one")

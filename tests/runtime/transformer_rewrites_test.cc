@@ -133,6 +133,41 @@ TEST_F(TransformerRewrites, OnlyAMeanAlongTheLastAxisIsARows) {
   EXPECT_THAT(WorkFor({Op("Sub", {x, Op("Mean", {x, Int(1)})})}), testing::SizeIs(2));
 }
 
+TEST_F(TransformerRewrites, QueryKeyAndValueAreOneMatMul) {
+  for (const int32_t steps : {1, 7, 150}) {
+    const std::string x = Fed({2, steps, 96});
+    const std::string rows = Op("MatMul", {Reshape(x, {-1, 96}), Weights({96, 200})});
+    const Names projections = {Op("BiasAdd", {Reshape(rows, {2, steps, 200}), Weights({200})}),
+                               Op("Relu", {Scores(x, Weights({5, 96}))}),
+                               Einsum("abc,cde->abde", x, Weights({96, 3, 32}))};
+    EXPECT_EQ(WorkFor(projections), Names{"@Denses"}) << steps;
+  }
+}
+
+TEST_F(TransformerRewrites, SiblingsMayFeedSiblings) {
+  const auto dense = [&](const std::string& x) { return Op("MatMul", {x, Weights({8, 8})}); };
+  const std::string x = Fed({3, 8});
+  const std::string y = dense(x);
+  EXPECT_EQ(WorkFor({dense(y), dense(y), dense(x), dense(x), dense(x), dense(x), dense(x)}), Names(3, "@Denses"));
+}
+
+TEST_F(TransformerRewrites, EachExpertsWeightsArePackedApart) {
+  const std::string experts = Weights({3, 40, 40});
+  const std::string x = Fed({2, 3, 5, 40});
+  const auto products = [&](const std::string& weights) {
+    return Names{Op("BatchMatMulV2", {x, weights}), Scores(x, weights),
+                 Einsum("bamk,kan->bamn", x, Reshape(weights, {40, 3, 40}))};
+  };
+  const Tensor values = Fetch(feeds_, {experts})[0];
+  const std::string fed = Input("fed");
+  feeds_[fed] = values;
+  const std::vector<Tensor> want = Fetch(feeds_, products(fed));
+  const Names packed = products(experts);
+  const std::vector<Tensor> got = Fetch(feeds_, packed);
+  for (size_t i = 0; i < want.size(); ++i) EXPECT_TRUE(Close(got[i], want[i])) << i;
+  EXPECT_THAT(WorkFor(packed), testing::SizeIs(3));
+}
+
 TEST_F(TransformerRewrites, ATiedEmbeddingIsPackedLikeAnyWeights) {
   const std::string x = Fed({2, 3, 16});
   const std::string table = Weights({50, 16});

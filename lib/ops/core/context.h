@@ -113,7 +113,7 @@ class RunContext {
     bool is_last_use;
   };
 
-  // A slot in `outputs` is null, or a borrowed tensor in which the result has to end up.
+  // A slot in `outputs` is null, a spare of the inferred shape, or a borrowed tensor in which the result has to end up.
   RunContext(Tensor* slots, std::span<const Operand> inputs, Tensor* outputs, std::span<const TensorInfo> output_infos,
              Resources* resources)
       : slots_(slots), inputs_(inputs), outputs_(outputs), output_infos_(output_infos), resources_(resources) {}

@@ -5,8 +5,8 @@
 #include "kernels/cpu/contraction.h"
 #include "lib/base/cast.h"
 #include "lib/ops/fused/constant_filter.h"
-#include "lib/ops/fused/epilogue.h"
 #include "lib/ops/geometry.h"
+#include "lib/ops/op.h"
 #include "lib/ops/xla/dimension_numbers.h"
 
 namespace tensorctl {
@@ -178,8 +178,11 @@ Kernel MatMulCpu(const PrepareContext& c) {
   };
   Labels distinct = output.labels;
   std::ranges::sort(distinct);
-  return [plan = cpu::Contraction(dtype, inputs[0], second, output, extents), dtype,
-          conjugate = std::array{conjugates(0), conjugates(1)},
+  cpu::Contraction plan(dtype, inputs[0], second, output, extents);
+  if (const int right = plan.right_input();
+      right < c.num_inputs() && c.input(right).value && c.input(right).dtype == dtype)
+    plan.KeepPacked(ConstantFilter(c, right));
+  return [plan = std::move(plan), dtype, conjugate = std::array{conjugates(0), conjugates(1)},
           has_diagonal = std::ranges::adjacent_find(distinct) != distinct.end()](RunContext& r) {
     const auto operand = [&](int i) {
       const Tensor value = Cast(i < r.num_inputs() ? r.input(i) : Tensor::Scalar(1), dtype);
@@ -193,34 +196,6 @@ Kernel MatMulCpu(const PrepareContext& c) {
 double MatMulFlops(const PrepareContext& c) {
   const std::vector<int64_t> extents = ExtentsOf(c, *EquationOf(c));
   return std::accumulate(extents.begin(), extents.end(), 2.0, std::multiplies());
-}
-
-// The last axis of the input meets the first of a constant matrix, or its last if that is transposed.
-int64_t DenseColumns(const NodeContext& c) { return c.shape(1)[c.attrs().Bool("transposed") ? 0 : 1]; }
-
-void InferDense(InferContext& c) {
-  const int64_t depth = c.shape(1)[c.attrs().Bool("transposed") ? 1 : 0];
-  Require(Compatible(c.shape(0)[-1], depth), "cannot multiply {} by {}", c.shape(0), c.shape(1));
-  c.set_shape(0, c.shape(0).Slice(0, -1) + Shape{DenseColumns(c)});
-  ApplyFusedShape(c);
-}
-
-Kernel DenseCpu(const PrepareContext& c) {
-  const int64_t columns = DenseColumns(c);
-  const cpu::Segment whole{0, c.shape(1).size() / columns};
-  const bool transposed = c.attrs().Bool("transposed");
-  const cpu::Filter filter = ConstantFilter(c, 1);
-  const auto weights = cpu::WeightsIn(
-      filter, {filter.tensor.bytes(), whole.length, columns, transposed ? 1 : columns, transposed ? whole.length : 1});
-  return [plan = cpu::GemmPlan(cpu::RowLayout::Strided(c.shape(0).size() / whole.length, whole.length), {&whole, 1},
-                               columns, ThreadCount()),
-          weights, writer = EpilogueWriter(c, columns)](RunContext& r) {
-    plan.Run(r.input(0).Aligned().data<float>(), *weights, writer.To(r, r.output(0)));
-  };
-}
-
-double DenseFlops(const PrepareContext& c) {
-  return 2.0 * static_cast<double>(c.shape(0).size()) * static_cast<double>(DenseColumns(c));
 }
 
 constexpr OpDef MatMul(std::string_view name, std::string_view inputs, std::string_view output, std::string_view attrs,
@@ -256,8 +231,6 @@ constexpr OpDef kOps[] = {
            "LhsT: {number}; RhsT: {number}; dimension_numbers: string; precision_config: string; "
            "preferred_element_type: {number}",
            kDot),
-    {"@Dense", "input: T; weights: T; residual: residuals * T", "output: T",
-     "T: {float32}; transposed: bool; residuals: int", InferDense, DenseCpu, kReadsUnaligned, 0, DenseFlops},
 };
 
 }  // namespace

@@ -43,13 +43,7 @@ class CellFuser {
     inputs.insert(inputs.begin() + 2, tensors.begin(), tensors.end());
     AttrMap attrs = {
         {"N", std::ssize(tensors)}, {"results", std::ssize(members_)}, {"residuals", matmul.attrs.Int("residuals")}};
-    const int fused = editor_.Add(matmul_, {ops::kCell, std::move(inputs), std::move(attrs), std::move(cell)}).node;
-    editor_.Absorb(fused, std::move(results));
-    for (int k = 0; k < std::ssize(members_); ++k) {
-      const Port result{fused, k};
-      editor_.Rebuild(members_[k], {ops::kIdentity, {result}});
-      editor_.ReplaceUses(members_[k], {&result, 1});
-    }
+    editor_.FuseAll(matmul_, results, {ops::kCell, std::move(inputs), std::move(attrs), std::move(cell)});
   }
 
  private:
