@@ -24,7 +24,11 @@ int64_t Factorize(int64_t length, std::vector<int>& radices) {
   return length;
 }
 
-// exp(-2 pi i k / n), exact at the quarter turns.
+// A few more cache lines keep the four arrays off one cache set.
+int64_t ArrayDoubles(int64_t values) { return values / 8 * 8 + 40; }
+
+}  // namespace
+
 Complex RootOfUnity(int64_t k, int64_t n) {
   const int64_t quarters = 4 * k / n;
   Complex root =
@@ -32,11 +36,6 @@ Complex RootOfUnity(int64_t k, int64_t n) {
   for (int64_t i = 0; i < quarters; ++i) root = {root.imag(), -root.real()};
   return root;
 }
-
-// A few more cache lines keep the four arrays off one cache set.
-int64_t ArrayDoubles(int64_t values) { return values / 8 * 8 + 40; }
-
-}  // namespace
 
 Fft::Fft(int64_t length) : length_(length), padded_(length) {
   Require(length < int64_t{1} << 29, "a transform of length {} is past the limit of 2^29", length);

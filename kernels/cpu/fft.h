@@ -10,6 +10,9 @@
 
 namespace tensorctl::cpu {
 
+// exp(-2 pi i k / n), exact at the quarter turns.
+std::complex<double> RootOfUnity(int64_t k, int64_t n);
+
 // The tables for one length. Threads may share them.
 class Fft {
  public:

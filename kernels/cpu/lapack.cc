@@ -1,6 +1,7 @@
 #include "kernels/cpu/lapack.h"
 
 #include <algorithm>
+#include <bit>
 #include <climits>
 #include <cmath>
 #include <complex>
@@ -13,6 +14,7 @@
 #include <cblas.h>
 #include <lapacke.h>
 
+#include "kernels/cpu/strided_copy.h"
 #include "lib/base/dispatch.h"
 #include "lib/base/parallel.h"
 #include "lib/base/shared_library.h"
@@ -34,14 +36,28 @@ std::unique_lock<std::mutex> WaitForTurn() {
   return kIsSerial ? std::unique_lock(mutex) : std::unique_lock<std::mutex>();
 }
 
+// With no early exit, so that it is vectorized. Adding 1 to an exponent of all ones carries into the sign.
+bool IsFinite(const Tensor& matrix) {
+  uint64_t carries = 0;
+  for (const double value : matrix.values<double>())
+    carries |= std::bit_cast<uint64_t>(std::abs(value)) + (uint64_t{1} << 52);
+  return carries >> 63 == 0;
+}
+
 bool Suits(const Tensor& matrix) {
   return matrix.dtype() == DType::kFloat64 && std::min(matrix.dim(0), matrix.dim(1)) >= kLeastSide &&
-         std::max(matrix.dim(0), matrix.dim(1)) <= 1 << 14 &&
-         std::ranges::all_of(matrix.values<double>(), [](double value) { return std::isfinite(value); });
+         std::max(matrix.dim(0), matrix.dim(1)) <= 1 << 14 && IsFinite(matrix);
 }
 
 int Rows(const Tensor& matrix) { return static_cast<int>(matrix.dim(0)); }
 int Columns(const Tensor& matrix) { return static_cast<int>(matrix.dim(1)); }
+
+// LAPACKE's own goes element by element.
+Tensor Transposed(const Tensor& matrix) {
+  Tensor result(matrix.dtype(), {matrix.dim(1), matrix.dim(0)});
+  StridedCopy(result.shape(), {0, {1, matrix.dim(1)}}, Layout::Dense(result.shape())).Run(matrix, result);
+  return result;
+}
 
 // The top left corner of a matrix, with zeros where it has none.
 Tensor Resized(const Tensor& matrix, int64_t rows, int64_t columns) {
@@ -85,11 +101,12 @@ std::optional<LuFactors> FactorLu(const Tensor& matrix) {
   if (!Suits(matrix)) return std::nullopt;
   const auto turn = WaitForTurn();
   const int size = Rows(matrix);
-  LuFactors factors{matrix.Clone(), {}, 1};
+  Tensor by_columns = Transposed(matrix);
   std::vector<lapack_int> swaps(size);
-  if (TENSORCTL_FROM(LAPACKE, LAPACKE_dgetrf)(LAPACK_ROW_MAJOR, size, size, factors.lu.mutable_data<double>(), size,
-                                              swaps.data()) < 0)
+  if (TENSORCTL_FROM(LAPACKE, LAPACKE_dgetrf_work)(LAPACK_COL_MAJOR, size, size, by_columns.mutable_data<double>(),
+                                                   size, swaps.data()) < 0)
     return std::nullopt;
+  LuFactors factors{Transposed(by_columns), {}, 1};
   std::vector<int32_t> permutation(size);
   std::iota(permutation.begin(), permutation.end(), 0);
   for (int row = 0; row < size; ++row) {
@@ -151,7 +168,7 @@ std::optional<std::vector<Tensor>> FactorSvd(const Tensor& matrix, bool with_vec
                                               values.mutable_data<double>(), u.mutable_data<double>(), Columns(u),
                                               v_transposed.mutable_data<double>(), columns) != 0)
     return std::nullopt;
-  return with_vectors ? std::vector{values, u, Adjoint(v_transposed)} : std::vector{values};
+  return with_vectors ? std::vector{values, u, Transposed(v_transposed)} : std::vector{values};
 }
 
 std::optional<Tensor> SelfAdjointEigenvalues(const Tensor& matrix) {

@@ -2,6 +2,7 @@
 
 #include <numbers>
 
+#include "kernels/cpu/real_fft.h"
 #include "tests/kernels/on_each_target.h"
 
 namespace tensorctl::cpu {
@@ -32,6 +33,26 @@ TEST_P(SimdFft, AnyLengthGivesTheSumsOfTheDefinition) {
         ASSERT_LT(std::abs(batch.Get(signal, bin) - want), 1e-12) << count << " of length " << length;
       }
     }
+  }
+}
+
+TEST_P(SimdFft, ARealSignalTakesHalfTheLengthAndComesBack) {
+  for (const int64_t length : {2, 4, 6, 16, 50, 194}) {
+    const RealFft fft(length);
+    const Tensor signals = random_.Floats({35, length});
+    Tensor spectra(DType::kComplex128, {35, length / 2 + 1});
+    fft.Forward(signals, spectra);
+    for (int64_t bin = 0; bin <= length / 2; ++bin) {
+      std::complex<double> want;
+      for (int64_t k = 0; k < length; ++k)
+        want += double{signals.data<float>()[34 * length + k]} * RootOfUnity(k * bin % length, length);
+      ASSERT_LT(std::abs(spectra.data<std::complex<double>>()[34 * spectra.dim(1) + bin] - want), 1e-12) << length;
+    }
+    // No real signal has these parts, and TensorFlow ignores them.
+    for (const int64_t bin : {int64_t{0}, length / 2}) spectra.mutable_data<std::complex<double>>()[bin].imag(3);
+    Tensor back(DType::kFloat32, signals.shape());
+    fft.Inverse(spectra, back);
+    EXPECT_TRUE(Close(back, signals, 1e-7F)) << length;
   }
 }
 

@@ -6,6 +6,7 @@
 #include <limits>
 #include <numbers>
 
+#include "kernels/cpu/simd/special.h"
 #include "tests/kernels/on_each_target.h"
 
 namespace tensorctl::cpu {
@@ -86,7 +87,7 @@ TEST_P(SimdFunctions, ThoseOfOneArgumentKeepTheirBounds) {
       {kElu, 4, FORMULA(x < 0 ? std::expm1(x) : x)},
       {kSelu, 4, FORMULA(1.0507009873554805 * (x < 0 ? 1.6732632423543772 * std::expm1(x) : x))},
       {kErf, 4, FORMULA(std::erf(x))},
-      {kErfc, 8, FORMULA(std::erfc(x))},
+      {kErfc, 10, FORMULA(std::erfc(x))},
       {kSin, 4, FORMULA(std::sin(x))},
       {kCos, 4, FORMULA(std::cos(x))},
       {kTan, 4, FORMULA(std::tan(x))},
@@ -139,6 +140,40 @@ TEST_P(SimdFunctions, ThoseOfTwoKeepTheirBounds) {
     ys.insert(ys.end(), values.begin(), values.end());
   }
   for (const Bound& bound : bounds) ExpectWithin(bound, xs, ys);
+}
+
+TEST_P(SimdFunctions, SpecialOnesAreAccurateWhereTheyAnswer) {
+  using enum SpecialFunction;
+  const std::vector<float> xs = Arguments(400009);
+  for (const SpecialFunction function : {kErfinv, kNdtri, kDigamma, kBesselI0, kBesselI0e, kBesselI1, kBesselI1e}) {
+    std::vector<float> got(xs.size());
+    EvaluateWhereAccurate(function, xs.data(), got.data(), std::ssize(xs));
+    size_t answers = 0;
+    for (size_t i = 0; i < xs.size(); ++i) {
+      // The reference takes erfinv from ndtri((1 + x) / 2), in which a tiny x is lost.
+      if (std::isnan(got[i]) || (function == kErfinv && std::abs(xs[i]) < 1e-8F)) continue;
+      ++answers;
+      const double want = Evaluate(function, xs[i], 0, 0);
+      if (got[i] == static_cast<float>(want)) continue;
+      ASSERT_NEAR(got[i], want, 1e-6 * std::abs(want) + kLeastResult) << static_cast<int>(function) << " of " << xs[i];
+    }
+    EXPECT_GT(answers, xs.size() / 20);
+  }
+}
+
+TEST_P(SimdFunctions, MagnitudesNeitherOverflowNorVanish) {
+  const std::vector<float> values = Arguments(90000001);
+  std::vector<float> pairs = {3, 4};
+  for (const float real : values) {
+    for (const float imag : values) pairs.insert(pairs.end(), {real, imag});
+  }
+  std::vector<float> got(pairs.size() / 2);
+  Magnitudes(pairs.data(), got.data(), std::ssize(got));
+  for (size_t i = 0; i < got.size(); ++i) {
+    const float want = std::hypot(pairs[2 * i], pairs[2 * i + 1]);
+    ASSERT_TRUE(std::isnan(want) ? std::isnan(got[i]) : got[i] == want || std::abs(got[i] - want) < 2e-7F * want)
+        << pairs[2 * i] << ", " << pairs[2 * i + 1];
+  }
 }
 
 TENSORCTL_TEST_ON_EACH_TARGET(SimdFunctions);

@@ -24,6 +24,11 @@ HWY_INLINE Vector SmallExpm1(Vector r) {
   return hn::MulAdd(hn::Mul(r, r), Polynomial(r, 1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F), r);
 }
 
+// exp(r) in the same range, by the polynomial of this degree with the least relative error, 1e-7.
+HWY_INLINE Vector SmallExp(Vector r) {
+  return Polynomial(r, 0.0082902294F, 0.0418983901F, 0.166676401F, 0.499991461F, 0.999999705F, 1.0F);
+}
+
 // x = n ln(2) + r. Sets `power` to 2^n, for n from -127 (giving 0) to 128 (infinity), and returns r.
 HWY_INLINE Vector ReduceByLn2(Vector x, Vector& power) {
   // Adding this rounds to an integer, and leaves it in the low bits with the exponent's bias added.

@@ -17,9 +17,7 @@ namespace {
 HWY_INLINE Vector Sigmoid(Vector x) {
   Vector power;
   const Vector r = ReduceByLn2(Clamp(hn::Neg(x), Splat(-88.0F), Splat(89.0F)), power);
-  // The polynomial of this degree with the least relative error, 1e-7.
-  const Vector exp = Polynomial(r, 0.0082902294F, 0.0418983901F, 0.166676401F, 0.499991461F, 0.999999705F, 1.0F);
-  return Div(Splat(1), MulAdd(exp, power, Splat(1)));
+  return Div(Splat(1), MulAdd(SmallExp(r), power, Splat(1)));
 }
 
 // x * sigmoid(-t * ln(2))
@@ -186,23 +184,25 @@ void ApplyNumbered(FloatFunction function, const FloatRows& operands, std::index
 
 }  // namespace
 
-// erfinv(x) / x is smooth in w = -log(1 - x^2), and further out in its root, as Giles found.
-void RunErfInverse(const float* in, float* out, int64_t count, bool is_normal_quantile) {
-  for (int64_t i = 0; i < count; i += kLanes) {
-    const Vector given = Load(in + i, count - i);
-    const Vector x = is_normal_quantile ? MulAdd(given, Splat(2), Splat(-1)) : given;
-    const Vector w =
-        hn::Neg(Log(Mul(Sub(Splat(1), given), is_normal_quantile ? Mul(given, Splat(4)) : Add(given, Splat(1)))));
-    const Vector central =
-        Polynomial(Sub(w, Splat(2.5F)), 2.85308062e-08F, 3.43730335e-07F, -3.52881375e-06F, -4.39681207e-06F,
-                   0.000218602028F, -0.00125370745F, -0.00417770771F, 0.246640727F, 1.50140941F);
-    const Vector tail =
-        Polynomial(Sub(hn::Sqrt(w), Splat(3)), -0.000159777424F, 8.25194365e-05F, 0.0012922443F, -0.00365654286F,
-                   0.00576554285F, -0.0076262434F, 0.00943503808F, 1.00167418F, 2.83297706F);
-    const Vector ratio =
-        IfThenElse(hn::Lt(w, Splat(5)), central, IfThenElse(hn::Lt(w, Splat(16.8F)), tail, Splat(kNan)));
-    Store(Mul(Mul(ratio, x), Splat(is_normal_quantile ? std::numbers::sqrt2_v<float> : 1)), out + i, count - i);
+void RunMagnitudes(const float* pairs, float* out, int64_t count) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    Vector real;
+    Vector imag;
+    hn::LoadInterleaved2(Floats(), pairs + 2 * i, real, imag);
+    const Vector square = MulAdd(real, real, Mul(imag, imag));
+    const Mask is_in_range = hn::And(hn::Gt(square, Splat(0x1p-100F)), hn::Lt(square, Splat(kInfinity)));
+    const Mask is_usual = hn::Or(is_in_range, hn::Eq(Add(Abs(real), Abs(imag)), Splat(0)));
+    Store(
+        UnlessRare(hn::Not(is_usual), hn::Sqrt(square), real, imag, [](float a, float b) { return std::hypot(a, b); }),
+        out + i);
   }
+  if (i == count) return;
+  // The same way, so that a result does not depend on where a thread's share ends.
+  float rest[3 * kLanes] = {};
+  std::copy(pairs + 2 * i, pairs + 2 * count, rest);
+  RunMagnitudes(rest, rest + 2 * kLanes, kLanes);
+  std::copy_n(rest + 2 * kLanes, count - i, out + i);
 }
 
 void RunFunction(FloatFunction function, const FloatRows& operands) {
@@ -217,9 +217,7 @@ namespace tensorctl::cpu {
 
 void Apply(FloatFunction function, const FloatRows& block) { TENSORCTL_DISPATCH(RunFunction)(function, block); }
 
-void InvertErf(const float* in, float* out, int64_t count, bool is_normal_quantile) {
-  TENSORCTL_DISPATCH(RunErfInverse)(in, out, count, is_normal_quantile);
-}
+void Magnitudes(const float* pairs, float* out, int64_t count) { TENSORCTL_DISPATCH(RunMagnitudes)(pairs, out, count); }
 
 }  // namespace tensorctl::cpu
 #endif

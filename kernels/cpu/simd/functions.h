@@ -26,8 +26,8 @@ struct FloatRows {
 // Not for the row reductions, which rows.h has.
 void Apply(FloatFunction function, const FloatRows& block);
 
-// erfinv(x), or with `is_normal_quantile` ndtri(x). It gives NaN in the far tails too, for the caller to mend.
-void InvertErf(const float* in, float* out, int64_t count, bool is_normal_quantile);
+// Of `count` complex numbers.
+void Magnitudes(const float* pairs, float* out, int64_t count);
 
 // The steps of an epilogue from its activation on.
 inline void Activate(const Destination& out, int64_t rows, int64_t columns) {

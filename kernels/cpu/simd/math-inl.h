@@ -238,11 +238,13 @@ HWY_INLINE Vector ErfcOfAbs(Vector x) {
   const Vector t = Div(Splat(1), MulAdd(size, Splat(0.4F), Splat(1)));
   const Vector tail = Mul(t, Polynomial(t, 0.0400541984F, -0.134417892F, 0.0716288015F, 0.102309063F, 0.0696895868F,
                                         0.197755396F, 0.200750798F, 0.226605639F, 0.225624487F));
-  // The square of the first 12 bits is exact.
+  // The square is kept as a sum of two floats. Without a fused multiply-add, only that of the first 12 bits is exact.
   const Vector head = hn::And(size, hn::BitCast(Floats(), hn::Set(Ints(), -0x1000)));
+  const Vector square = HWY_NATIVE_FMA != 0 ? Mul(size, size) : Mul(head, head);
+  const Vector rest = HWY_NATIVE_FMA != 0 ? hn::MulSub(size, size, square) : Mul(Sub(size, head), Add(size, head));
   Vector power;
-  const Vector r = NegMulAdd(Sub(size, head), Add(size, head), ReduceByLn2(hn::Neg(Mul(head, head)), power));
-  return Mul(tail, MulAdd(SmallExpm1(r), power, power));
+  const Vector r = Sub(ReduceByLn2(hn::Neg(square), power), rest);
+  return Mul(Mul(tail, SmallExp(r)), power);
 }
 
 HWY_INLINE Vector Erfc(Vector x) {

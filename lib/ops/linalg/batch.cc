@@ -57,9 +57,10 @@ cpu::LuFactors FactorInvertible(const Tensor& matrix) {
 
 Tensor NanMatrix(const Shape& shape) { return cpu::Broadcast(Tensor::Scalar(Complex(std::nan(""))), shape); }
 
-Tensor IdentityMatrix(int64_t size) {
-  Tensor identity = Tensor::Zeros(DType::kComplex128, {size, size});
-  for (int64_t i = 0; i < size; ++i) identity.mutable_data<Complex>()[i * size + i] = 1;
+Tensor IdentityMatrix(DType dtype, int64_t size) {
+  Tensor identity = Tensor::Zeros(dtype, {size, size});
+  const Tensor one = Cast(Tensor::Scalar(1), dtype);
+  for (int64_t i = 0; i < size; ++i) CopyElements(one, 0, identity, i * size + i, 1);
   return identity;
 }
 

@@ -30,6 +30,6 @@ inline Shape BatchOf(const Shape& matrices) { return matrices.Slice(0, -2); }
 cpu::LuFactors FactorInvertible(const Tensor& matrix);
 
 Tensor NanMatrix(const Shape& shape);
-Tensor IdentityMatrix(int64_t size);
+Tensor IdentityMatrix(DType dtype, int64_t size);
 
 }  // namespace tensorctl

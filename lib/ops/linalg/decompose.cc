@@ -107,7 +107,7 @@ Kernel WithEmptyBases(const PrepareContext& c, Kernel kernel) {
   return [](RunContext& r) {
     for (int i = 0; i < r.num_outputs(); ++i) {
       Tensor& out = r.output(i);
-      if (out.size() > 0) r.set_output(i, cpu::Broadcast(Cast(IdentityMatrix(out.dim(-1)), out.dtype()), out.shape()));
+      if (out.size() > 0) r.set_output(i, cpu::Broadcast(IdentityMatrix(out.dtype(), out.dim(-1)), out.shape()));
     }
   };
 }

@@ -19,8 +19,7 @@ Kernel InverseCpu(const PrepareContext& c) {
   return PerMatrixKernel(
       c,
       [adjoint = c.attrs().Bool("adjoint")](const Matrices& in) {
-        return Matrices{
-            Solve(adjoint ? cpu::Adjoint(in[0]) : in[0], Cast(IdentityMatrix(in[0].dim(0)), in[0].dtype()))};
+        return Matrices{Solve(adjoint ? cpu::Adjoint(in[0]) : in[0], IdentityMatrix(in[0].dtype(), in[0].dim(0)))};
       },
       WidestOfKind(c.dtype(0)));
 }

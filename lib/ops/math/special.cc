@@ -1,7 +1,7 @@
-// Special functions. But for the inverses of erf in float32, they are computed in double precision.
+// Special functions. They are computed in double precision, but for the commoner ones in float32.
 #include <cmath>
 
-#include "kernels/cpu/simd/functions.h"
+#include "kernels/cpu/simd/special.h"
 #include "kernels/cpu/special_functions.h"
 #include "kernels/cpu/strided_copy.h"
 #include "lib/base/cast.h"
@@ -13,13 +13,13 @@ namespace {
 using enum cpu::SpecialFunction;
 
 Kernel UnaryFloatKernel(cpu::SpecialFunction function) {
-  return [function, is_vectorized = function == kErfinv || function == kNdtri](RunContext& r) {
+  return [function](RunContext& r) {
     const auto* in = r.input(0).data<float>();
     auto* out = r.output(0).mutable_data<float>();
-    ParallelFor(r.input(0).size(), is_vectorized ? 4 : 100, [&](int64_t begin, int64_t end) {
-      if (is_vectorized) cpu::InvertErf(in + begin, out + begin, end - begin, function == kNdtri);
+    ParallelFor(r.input(0).size(), 30, [&](int64_t begin, int64_t end) {
+      cpu::EvaluateWhereAccurate(function, in + begin, out + begin, end - begin);
       for (int64_t i = begin; i < end; ++i) {
-        if (!is_vectorized || std::isnan(out[i])) out[i] = static_cast<float>(cpu::Evaluate(function, in[i], 0, 0));
+        if (std::isnan(out[i])) out[i] = static_cast<float>(cpu::Evaluate(function, in[i], 0, 0));
       }
     });
   };

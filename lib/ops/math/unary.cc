@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "kernels/cpu/simd/functions.h"
 #include "lib/base/cast.h"
 #include "lib/ops/math/elementwise.h"
 
@@ -44,11 +45,17 @@ constexpr auto kSelu = []<class T>(T x) -> T {
   return x < 0 ? kScaleTimesAlpha * std::expm1(x) : kScale * x;
 };
 
-// The squares of floats cannot overflow a double, which spares the slow hypot.
-constexpr auto kMagnitude = []<class T>(std::complex<T> x) -> T {
-  const double square = static_cast<double>(x.real()) * x.real() + static_cast<double>(x.imag()) * x.imag();
-  return std::is_same_v<T, float> && !std::isnan(square) ? std::sqrt(square) : std::abs(x);
-};
+constexpr auto kMagnitude = [](auto x) { return std::abs(x); };
+
+Kernel ComplexAbsCpu(const PrepareContext& c) {
+  if (c.dtype(0) != DType::kComplex64) return ElementwiseCpu<decltype(kMagnitude), kComplexes, 1>(c);
+  return [](RunContext& r) {
+    const auto* const pairs = reinterpret_cast<const float*>(r.input(0).bytes());
+    auto* const out = r.output(0).mutable_data<float>();
+    ParallelFor(r.input(0).size(), 1,
+                [&](int64_t begin, int64_t end) { cpu::Magnitudes(pairs + 2 * begin, out + begin, end - begin); });
+  };
+}
 
 // The C library's takes several times as long as its exp. Near zero this is a Padé approximant, exact to the last
 // place.
@@ -96,9 +103,9 @@ void InferComplexPart(InferContext& c) {
 }
 
 template <class Function>
-constexpr OpDef ComplexPart(std::string_view name, Function /*function*/, std::string_view inputs = "input: T",
-                            std::string_view outputs = "output: Tout") {
-  return {name, inputs, outputs, kComplexPartAttrs, InferComplexPart, ElementwiseCpu<Function, kComplexes, 1>};
+constexpr OpDef ComplexPart(std::string_view name, Function /*function*/) {
+  return {
+      name, "input: T", "output: Tout", kComplexPartAttrs, InferComplexPart, ElementwiseCpu<Function, kComplexes, 1>};
 }
 
 constexpr std::string_view kSignedAttr = "T: {floats, complex, signed}";
@@ -150,7 +157,7 @@ constexpr OpDef kOps[] = {
     ComplexPart("Real", [](auto x) { return x.real(); }),
     ComplexPart("Imag", [](auto x) { return x.imag(); }),
     ComplexPart("Angle", [](auto x) { return std::arg(x); }),
-    ComplexPart("ComplexAbs", kMagnitude, "x: T", "y: Tout"),
+    {"ComplexAbs", "x: T", "y: Tout", kComplexPartAttrs, InferComplexPart, ComplexAbsCpu},
     Unary<kComplexes>(
         "Conj", "T: {complex, variant} = complex64", [](auto x) { return std::conj(x); }, "input: T", "output: T"),
     Activation<kReals>("Relu", "T: {real, qint8}", []<class T>(T x) -> T { return std::max(x, T()); })

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "kernels/cpu/simd/functions.h"
+#include "kernels/cpu/simd/pixels.h"
 #include "kernels/cpu/simd/rows.h"
 #include "lib/ops/nn/channel_layout.h"
 #include "lib/ops/nn/sliding.h"
@@ -144,20 +145,19 @@ Kernel LrnCpu(const PrepareContext& c) {
     ParallelFor(r.input(0).size() / channels, static_cast<double>(channels * (4 + radius / 4)),
                 [&](int64_t begin, int64_t end) {
                   using enum FloatFunction;
-                  std::vector<float> squares(block * padded);
+                  std::vector<float> squares(block * padded + 2 * radius);
+                  std::vector<float> sums(block * padded);
                   for (int64_t first = begin; first < end; first += block) {
                     const int64_t pixels = std::min(block, end - first);
                     const cpu::FloatOperand x{in + first * channels, channels};
-                    float* const sums = out + first * channels;
+                    float* const factors = out + first * channels;
                     const auto update = [&](FloatFunction function, cpu::FloatOperand other) {
-                      cpu::Apply(function, {{{sums, channels}, other}, sums, channels, pixels, channels});
+                      cpu::Apply(function, {{{factors, channels}, other}, factors, channels, pixels, channels});
                     };
                     cpu::Apply(kMul, {{x, x}, squares.data() + radius, padded, pixels, channels});
-                    std::fill_n(sums, pixels * channels, 0.0F);
-                    for (int64_t k = 0; k <= 2 * radius; ++k) update(kAdd, {squares.data() + k, padded});
-                    update(kMul, {&alpha, 0, true});
-                    update(kAdd, {&bias, 0, true});
-                    update(kPow, {&exponent, 0, true});
+                    cpu::SumOfLine(squares.data(), 1, 2 * radius + 1, pixels * padded, alpha, sums.data());
+                    cpu::Apply(kAdd, {{{sums.data(), padded}, {&bias, 0, true}}, factors, channels, pixels, channels});
+                    update(exponent == -0.5F ? kRsqrt : kPow, {&exponent, 0, true});
                     update(kMul, x);
                   }
                 });

@@ -1,9 +1,11 @@
 // Fourier transforms over the last one, two or three axes, which is the op's variant. They go one axis
 // at a time, in double precision.
 #include <cmath>
+#include <variant>
 
 #include "kernels/cpu/fft.h"
 
+#include "kernels/cpu/real_fft.h"
 #include "lib/ops/op.h"
 
 namespace tensorctl {
@@ -21,23 +23,26 @@ struct AxisTransform {
   int64_t length;
   int64_t read;  // Either `length` or its half spectrum. Anything further along the axis is left out.
   int64_t kept;  // Likewise.
-  cpu::Fft fft;
+  std::variant<cpu::Fft, cpu::RealFft> fft;
 };
 
 // `in` and `out` are of any float or complex dtype, so that the first and last axes need no cast.
 void Transform(const Tensor& in, const AxisTransform& step, Direction direction, Tensor& out) {
+  if (const auto* real = std::get_if<cpu::RealFft>(&step.fft))
+    return direction == Direction::kForward ? real->Forward(in, out) : real->Inverse(in, out);
+  const auto& fft = std::get<cpu::Fft>(step.fft);
   const int64_t inner = out.shape().size(step.axis + 1, out.rank());
   const auto length = static_cast<double>(step.length);
   // The inverse is the forward transform between two conjugations.
   const double sign = direction == Direction::kInverse ? -1 : 1;
   const double scale = direction == Direction::kInverse ? 1 / length : 1;
   const int64_t lines = out.size() / step.kept;
-  const int64_t most = step.fft.BatchSize();
+  const int64_t most = fft.BatchSize();
   const double cost = static_cast<double>(most) * length * (4 + std::log2(length + 1) / 2);
   ParallelFor(CeilDiv(lines, most), cost, [&](int64_t begin, int64_t end) {
     for (int64_t first = begin * most; first < std::min(end * most, lines); first += most) {
       const int64_t count = std::min(most, lines - first);
-      cpu::FftBatch batch(step.fft, count);
+      cpu::FftBatch batch(fft, count);
       // Calls visit(line, k, element), a cache line of the batch at a time.
       const auto for_each = [&](int64_t along_axis, int64_t values, const auto& visit) {
         int64_t starts[cpu::Fft::kLargestBatch];
@@ -95,8 +100,10 @@ Kernel TransformCpu(const PrepareContext& c) {
   for (int back = 1; back <= c.op().variant; ++back) {
     const bool is_halved = kDirection == Direction::kInverse && c.num_inputs() > 1 && back == 1;
     const int64_t length = lengths[-back];
+    using AnyFft = decltype(AxisTransform::fft);
+    const bool is_real = c.num_inputs() > 1 && back == 1 && length > 0 && length % 2 == 0;
     steps.push_back({c.shape(0).rank() - back, length, is_halved ? HalfSpectrum(length) : length,
-                     c.output(0).shape[-back], cpu::Fft(length)});
+                     c.output(0).shape[-back], is_real ? AnyFft(cpu::RealFft(length)) : AnyFft(cpu::Fft(length))});
   }
   // The halved axis has to be next to the real signal.
   if (kDirection == Direction::kInverse) std::ranges::reverse(steps);
