@@ -59,8 +59,8 @@ Convolution PrepareDepthwiseConvolution(const ConvShape& shape, const Filter& fi
       input = repeated.data();
     }
     const int64_t width = shape.width().output;
-    const auto cost =
-        static_cast<double>(width * shape.taps() * shape.channels / shape.groups * CeilDiv(shape.filters, kMostLanes));
+    const auto cost = static_cast<double>(width * shape.taps() * CeilDiv(shape.channels, shape.groups) *
+                                          CeilDiv(shape.filters, kMostLanes));
     ParallelFor(shape.output_pixels() / width, cost, [&](int64_t begin, int64_t end) {
       rows.Run({input, 0, shape.filters}, begin, end, shape.filters, out.At(begin * width, 0));
     });

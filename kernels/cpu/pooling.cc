@@ -68,7 +68,7 @@ void PoolByLines(const Window& window, FloatFunction combine, const float* input
   Window first_column = window;
   first_column.axes[2] = {.input = width.input};
   const int64_t steps = window.taps() / width.taps * width.input + width.taps * width.output;
-  ParallelFor(window.output_pixels() / width.output, static_cast<double>(100 + steps * channels / 6),
+  ParallelFor(window.output_pixels() / width.output, 100 + static_cast<double>(steps * channels) / 6,
               [&](int64_t begin, int64_t end) {
                 const Scratch padded(padded_floats);
                 const Scratch counts(width.output);

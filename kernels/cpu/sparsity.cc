@@ -16,7 +16,7 @@ double BreakEvenDensity(int64_t rows, std::span<const Segment> segments, int64_t
   const int64_t panels = columns / panel.width;
   if (panels == 0 || rows < kTileRows || segments.empty()) return 0;
   const double vectors =
-      static_cast<double>(panels * panel.width / panel.lanes) / static_cast<double>(CeilDiv(panels, shape.panels));
+      static_cast<double>(panels * panel.width) / static_cast<double>(panel.lanes * CeilDiv(panels, shape.panels));
   double steps = 0;
   for (const Segment& segment : segments) steps += static_cast<double>(segment.length);
   const double dense = vectors * steps;

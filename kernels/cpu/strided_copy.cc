@@ -15,14 +15,24 @@ constexpr int64_t kTileElements = 4096;  // Source and destination of a float32 
 constexpr int64_t kTransposedSide = 64;
 constexpr int64_t kShortRun = 8;  // Below this, a loop along another axis beats a call per run.
 
+using Quad = uint32_t __attribute__((vector_size(16)));
+
+Quad LoadQuad(const uint32_t* from) {
+  Quad quad;
+  std::memcpy(&quad, from, sizeof(quad));
+  return quad;
+}
+
+// to[2 * r] = first[r] and to[2 * r + 1] = second[r], for r below 4, as in a shuffle of two groups of channels.
+void Interleave4(const uint32_t* first, const uint32_t* second, uint32_t* to) {
+  const Quad pairs[] = {__builtin_shufflevector(LoadQuad(first), LoadQuad(second), 0, 4, 1, 5),
+                        __builtin_shufflevector(LoadQuad(first), LoadQuad(second), 2, 6, 3, 7)};
+  std::memcpy(to, pairs, sizeof(pairs));
+}
+
 // to[r * to_stride + c] = from[c * from_stride + r], for r and c below 4.
 void Transpose4x4(const uint32_t* from, int64_t from_stride, uint32_t* to, int64_t to_stride) {
-  using Quad = uint32_t __attribute__((vector_size(16)));
-  const auto load = [&](int c) {
-    Quad quad;
-    std::memcpy(&quad, from + c * from_stride, sizeof(quad));
-    return quad;
-  };
+  const auto load = [&](int c) { return LoadQuad(from + c * from_stride); };
   const auto store = [&](int r, Quad quad) { std::memcpy(to + r * to_stride, &quad, sizeof(quad)); };
   const Quad low01 = __builtin_shufflevector(load(0), load(1), 0, 4, 1, 5);
   const Quad high01 = __builtin_shufflevector(load(0), load(1), 2, 6, 3, 7);
@@ -48,6 +58,11 @@ template <class T>
 void CopyTile(const std::byte* from_bytes, std::byte* to_bytes, Axis rows, Axis columns) {
   const T* from = reinterpret_cast<const T*>(from_bytes);
   T* to = reinterpret_cast<T*>(to_bytes);
+  if constexpr (std::is_same_v<T, uint32_t>) {
+    const bool interleaves = columns.length == 2 && columns.to == 1 && rows.from == 1 && rows.to == 2;
+    for (; interleaves && rows.length >= 4; rows.length -= 4, from += 4, to += 8)
+      Interleave4(from, from + columns.from, to);
+  }
   if (columns.to != 1 || columns.length < 4) return CopyOneByOne(from, to, rows, columns);
   if (columns.from == 1) {
     for (int64_t r = 0; r < rows.length; ++r) std::copy_n(from + r * rows.from, columns.length, to + r * rows.to);

@@ -16,8 +16,8 @@
 namespace tensorctl {
 namespace {
 
-// About 5 microseconds: several times what it costs to hand a task to a worker that is awake.
-constexpr double kCyclesPerTask = 16000;
+// Under 3 microseconds: a few times what it costs to hand a task to a worker that is awake.
+constexpr double kCyclesPerTask = 8000;
 constexpr int64_t kTasksPerThread = 4;
 
 int requested_threads = 0;

@@ -22,7 +22,7 @@ TENSORCTL_PASS("layer-norm", CanonicalizeLayerNorms, kPortable, kCpuRuns,
 TENSORCTL_PASS("arithmetic", CanonicalizeArithmetic, kPortable, kRuns | kPlainGpuRuns,
                "Spells squares, cubes, clips and sums of two with binary ops")
 TENSORCTL_PASS("activations", RecognizeActivations, kPortable, kRuns,
-               "Makes one op of swish, hard swish, mish or GELU, however it is spelt")
+               "Makes one op of swish, hard swish, mish, GELU or PReLU, however it is spelt")
 TENSORCTL_PASS("einsum", CanonicalizeEinsums, kPortable, kRuns,
                "Makes a matmul of an Einsum that is one")
 TENSORCTL_PASS("transposes", SinkTransposes, kPortable, kRuns,

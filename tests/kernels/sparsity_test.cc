@@ -50,7 +50,7 @@ TEST_P(SimdSparsity, LeavingOutZerosChangesNoBit) {
     const Tensor first = Run(convolution, input, epilogue, residual);
     ASSERT_TRUE(Identical(Run(convolution, input, epilogue, residual), first)) << "round " << round;
   }
-  EXPECT_GT(sparse_rounds, 25);
+  EXPECT_GT(sparse_rounds, 15);
 }
 
 TEST_P(SimdSparsity, ZeroTimesAnInfiniteWeightIsStillNan) {

@@ -50,6 +50,13 @@ TEST_F(LayoutRewrites, TransposesSinkThroughRandomGraphs) {
   }
 }
 
+TEST_F(LayoutRewrites, AShuffleInterleavesTwoGroupsOfChannels) {
+  const std::string x = Fed({3, 2, 19});
+  const Tensor got = Fetch(feeds_, {Transpose(x, {0, 2, 1})})[0];
+  for (int64_t i = 0; i < got.size(); ++i)
+    ASSERT_EQ(got.data<float>()[i], feeds_[x].data<float>()[i / 38 * 38 + i % 2 * 19 + i % 38 / 2]) << i;
+}
+
 TEST_F(LayoutRewrites, ACausalDilatedConvolutionAlongOneAxisIsOneStep) {
   const std::string padded = Op("Pad", {Fed({2, 30, 4}), Pairs({0, 0, 8, 0, 0, 0})});
   const std::string blocks = Op("SpaceToBatchND", {padded, Vector({4}), Pairs({0, 2})});

@@ -68,6 +68,20 @@ TEST_F(Rewrites, SwishAndGeluAreActivations) {
   EXPECT_EQ(StepsFor({gelu(tanh(0.05))}), (Names{"@DepthwiseConv", "@Elementwise"}));
 }
 
+TEST_F(Rewrites, ALeakyReluIsAnActivationInEverySpelling) {
+  const std::string y = Conv(x_);
+  const std::string positive = Op("Relu", {y});
+  const std::string mirrored = Op("Relu", {Op("Neg", {y})});
+  for (const std::string& leaky :
+       {Op("AddV2", {positive, Op("Mul", {Weights({1, 1, 4}), mirrored})}),
+        Op("Sub", {positive, Op("Mul", {Const(0.3F), mirrored})}),
+        Op("AddV2", {Op("Mul", {Op("Minimum", {y, Const(0)}), Weights({4})}), Op("Maximum", {y, Const(0)})}),
+        Op("Maximum", {Op("Mul", {Const(0.1F), y}), y})})
+    EXPECT_EQ(StepsFor({leaky}), Names{"@Conv"}) << leaky;
+  for (const std::string& other : {Op("Sub", {mirrored, positive}), Op("Maximum", {Op("Mul", {Const(2), y}), y})})
+    EXPECT_EQ(StepsFor({other}), (Names{"@Conv", "@Elementwise"})) << other;
+}
+
 TEST_F(Rewrites, PaddingAndDilationMoveIntoTheConvolution) {
   EXPECT_EQ(StepsFor({Conv(Op("Pad", {x_, Pairs({0, 0, 0, 1, 2, 1, 0, 0})}), "VALID")}), Names{"@Conv"});
   const std::string block = Const(Tensor::Vector<int32_t>({2, 3}));

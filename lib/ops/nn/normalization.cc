@@ -142,7 +142,7 @@ Kernel LrnCpu(const PrepareContext& c) {
     float* out = r.output(0).mutable_data<float>();
     const int64_t block = CeilDiv(1024, channels);  // Pixels that stay in the cache through all steps.
     const int64_t padded = channels + 2 * radius;
-    ParallelFor(r.input(0).size() / channels, static_cast<double>(channels * (4 + radius / 4)),
+    ParallelFor(r.input(0).size() / channels, static_cast<double>(channels * (16 + radius)) / 4,
                 [&](int64_t begin, int64_t end) {
                   using enum FloatFunction;
                   std::vector<float> squares(block * padded + 2 * radius);

@@ -5,6 +5,8 @@
 //   x * Tanh(Softplus(x))                                      =>   @Mish(x)
 //   x / 2 * (1 + Erf(x / sqrt 2)), x / 2 * Erfc(-x / sqrt 2)   =>   @Gelu(x)
 //   x / 2 * (1 + Tanh(sqrt(2 / pi) * (x + 0.044715 x^3)))      =>   @GeluTanh(x)
+//   Relu(x) - a * Relu(-x), Maximum(x, a * x), and their kin   =>   Prelu(x, a)
+#include <algorithm>
 #include <cmath>
 
 #include "lib/passes/editor.h"
@@ -24,6 +26,12 @@ struct Factors {
   bool Are(float expected, const std::vector<Port>& others) const {
     return std::abs(number - expected) <= 1e-6F * std::abs(expected) && rest == others;
   }
+};
+
+// x where it is positive, else x times the slopes.
+struct Leak {
+  Port x;
+  Tensor slopes;
 };
 
 class ActivationMatcher {
@@ -52,7 +60,43 @@ class ActivationMatcher {
     return std::nullopt;
   }
 
+  std::optional<Leak> MatchLeak(Port port) const {
+    for (int order = 0; order < (Is(port, kSub) ? 1 : 2); ++order) {
+      const Port first = Argument(port, order);
+      Factors other = FactorsOf(Argument(port, 1 - order));
+      if (Is(port, kMaximum)) {
+        if (other.rest == std::vector{first} && 0 < other.number && other.number <= 1)
+          return {{first, Tensor::Scalar(other.number)}};
+      } else if (Is(first, kRelu) || (Is(first, kMaximum) && Number(Argument(first, 1)) == 0)) {
+        if (Is(port, kSub)) other.number = -other.number;
+        if (const Tensor slopes = SlopesOf(std::move(other), Argument(first))) return {{Argument(first), slopes}};
+      }
+    }
+    return std::nullopt;
+  }
+
  private:
+  // Null unless the product is min(x, 0) times finite constants.
+  Tensor SlopesOf(Factors product, Port x) const {
+    Tensor slopes = Tensor::Scalar(1.0F);
+    const auto constant =
+        std::ranges::find_if(product.rest, [&](Port port) { return editor_.ConstantAt(port) != nullptr; });
+    if (constant != product.rest.end()) {
+      slopes = editor_.ConstantAt(*constant)->Clone();
+      product.rest.erase(constant);
+    }
+    if (product.rest.size() != 1) return {};
+    const Port part = product.rest[0];
+    if (Is(part, kRelu) && FactorsOf(Argument(part)).Are(-1, {x})) {
+      product.number = -product.number;
+    } else if (!Is(part, kMinimum) || Argument(part) != x || Number(Argument(part, 1)) != 0) {
+      return {};
+    }
+    for (float& slope : slopes.mutable_values<float>()) slope *= product.number;
+    return std::ranges::all_of(slopes.values<float>(), [](float slope) { return std::isfinite(slope); }) ? slopes
+                                                                                                         : Tensor();
+  }
+
   bool Is(Port port, FloatFunction function) const { return editor_.FunctionOf(port.node) == function; }
   Port Argument(Port port, int index = 0) const { return editor_.producer(port).inputs[index]; }
 
@@ -118,9 +162,13 @@ class ActivationMatcher {
 void RecognizeActivations(Editor& editor) {
   for (int i = 0; i < editor.size(); ++i) {
     const std::optional<FloatFunction> function = editor.FunctionOf(i);
-    if (function != kMul && function != kDiv) continue;
-    if (std::optional<Operation> activation = ActivationMatcher(editor).Match({i, 0}))
-      editor.Fuse(i, std::move(*activation));
+    if (function == kMul || function == kDiv) {
+      if (std::optional<Operation> activation = ActivationMatcher(editor).Match({i, 0}))
+        editor.Fuse(i, std::move(*activation));
+    } else if (function == kAdd || function == kSub || function == kMaximum) {
+      if (const std::optional<Leak> leak = ActivationMatcher(editor).MatchLeak({i, 0}))
+        editor.Fuse(i, {ops::kPrelu, {leak->x, editor.AddConstant(i, leak->slopes)}});
+    }
   }
 }
 
