@@ -119,7 +119,7 @@ class Pipeline {
     return chunk;
   }
 
-  std::string Store(const Item& item, Outcome& outcome) const {
+  std::string Store(const Item& item, ItemOutcome& outcome) const {
     if (outcome.error.empty() && options_.top.count > 0) outcome.results = options_.top.Of(outcome.results[0].tensor);
     if (form_ == ResultForm::kJsonLines) return JsonLine(outcome);
     if (form_ == ResultForm::kCsv) return CsvLine(outcome, options_.result_names.size());
@@ -132,7 +132,7 @@ class Pipeline {
     const bool join = options_.batch_size > 0;
     const size_t step = join ? chunk.items.size() : 1;
     for (size_t first = 0; first < chunk.items.size() && !stopped_; first += step) {
-      for (Outcome& outcome : runner_.Run(std::span(chunk.items).subspan(first, step), join)) {
+      for (ItemOutcome& outcome : runner_.Run(std::span(chunk.items).subspan(first, step), join)) {
         const Item& item = chunk.items[chunk.lines.size()];
         std::string line;
         Attempt(outcome, [&] { line = Store(item, outcome); });

@@ -59,7 +59,7 @@ std::vector<NamedTensor> TopClasses::Of(const Tensor& scores) const {
   return {{Names()[0], labels.empty() ? Tensor::Vector(classes) : Tensor::Vector(words)}, {Names()[1], best}};
 }
 
-std::string JsonLine(const Outcome& outcome) {
+std::string JsonLine(const ItemOutcome& outcome) {
   JsonObject line;
   line.AddString("id", outcome.id);
   if (!outcome.error.empty()) return line.AddString("error", outcome.error).Text() + '\n';
@@ -74,7 +74,7 @@ std::string CsvHeader(const std::vector<std::string>& result_names) {
   return line + ",error\n";
 }
 
-std::string CsvLine(const Outcome& outcome, size_t result_count) {
+std::string CsvLine(const ItemOutcome& outcome, size_t result_count) {
   std::string line = CsvText(outcome.id);
   for (size_t i = 0; i < result_count; ++i)
     line += ',' + (outcome.error.empty() ? CsvCell(outcome.results[i].tensor) : "");

@@ -22,9 +22,9 @@ struct TopClasses {
   std::vector<NamedTensor> Of(const Tensor& scores) const;
 };
 
-std::string JsonLine(const Outcome& outcome);
+std::string JsonLine(const ItemOutcome& outcome);
 std::string CsvHeader(const std::vector<std::string>& result_names);
-std::string CsvLine(const Outcome& outcome, size_t result_count);
+std::string CsvLine(const ItemOutcome& outcome, size_t result_count);
 
 // The item's name with .npy or .npz after it, changed where it must be to stay inside the folder. Two names never give
 // one path.

@@ -38,7 +38,7 @@ std::string IdOf(const TensorSource& value) {
 
 }  // namespace
 
-void Attempt(Outcome& outcome, FunctionRef<void()> action) {
+void Attempt(ItemOutcome& outcome, FunctionRef<void()> action) {
   try {
     action();
   } catch (const Error& error) {
@@ -186,10 +186,10 @@ bool ItemRunner::AreAlike(std::span<const Request> requests) const {
   });
 }
 
-std::vector<Outcome> ItemRunner::Run(std::span<const Item> items, bool join) {
-  std::vector<Outcome> outcomes(items.size());
+std::vector<ItemOutcome> ItemRunner::Run(std::span<const Item> items, bool join) {
+  std::vector<ItemOutcome> outcomes(items.size());
   std::vector<Request> requests;
-  std::vector<Outcome*> owners;
+  std::vector<ItemOutcome*> owners;
   for (size_t i = 0; i < items.size(); ++i) {
     outcomes[i].id = items[i].name;
     Attempt(outcomes[i], [&] {
@@ -199,7 +199,7 @@ std::vector<Outcome> ItemRunner::Run(std::span<const Item> items, bool join) {
   }
   // If the batch fails, running its items one by one finds out whose fault it is.
   std::vector<std::vector<Tensor>> joined;
-  if (Outcome batch; join && requests.size() > 1 && AreAlike(requests))
+  if (ItemOutcome batch; join && requests.size() > 1 && AreAlike(requests))
     Attempt(batch, [&] { joined = RunRows(requests); });
   for (size_t i = 0; i < requests.size(); ++i) {
     Attempt(*owners[i], [&] {

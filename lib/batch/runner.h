@@ -14,14 +14,14 @@
 
 namespace tensorctl {
 
-struct Outcome {
+struct ItemOutcome {
   std::string id;  // The item's `id` value, or else its name.
   std::vector<NamedTensor> results;
   std::string error;  // Empty unless it failed.
 };
 
 // Records what is wrong with an item. Running out of memory or disk is not the item's fault.
-void Attempt(Outcome& outcome, FunctionRef<void()> action);
+void Attempt(ItemOutcome& outcome, FunctionRef<void()> action);
 
 class ItemRunner {
  public:
@@ -29,7 +29,7 @@ class ItemRunner {
   ItemRunner(const Names& names, std::vector<Feed> feeds, std::vector<Endpoint> outputs, SessionOptions options);
 
   // With `join`, items of one shape go through the model as one batch. Only a lack of resources is thrown.
-  std::vector<Outcome> Run(std::span<const Item> items, bool join);
+  std::vector<ItemOutcome> Run(std::span<const Item> items, bool join);
 
   // Of the values that all items share.
   uint64_t fingerprint() const;

@@ -35,7 +35,7 @@ gpu::Sliding SlidingOf(const Window& window) {
   return sliding;
 }
 
-void BuildDepthwise(Builder& b, const ConvShape& shape, const Layer& layer, Buffer in) {
+void BuildDepthwise(Builder& b, const ConvShape& shape, const GpuLayer& layer, Buffer in) {
   const int64_t multiplier = shape.filters / shape.channels;
   const Buffer filter = layer.Weights({shape.taps(), shape.filters}, {shape.filters, 1}, 1);
   WithWidthFor(multiplier == 1 ? shape.filters : 1, [&]<int kWidth>() {
@@ -78,7 +78,7 @@ void BuildConvolution(Builder& b) {
   WithChannelsLast(b, ConvolutionFormat(b), 0, [&](Buffer in, Buffer out) {
     ConvShape shape = ConvolutionShape(b);
     SlidingOf(shape);
-    const Layer layer(b, shape.filters, out);
+    const GpuLayer layer(b, shape.filters, out);
     if (shape.groups == shape.channels) return BuildDepthwise(b, shape, layer, in);
     const int64_t depth = shape.taps() * shape.channels / shape.groups;
     const Buffer filter = layer.Weights({shape.filters, depth}, {1, shape.filters}, 0);
@@ -97,7 +97,7 @@ void BuildTransposedConvolution(Builder& b) {
   WithChannelsLast(b, ConvolutionFormat(b), 2, [&](Buffer in, Buffer out) {
     const ConvShape shape = ConvolutionShape(b);
     DeclineUnless(shape.groups == 1);
-    const Layer layer(b, shape.channels, out);
+    const GpuLayer layer(b, shape.channels, out);
     const Shape filter{shape.taps(), shape.channels, shape.filters};
     const int64_t patch = shape.taps() * shape.channels;
     const Buffer patches = b.ScratchFloats(shape.output_pixels() * patch);

@@ -10,7 +10,7 @@ gpu::Epilogue EpiloguePlan::At(const Addresses& at) const {
   return {low, high, activation, at(bias), at(slope), at(residual), at(out)};
 }
 
-Layer::Layer(Builder& builder, int64_t columns, Buffer out) : builder_(builder), columns_(columns) {
+GpuLayer::GpuLayer(Builder& builder, int64_t columns, Buffer out) : builder_(builder), columns_(columns) {
   const cpu::Epilogue epilogue = EpilogueOf(builder, columns);
   const auto used = [&](const std::vector<float>& values) { return std::span(values).first(columns); };
   if (std::ranges::count(used(epilogue.scale), 1.0F) < columns)
@@ -27,7 +27,7 @@ Layer::Layer(Builder& builder, int64_t columns, Buffer out) : builder_(builder),
     fusion_ = {!!epilogue_.bias, !!epilogue_.residual, has_relu};
 }
 
-Buffer Layer::Weights(const Shape& block, const std::vector<int64_t>& strides, int column_axis) const {
+Buffer GpuLayer::Weights(const Shape& block, const std::vector<int64_t>& strides, int column_axis) const {
   DeclineUnless(builder_.dtype(1) == DType::kFloat32 && Narrow(block.size()) > 0);
   const cpu::StridedCopy copy(block, {0, strides}, cpu::Layout::Dense(block));
   const Tensor& constant = builder_.input(1).value;
@@ -50,7 +50,7 @@ Buffer Layer::Weights(const Shape& block, const std::vector<int64_t>& strides, i
   }));
 }
 
-void Layer::Call(const std::shared_ptr<const gpu::Routine>& routine, Buffer first, Buffer second) const {
+void GpuLayer::Call(const std::shared_ptr<const gpu::Routine>& routine, Buffer first, Buffer second) const {
   DeclineUnless(routine != nullptr);
   const bool is_bare = fusion_ && !fusion_->has_bias && !fusion_->has_residual && !fusion_->has_relu;
   WithWidthFor(columns_, [&]<int kWidth>() {

@@ -19,10 +19,10 @@ struct EpiloguePlan {
   Buffer out;
 };
 
-class Layer {
+class GpuLayer {
  public:
   // The results go to `out`, which has the size of output 0, in rows of `columns`.
-  Layer(Builder& builder, int64_t columns, Buffer out);
+  GpuLayer(Builder& builder, int64_t columns, Buffer out);
 
   const EpiloguePlan& epilogue() const { return epilogue_; }
 

@@ -12,7 +12,7 @@ void BuildDense(Builder& b) {
   const Buffer rows = b.FloatInput(0);
   const int64_t depth = b.shape(0)[-1];
   const int64_t columns = b.shape(1).size() / depth;
-  const Layer layer(b, columns, b.FloatOutput(0));
+  const GpuLayer layer(b, columns, b.FloatOutput(0));
   const Buffer weights = layer.Weights(
       {columns, depth},
       b.attrs().Bool("transposed") ? std::vector<int64_t>{depth, 1} : std::vector<int64_t>{1, columns}, 0);

@@ -60,7 +60,7 @@ std::string SliceKey(std::string_view name, const Box& box) {
   }
   key += std::string_view("\0\1", 2);
   key += box.empty() ? std::string(1, '\0') : std::string{'\1', static_cast<char>(box.size())};
-  for (const Extent& extent : box) {
+  for (const SliceExtent& extent : box) {
     AppendOrdered(extent.start, key);
     AppendOrdered(extent.length, key);
   }

@@ -18,7 +18,7 @@ Box Within(Box box, const Shape& shape) {
   box.resize(shape.rank());
   for (int axis = 0; axis < shape.rank(); ++axis) {
     auto& [start, length] = box[axis];
-    if (length == Extent::kWhole) length = shape[axis];
+    if (length == SliceExtent::kWhole) length = shape[axis];
     Require(start >= 0 && length >= 0 && start <= shape[axis] - length,
             "a slice of {} from {} does not fit axis {} of {}", length, start, axis, shape);
   }
@@ -27,7 +27,7 @@ Box Within(Box box, const Shape& shape) {
 
 Shape ShapeOf(const Box& box) {
   Shape shape;
-  for (const Extent& extent : box) shape.Append(extent.length);
+  for (const SliceExtent& extent : box) shape.Append(extent.length);
   return shape;
 }
 
@@ -55,7 +55,8 @@ Box ParseSlice(std::string_view text, const Shape& stored) {
   Box box;
   for (std::string_view axis : SplitText(words.back(), ':')) {
     const size_t comma = axis.find(',');
-    box.push_back(axis == "-" ? Extent() : Extent{number(axis.substr(0, comma)), number(axis.substr(comma + 1))});
+    box.push_back(axis == "-" ? SliceExtent()
+                              : SliceExtent{number(axis.substr(0, comma)), number(axis.substr(comma + 1))});
   }
   return box;
 }
@@ -83,7 +84,7 @@ Box DecodeBox(std::string_view message) {
   Box box;
   for (const WireField& field : WireFields(message)) {
     if (field.number != kExtent) continue;
-    Extent& extent = box.emplace_back();
+    SliceExtent& extent = box.emplace_back();
     for (const WireField& bound : WireFields(field.View())) {
       if (bound.number == kStart) extent.start = bound.Int();
       if (bound.number == kLength) extent.length = bound.Int();

@@ -9,13 +9,13 @@
 namespace tensorctl {
 
 // Along one axis.
-struct Extent {
+struct SliceExtent {
   static constexpr int64_t kWhole = -1;
 
   int64_t start = 0;
   int64_t length = kWhole;
 };
-using Box = std::vector<Extent>;  // Axes that it leaves out are whole.
+using Box = std::vector<SliceExtent>;  // Axes that it leaves out are whole.
 
 // From a TensorSliceProto.
 Box DecodeBox(std::string_view message);
