@@ -10,6 +10,7 @@
 #include <algorithm>
 
 #include "kernels/cpu/convolution.h"
+#include "kernels/cpu/prefetch.h"
 #include "kernels/cpu/scratch.h"
 #include "kernels/cpu/simd/functions.h"
 #include "kernels/cpu/simd/patches.h"
@@ -195,7 +196,7 @@ class Winograd {
       const Destination line = patch.Line(out, y, column);
       for (int64_t x = 0; x < patch.width; ++x) {
         for (int64_t i = x * line.row_stride, end = i + columns; i < end; i += kMostLanes) {
-          __builtin_prefetch(line.data + i, 1, 2);
+          PrefetchForWriting(line.data + i);
           if (line.residual != nullptr) __builtin_prefetch(line.residual + i, 0, 2);
         }
       }

@@ -11,6 +11,7 @@
 #include <cstring>
 
 #include "kernels/cpu/epilogue.h"
+#include "kernels/cpu/prefetch.h"
 #include "kernels/cpu/simd/targets.h"
 
 // Arrays of vectors stay in registers only if every loop over them is unrolled.
@@ -106,7 +107,7 @@ HWY_INLINE float Total(Vector sums) { return hn::GetLane(hn::SumOfLanes(Floats()
 // Asks for what finishing a row will touch, so that it arrives while the sums are made.
 HWY_INLINE void PrefetchResults(const Destination& out, int columns) {
   TENSORCTL_UNROLL for (int column = 0; column < columns; column += kLineFloats) {
-    __builtin_prefetch(out.data + column, 1);
+    PrefetchForWriting(out.data + column);
     if (out.residual != nullptr) __builtin_prefetch(out.residual + column);
   }
 }
