@@ -7,7 +7,7 @@ from pathlib import Path
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 PANELS = {"Warm ratio": "One more inference", "Cold ratio": "A whole process", "Memory ratio": "Peak memory"}
-LABEL_WIDTH, PANEL_WIDTH, BAR_WIDTH, ROW_HEIGHT, TOP = 130, 230, 160, 24, 58
+LABEL_WIDTH, PANEL_WIDTH, BAR_WIDTH, ROW_HEIGHT, TOP = 140, 230, 160, 24, 58
 
 
 def read_table() -> list[dict[str, str]]:
