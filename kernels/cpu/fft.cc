@@ -4,10 +4,13 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <numbers>
 
 #include "lib/base/error.h"
 #include "lib/base/memory_limit.h"
+#include "lib/base/parallel.h"
+#include "lib/base/shape.h"
 
 namespace tensorctl::cpu {
 namespace {
@@ -61,6 +64,19 @@ Fft::Fft(int64_t length) : length_(length), padded_(length) {
 }
 
 int64_t Fft::BatchSize() const { return padded_ <= 64 ? kLargestBatch : padded_ <= 1 << 13 ? 8 : 1; }
+
+void Fft::ForEachBatch(int64_t signals, double moving_cycles,
+                       FunctionRef<void(FftBatch&, int64_t, int64_t)> visit) const {
+  const int64_t most = BatchSize();
+  const double cost = static_cast<double>(most * length_) * (moving_cycles + std::log2(length_ + 1) / 2);
+  ParallelFor(CeilDiv(signals, most), cost, [&](int64_t begin, int64_t end) {
+    for (int64_t first = begin * most; first < std::min(end * most, signals); first += most) {
+      const int64_t count = std::min(most, signals - first);
+      FftBatch batch(*this, count);
+      visit(batch, first, count);
+    }
+  });
+}
 
 FftBatch::FftBatch(const Fft& fft, int64_t count)
     : fft_(fft), count_(count), room_(8 * ArrayDoubles(fft.padded_ * count)) {

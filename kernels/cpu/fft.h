@@ -7,11 +7,14 @@
 
 #include "kernels/cpu/scratch.h"
 #include "kernels/cpu/simd/butterflies.h"
+#include "lib/base/function_ref.h"
 
 namespace tensorctl::cpu {
 
 // exp(-2 pi i k / n), exact at the quarter turns.
 std::complex<double> RootOfUnity(int64_t k, int64_t n);
+
+class FftBatch;
 
 // The tables for one length. Threads may share them.
 class Fft {
@@ -22,6 +25,9 @@ class Fft {
 
   // How many signals a batch should have: enough to fill the vectors, if they still fit the cache.
   int64_t BatchSize() const;
+  // Calls visit(batch, its first signal, its count) on all threads. `moving_cycles` is what setting and getting a value
+  // take.
+  void ForEachBatch(int64_t signals, double moving_cycles, FunctionRef<void(FftBatch&, int64_t, int64_t)> visit) const;
 
  private:
   friend class FftBatch;

@@ -25,7 +25,14 @@ constexpr int64_t kSampledRows = 3;
 // Weights that are not packed yet are read at least this many columns at a time, to use the lines that are fetched.
 constexpr int64_t kLeastPackedColumns = 64;
 
-int64_t SampledRow(int64_t sample, int64_t rows) { return rows * (2 * sample + 1) / (2 * kSampledRows + 1); }
+// Whether a few rows from all over are less dense than `limit`, and leaving out their zeros would change nothing.
+bool SkipsZeros(double limit, int64_t rows, FunctionRef<const float*(int64_t)> row_at,
+                std::span<const Segment> segments, const PanelsOfRun& right) {
+  if (limit <= 0) return false;
+  const float* samples[kSampledRows];
+  for (int64_t i = 0; i < kSampledRows; ++i) samples[i] = row_at(rows * (2 * i + 1) / (2 * kSampledRows + 1));
+  return DensityOf(samples, segments) < limit && right.CanSkipZeros();
+}
 
 double CostInFlops(int64_t rows, int64_t depth, int64_t columns) {
   return 2.0 * static_cast<double>(std::max(rows, kLeastCostRows)) * static_cast<double>(depth * columns);
@@ -121,14 +128,15 @@ void GemmPlan::CutSparseTasks(int threads) {
   while (down * across % threads != 0 && down * across < 4 * threads && rows / (down + 1) >= kTileRows) ++down;
 }
 
-// By a few rows from all over.
 GemmPlan::Tasks GemmPlan::TasksFor(const float* left, const PanelsOfRun& right) const {
   if (!is_parallel_) return {};
   const double limit = BreakEvenDensity(rows_.size() / sparse_tasks_.down, segments_, columns_ / sparse_tasks_.across);
-  if (limit <= 0) return tasks_;
-  const float* samples[kSampledRows];
-  for (int64_t i = 0; i < kSampledRows; ++i) FindRows(rows_, left, SampledRow(i, rows_.size()), {samples + i, 1});
-  return DensityOf(samples, segments_) < limit && right.CanSkipZeros() ? sparse_tasks_ : tasks_;
+  const auto row_at = [&](int64_t index) {
+    const float* row = nullptr;
+    FindRows(rows_, left, index, {&row, 1});
+    return row;
+  };
+  return SkipsZeros(limit, rows_.size(), row_at, segments_, right) ? sparse_tasks_ : tasks_;
 }
 
 GemmPlan::Part GemmPlan::PartOf(Tasks tasks, int64_t task) const {
@@ -222,14 +230,10 @@ void GemmPlan::RunPart(const float* left, const PanelsOfRun& right, const Part& 
 void GemmPlan::MultiplyRows(std::span<const float* const> rows, const PanelsOfRun& right, const Part& part,
                             const Destination& out) const {
   const int64_t columns = part.end_column - part.first_column;
-  const auto is_sparse = [&] {
-    const double limit = BreakEvenDensity(std::ssize(rows), segments_, columns);
-    if (limit <= 0) return false;
-    const float* samples[kSampledRows];
-    for (int64_t i = 0; i < kSampledRows; ++i) samples[i] = rows[SampledRow(i, std::ssize(rows))];
-    return DensityOf(samples, segments_) < limit && right.CanSkipZeros();
-  };
-  const int64_t sparse = is_sparse() ? columns / panel_width_ * panel_width_ : 0;
+  const double limit = BreakEvenDensity(std::ssize(rows), segments_, columns);
+  const bool is_sparse = SkipsZeros(
+      limit, std::ssize(rows), [&](int64_t index) { return rows[index]; }, segments_, right);
+  const int64_t sparse = is_sparse ? columns / panel_width_ * panel_width_ : 0;
   const int64_t middle = part.first_column + sparse;
   if (sparse > 0) MultiplySparseRows(rows, right.data(), {0, 0, part.first_column, middle}, out);
   if (sparse < columns) MultiplyDenseRows(rows, right, {0, 0, middle, part.end_column}, out.At(0, sparse));

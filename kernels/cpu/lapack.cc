@@ -55,7 +55,7 @@ int Columns(const Tensor& matrix) { return static_cast<int>(matrix.dim(1)); }
 // LAPACKE's own goes element by element.
 Tensor Transposed(const Tensor& matrix) {
   Tensor result(matrix.dtype(), {matrix.dim(1), matrix.dim(0)});
-  StridedCopy(result.shape(), {0, {1, matrix.dim(1)}}, Layout::Dense(result.shape())).Run(matrix, result);
+  PlanTranspose(matrix.shape(), {1, 0}).Run(matrix, result);
   return result;
 }
 

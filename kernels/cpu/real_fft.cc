@@ -1,15 +1,13 @@
 #include "kernels/cpu/real_fft.h"
 
-#include <algorithm>
-#include <cmath>
-
 #include "lib/base/dispatch.h"
-#include "lib/base/parallel.h"
 
 namespace tensorctl::cpu {
 namespace {
 
 using Complex = std::complex<double>;
+
+constexpr double kMovingCycles = 8;  // With the unmixing.
 
 // Twice a bin of the real signal, from that of the complex one and its mirror image. With those two conjugated,
 // it goes the other way.
@@ -26,21 +24,9 @@ RealFft::RealFft(int64_t length) : half_(length / 2), fft_(half_) {
   for (int64_t k = 0; k <= half_; ++k) roots_.push_back(RootOfUnity(k, length));
 }
 
-void RealFft::ForEachBatch(int64_t lines, FunctionRef<void(FftBatch&, int64_t, int64_t)> visit) const {
-  const int64_t most = fft_.BatchSize();
-  const double cost = static_cast<double>(most * half_) * (8 + std::log2(half_) / 2);
-  ParallelFor(CeilDiv(lines, most), cost, [&](int64_t begin, int64_t end) {
-    for (int64_t first = begin * most; first < std::min(end * most, lines); first += most) {
-      const int64_t count = std::min(most, lines - first);
-      FftBatch batch(fft_, count);
-      visit(batch, first, count);
-    }
-  });
-}
-
 void RealFft::Forward(const Tensor& signals, Tensor& spectra) const {
   const int64_t stride = signals.dim(-1);
-  ForEachBatch(spectra.size() / (half_ + 1), [&](FftBatch& batch, int64_t first, int64_t count) {
+  fft_.ForEachBatch(spectra.size() / (half_ + 1), kMovingCycles, [&](FftBatch& batch, int64_t first, int64_t count) {
     Dispatch<kFloats>(signals.dtype(), [&]<class T>() {
       const T* from = signals.data<T>() + first * stride;
       for (int64_t k = 0; k < half_; ++k, from += 2) {
@@ -64,7 +50,7 @@ void RealFft::Forward(const Tensor& signals, Tensor& spectra) const {
 void RealFft::Inverse(const Tensor& spectra, Tensor& signals) const {
   const int64_t stride = spectra.dim(-1);
   const double scale = 0.5 / static_cast<double>(half_);
-  ForEachBatch(signals.size() / (2 * half_), [&](FftBatch& batch, int64_t first, int64_t count) {
+  fft_.ForEachBatch(signals.size() / (2 * half_), kMovingCycles, [&](FftBatch& batch, int64_t first, int64_t count) {
     Dispatch<kComplexes>(spectra.dtype(), [&]<class T>() {
       const T* const from = spectra.data<T>() + first * stride;
       for (int64_t i = 0; i < count; ++i)

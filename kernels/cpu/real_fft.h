@@ -3,7 +3,6 @@
 #pragma once
 
 #include "kernels/cpu/fft.h"
-#include "lib/base/function_ref.h"
 #include "lib/base/tensor.h"
 
 namespace tensorctl::cpu {
@@ -17,9 +16,6 @@ class RealFft {
   void Inverse(const Tensor& spectra, Tensor& signals) const;
 
  private:
-  // Calls visit(batch, its first line, its count).
-  void ForEachBatch(int64_t lines, FunctionRef<void(FftBatch&, int64_t, int64_t)> visit) const;
-
   int64_t half_;
   Fft fft_;
   std::vector<std::complex<double>> roots_;  // Of the whole length, up to -1.

@@ -36,41 +36,35 @@ void Transform(const Tensor& in, const AxisTransform& step, Direction direction,
   // The inverse is the forward transform between two conjugations.
   const double sign = direction == Direction::kInverse ? -1 : 1;
   const double scale = direction == Direction::kInverse ? 1 / length : 1;
-  const int64_t lines = out.size() / step.kept;
-  const int64_t most = fft.BatchSize();
-  const double cost = static_cast<double>(most) * length * (4 + std::log2(length + 1) / 2);
-  ParallelFor(CeilDiv(lines, most), cost, [&](int64_t begin, int64_t end) {
-    for (int64_t first = begin * most; first < std::min(end * most, lines); first += most) {
-      const int64_t count = std::min(most, lines - first);
-      cpu::FftBatch batch(fft, count);
-      // Calls visit(line, k, element), a cache line of the batch at a time.
-      const auto for_each = [&](int64_t along_axis, int64_t values, const auto& visit) {
-        int64_t starts[cpu::Fft::kLargestBatch];
-        for (int64_t i = 0; i < count; ++i) starts[i] = (first + i) / inner * along_axis * inner + (first + i) % inner;
-        for (int64_t k = 0; k < values; ++k) {
-          for (int64_t i = 0; i < count; ++i) visit(i, k, starts[i] + k * inner);
-        }
-      };
-      Dispatch<kFloats | kComplexes>(in.dtype(), [&]<class T>() {
-        for_each(in.dim(step.axis), step.read, [&, from = in.data<T>()](int64_t i, int64_t k, int64_t at) {
-          batch.Set(i, k, {std::real(from[at]), sign * std::imag(from[at])});
-        });
-      });
-      for (int64_t k = step.read; k < step.length; ++k) {
-        for (int64_t i = 0; i < count; ++i) batch.Set(i, k, std::conj(batch.Get(i, step.length - k)));
+  constexpr double kMovingCycles = 4;
+  fft.ForEachBatch(out.size() / step.kept, kMovingCycles, [&](cpu::FftBatch& batch, int64_t first, int64_t count) {
+    // Calls visit(line, k, element), a cache line of the batch at a time.
+    const auto for_each = [&](int64_t along_axis, int64_t values, const auto& visit) {
+      int64_t starts[cpu::Fft::kLargestBatch];
+      for (int64_t i = 0; i < count; ++i) starts[i] = (first + i) / inner * along_axis * inner + (first + i) % inner;
+      for (int64_t k = 0; k < values; ++k) {
+        for (int64_t i = 0; i < count; ++i) visit(i, k, starts[i] + k * inner);
       }
-      batch.Forward();
-      Dispatch<kFloats | kComplexes>(out.dtype(), [&]<class T>() {
-        for_each(step.kept, step.kept, [&, to = out.mutable_data<T>()](int64_t i, int64_t k, int64_t at) {
-          const Complex value = batch.Get(i, k);
-          if constexpr (kIsComplex<T>) {
-            to[at] = T(scale * value.real(), sign * scale * value.imag());
-          } else {
-            to[at] = scale * value.real();
-          }
-        });
+    };
+    Dispatch<kFloats | kComplexes>(in.dtype(), [&]<class T>() {
+      for_each(in.dim(step.axis), step.read, [&, from = in.data<T>()](int64_t i, int64_t k, int64_t at) {
+        batch.Set(i, k, {std::real(from[at]), sign * std::imag(from[at])});
       });
+    });
+    for (int64_t k = step.read; k < step.length; ++k) {
+      for (int64_t i = 0; i < count; ++i) batch.Set(i, k, std::conj(batch.Get(i, step.length - k)));
     }
+    batch.Forward();
+    Dispatch<kFloats | kComplexes>(out.dtype(), [&]<class T>() {
+      for_each(step.kept, step.kept, [&, to = out.mutable_data<T>()](int64_t i, int64_t k, int64_t at) {
+        const Complex value = batch.Get(i, k);
+        if constexpr (kIsComplex<T>) {
+          to[at] = T(scale * value.real(), sign * scale * value.imag());
+        } else {
+          to[at] = scale * value.real();
+        }
+      });
+    });
   });
 }
 
