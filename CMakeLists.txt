@@ -29,6 +29,7 @@ if(NOT Protobuf_FOUND)
   find_package(Protobuf MODULE REQUIRED)
 endif()
 find_package(nlohmann_json REQUIRED)
+find_package(FlatBuffers REQUIRED NAMES FlatBuffers flatbuffers Flatbuffers)
 find_package(hwy REQUIRED)
 find_package(Eigen3 REQUIRED NO_MODULE)  # 3.4 or later. Asking for 3.4 would refuse version 5.
 

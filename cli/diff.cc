@@ -108,8 +108,7 @@ class Diff : public Command {
     TensorFlags same_outputs;
     for (const Endpoint& output : a.outputs) same_outputs.fetches.push_back(output.name);
     OpenModel b(paths_[1], model_flags_, same_outputs);
-    b.feeds = a.feeds;
-    for (Feed& feed : b.feeds) feed.input = At(paths_[1], [&] { return b.names.Input(feed.input.name); });
+    for (const Feed& feed : a.feeds) b.feeds.push_back(At(paths_[1], [&] { return FeedForTwin(feed, b.names); }));
     return DiffRuns({a.model, session_flags_.Options(a.names, a.feeds, a.outputs), a.feeds},
                     {b.model, session_flags_.Options(b.names, b.feeds, b.outputs), b.feeds}, a.outputs, tolerance_);
   }

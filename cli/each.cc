@@ -30,11 +30,7 @@ SourceArgument SplitArgument(const std::string& argument) {
 }
 
 std::vector<std::string> ReadLabels(const std::string& path) {
-  const Bytes file = MapFile(path);
-  std::vector<std::string> labels;
-  for (const std::string_view line : SplitText(WithoutByteOrderMark(file.view), '\n'))
-    labels.emplace_back(Trimmed(line));
-  while (!labels.empty() && labels.back().empty()) labels.pop_back();
+  std::vector<std::string> labels = TrimmedLines(MapFile(path).view);
   Require(!labels.empty(), "{}: it has no labels", path);
   return labels;
 }
@@ -127,33 +123,44 @@ void EachFlags::Declare(Flags& flags) {
   flags.Switch("--fail-fast", fail_fast_, "With --each: stop at the first item that fails");
   flags.Integer("--batch-size", batch_size_, 1, kLargest,
                 "With --each: join this many items, whose rows the model keeps apart");
+  flags.Switch("--keep-state", keeps_state_, "With --each: carry variables from item to item, in their order");
+  flags.Switch("--dequantize", dequantizes_, "Give the real values of quantized outputs, not their integers");
   flags.Integer("--top-k", top_k_, 1, kLargest, "In place of a classifier's scores, give the best classes");
-  flags.Text("--labels", "FILE", labels_, "With --top-k: the classes' names, one a line");
+  flags.Text("--labels", "FILE", labels_,
+             "With --top-k: the classes' names, one a line (default: those packed in the model)");
 }
 
 bool EachFlags::IsWanted(bool expects) const {
   if (sources_.empty() && (resume_ || fail_fast_ || batch_size_ > 0 || !shard_.empty())) {
     Fail(ErrorKind::kUsage, "--resume, --shard, --fail-fast and --batch-size need --each");
   }
+  if (keeps_state_ && sources_.empty()) Fail(ErrorKind::kUsage, "--keep-state needs --each; --steps repeats one run");
+  if (keeps_state_ && (resume_ || batch_size_ > 1 || !shard_.empty()))
+    Fail(
+        ErrorKind::kUsage,
+        "--keep-state takes all items one after the other, so it does not work with --resume, --shard or --batch-size");
   if (!labels_.empty() && top_k_ == 0) Fail(ErrorKind::kUsage, "--labels needs --top-k");
   if (!sources_.empty() && expects) Fail(ErrorKind::kUsage, "--expect does not work with --each");
   if (top_k_ > 0 && expects) Fail(ErrorKind::kUsage, "--expect does not work with --top-k");
   return !sources_.empty();
 }
 
-TopClasses EachFlags::Top(std::span<const Endpoint> outputs) const {
+TopClasses EachFlags::Top(const OpenModel& open) const {
+  const std::vector<Endpoint>& outputs = open.outputs;
   if (top_k_ > 0 && outputs.size() != 1) {
     std::vector<std::string> names;
     for (const Endpoint& output : outputs) names.push_back(output.name);
     Fail(ErrorKind::kUsage, "--top-k needs one output; pick it with --fetch from {}", JoinNames(names));
   }
-  return {top_k_, labels_.empty() ? std::vector<std::string>() : ReadLabels(labels_)};
+  if (!labels_.empty()) return {top_k_, ReadLabels(labels_)};
+  if (top_k_ == 0 || !open.model.labels) return {top_k_};
+  return {top_k_, At(open.model.path, [&] { return open.model.labels(outputs[0].tensor); }), true};
 }
 
 ExitStatus EachFlags::Run(OpenModel& open, const SessionFlags& session_flags, const PixelFlags& pixels,
                           const std::string& output) const {
   JobOptions job{.output = output.empty() ? "-" : output,
-                 .top = Top(open.outputs),
+                 .top = Top(open),
                  .batch_size = batch_size_,
                  .resume = resume_,
                  .fail_fast = fail_fast_};
@@ -178,11 +185,17 @@ ExitStatus EachFlags::Run(OpenModel& open, const SessionFlags& session_flags, co
     AddNeededInputs(open.names, open.outputs, open.feeds);
   const SessionOptions options = session_flags.Options(open.names, open.feeds, open.outputs);
   const std::unique_ptr<ItemSource> source = OpenItems(arguments, pixels.Options());
-  ItemRunner runner = At(open.model.path, [&] { return ItemRunner(open.names, open.feeds, open.outputs, options); });
+  ItemRunner runner = At(open.model.path, [&] {
+    return ItemRunner(open.names, open.feeds, open.outputs, options, {keeps_state_, dequantizes()});
+  });
+  if (runner.changes_state() && !keeps_state_)
+    PrintWarning("a run changes the model's state, which is reset for each item; --keep-state carries it on");
 
   if (job.output != "-") {
     job.hash = Fingerprint64(fmt::format("{} {} {} {} {} {} {}", ModelFingerprint(open.model), runner.fingerprint(),
                                          pixels.Text(), options.seed, options.precision, batch_size_, top_k_));
+    if (keeps_state_ || dequantizes_)
+      job.hash = JoinFingerprints(job.hash, (keeps_state_ ? 2 : 0) + (dequantizes_ ? 1 : 0));
     for (const auto& list :
          {sources_, options.inputs, options.outputs, options.init, job.result_names, job.top.labels}) {
       job.hash = JoinFingerprints(job.hash, TensorFingerprint(Tensor::Vector(list)));

@@ -14,8 +14,9 @@ class EachFlags {
   void Declare(Flags& flags);
   // Whether there is an --each. Refuses the flags that make sense only with one, or only without.
   bool IsWanted(bool expects) const;
-  // --top-k and --labels, which serve a single run too.
-  TopClasses Top(std::span<const Endpoint> outputs) const;
+  // --top-k, --labels and --dequantize, which serve a single run too.
+  TopClasses Top(const OpenModel& open) const;
+  bool dequantizes() const { return dequantizes_ || top_k_ > 0; }
   ExitStatus Run(OpenModel& open, const SessionFlags& session_flags, const PixelFlags& pixels,
                  const std::string& output) const;
 
@@ -27,6 +28,8 @@ class EachFlags {
   int64_t batch_size_ = 0;
   bool resume_ = false;
   bool fail_fast_ = false;
+  bool keeps_state_ = false;
+  bool dequantizes_ = false;
 };
 
 }  // namespace tensorctl::cli

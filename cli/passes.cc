@@ -26,7 +26,9 @@ class ListPasses : public Command {
     std::string lines;
     std::vector<std::string> objects;
     for (const Pass& pass : AllPasses()) {
-      const char* stage = pass.stage == Stage::kPortable ? "portable" : "device";
+      const char* stage = pass.stage == Stage::kStored     ? "stored"
+                          : pass.stage == Stage::kPortable ? "portable"
+                                                           : "device";
       std::vector<std::string> uses = UsesOf(pass);
       lines += fmt::format("{:<19}{:<10}{:<25}{}\n", pass.name, stage, JoinNames(uses), pass.summary);
       for (std::string& use : uses) use = JsonString(use);

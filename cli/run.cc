@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <limits>
 
 #include "cli/console.h"
 #include "cli/each.h"
@@ -8,6 +9,7 @@
 #include "lib/base/elements.h"
 #include "lib/base/place.h"
 #include "lib/base/text.h"
+#include "lib/feeds/quantized.h"
 #include "lib/runtime/numeric_check.h"
 
 namespace tensorctl::cli {
@@ -16,13 +18,15 @@ namespace {
 class RunModel : public Command {
  public:
   void Declare(Flags& flags) override {
-    flags.Argument("MODEL", path_, "A GraphDef, SavedModel, MetaGraph or TensorFlow.js model");
+    flags.Argument("MODEL", path_, "A GraphDef, SavedModel, MetaGraph, Keras, TFLite or TensorFlow.js model");
     tensors_.Declare(flags);
     flags.Text("-o,--output", "PATH", output_, "Where to write: .npz, .npy, .json or a folder ending in /");
     flags.Switch("--json", json_, "Print JSON, even to a terminal");
     flags.Text("--expect", "FILE", expect_, "Compare with these tensors, and exit with 1 if they differ");
     flags.Number("--rtol", tolerance_.relative, "Relative tolerance of --expect (default: 1e-4)");
     flags.Number("--atol", tolerance_.absolute, "Absolute tolerance of --expect (default: 1e-5)");
+    flags.Integer("--steps", steps_, 1, std::numeric_limits<int64_t>::max(),
+                  "Run this many times, carrying variables on, and give the last results");
     flags.Switch("--check-numerics", session_flags_.checks_numerics,
                  "Exit with 1 at the first node that makes a NaN or an infinity");
     model_flags_.Declare(flags);
@@ -43,17 +47,22 @@ class RunModel : public Command {
  private:
   ExitStatus Compute() {
     const bool is_job = each_.IsWanted(!expect_.empty());
+    if (is_job && steps_ > 1)
+      Fail(ErrorKind::kUsage, "--steps does not work with --each; --keep-state carries variables from item to item");
     if (!output_.empty() && !is_job) CheckTensorPath(output_, 1);
     if (!expect_.empty()) OpenExpected();
     OpenModel& open = open_.emplace(path_, model_flags_, tensors_);
     if (is_job) return each_.Run(open, session_flags_, tensors_.pixels, output_);
     const SessionOptions options = session_flags_.Options(open.names, open.feeds, open.outputs);
-    const TopClasses top = each_.Top(open.outputs);
+    const TopClasses top = each_.Top(open);
     if (!output_.empty()) CheckTensorPath(output_, top.count > 0 ? top.Names().size() : open.outputs.size());
 
     At(path_, [&] { session_.emplace(open.model, options); });
     const std::vector<Tensor> values = FeedValues(open.feeds, session_->inputs(), options.seed);
-    const std::vector<Tensor> tensors = At(path_, [&] { return session_->Run(values); });
+    std::vector<Tensor> tensors;
+    for (int64_t step = 0; step < steps_; ++step) tensors = At(path_, [&] { return session_->Run(values); });
+    for (size_t i = 0; each_.dequantizes() && i < tensors.size(); ++i)
+      tensors[i] = RealValues(open.model, open.outputs[i].tensor, tensors[i]);
     std::vector<NamedTensor> results;
     results.reserve(tensors.size());
     for (size_t i = 0; i < tensors.size(); ++i) results.push_back({open.outputs[i].name, tensors[i]});
@@ -116,6 +125,7 @@ class RunModel : public Command {
   std::string output_;
   std::string expect_;
   bool json_ = false;
+  int64_t steps_ = 1;
   Tolerance tolerance_{.relative = 1e-4, .absolute = 1e-5};
   ModelFlags model_flags_;
   TensorFlags tensors_;

@@ -82,7 +82,9 @@ void SessionFlags::Declare(Flags& flags) {
 void SessionFlags::DeclareTuning(Flags& flags) {
   flags.Switch("--no-optimize", no_optimize, "Run each node as the graph states it, with no folding or fusing");
   flags.Text("--simd", "avx512|avx2|neon|plain", simd, "Hold the CPU kernels to this (default: the machine's best)");
-  flags.Text("--precision", "fp32|tf32|fp16", precision, "What a GPU's matmuls may round operands to (default: fp32)");
+  flags.Text(
+      "--precision", "fp32|bf16|tf32|fp16", precision,
+      "What matmuls and convolutions may round operands to: bf16 on a CPU, the last two on a GPU (default: fp32)");
   flags.Repeated("--place", "SCOPE=cpu", places, "Keep a node, or all within a scope, off the GPU");
   DeclarePasses(flags);
 }
@@ -98,10 +100,16 @@ SessionOptions SessionFlags::Options(const Names& names) const {
   if (device != "cpu" && device != "cuda" && device != "emulated" && !is_numbered_gpu) {
     Fail(ErrorKind::kUsage, "--device takes cpu, cuda or cuda:N, not {}", device);
   }
-  if (precision != "fp32" && device == "cpu") Fail(ErrorKind::kUsage, "--precision {} needs --device cuda", precision);
+  if (precision == "bf16" && device != "cpu")
+    FailUnsupported("--precision bf16 is for the CPU; a GPU takes tf32 or fp16");
+  if (precision != "fp32" && precision != "bf16" && device == "cpu")
+    Fail(ErrorKind::kUsage, "--precision {} needs --device cuda", precision);
   if (checks_numerics && device != "cpu") Fail(ErrorKind::kUsage, "--check-numerics needs --device cpu");
   SetThreadCount(static_cast<int>(threads));
   At("--simd", [&] { cpu::UseSimdTarget(simd); });
+  if (precision == "bf16" && !cpu::HasBFloat16Dots())
+    FailUnsupported("--precision bf16 needs dot products of bfloat16 (AVX512-BF16, or BF16 on Arm), which {}",
+                    simd.empty() ? "this processor lacks" : "--simd " + simd + " lacks here");
   SessionOptions options{.device = device, .seed = static_cast<uint64_t>(seed), .warn = [](const Finding& finding) {
                            PrintWarning(ToString(finding));
                          }};

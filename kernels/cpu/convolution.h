@@ -13,7 +13,7 @@
 
 namespace tensorctl::cpu {
 
-// A float32 filter, which may be unaligned.
+// Weights, which may be unaligned. They are float32 unless a function says otherwise.
 struct Filter {
   Tensor tensor;
   // Returns what was made of this filter under that name, after making it if nobody has yet.

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "kernels/cpu/scratch.h"
+#include "kernels/cpu/simd/bytes.h"
 #include "kernels/cpu/simd/functions.h"
 #include "kernels/cpu/simd/pixels.h"
 #include "lib/base/dispatch.h"
@@ -101,6 +102,16 @@ void PoolByLines(const Window& window, FloatFunction combine, const float* input
               });
 }
 
+void MaxPoolOfBytes(const Window& window, const Tensor& input, Tensor& out) {
+  const bool is_signed = StorageType(input.dtype()) == DType::kInt8;
+  ForEachWindow(window, input, [&](int64_t pixel, std::span<const std::byte* const> sources) {
+    std::byte* const result = out.mutable_bytes() + pixel * window.channels;
+    if (sources.empty())
+      return std::fill(result, result + window.channels, static_cast<std::byte>(is_signed ? 0x80 : 0));
+    MaxOfBytes(sources, is_signed, window.channels, result);
+  });
+}
+
 }  // namespace
 
 void MaxPoolWithIndexes(const Window& window, const Tensor& input, Tensor& out, int64_t* indexes) {
@@ -119,6 +130,7 @@ void MaxPoolWithIndexes(const Window& window, const Tensor& input, Tensor& out, 
 }
 
 void MaxPool(const Window& window, const Tensor& input, Tensor& out) {
+  if (input.element_size() == 1) return MaxPoolOfBytes(window, input, out);
   if (input.dtype() != DType::kFloat32) return MaxPoolWithIndexes(window, input, out, nullptr);
   if (HasLongLines(window))
     return PoolByLines(window, FloatFunction::kMaximum, input.data<float>(), out.mutable_data<float>());

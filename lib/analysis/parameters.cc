@@ -35,8 +35,13 @@ std::vector<int64_t> ParametersByUser(const Flow& flow, const std::vector<bool>&
       const FlowNode& node = flow.nodes[pending.back()];
       pending.pop_back();
       parameters[user] += ParametersOf(node);
+      // Scales and zero points are no parameters, but a quantized bias is one.
+      const bool has_scales = node.Is(ops::kUniformQuantize, ops::kUniformDequantize);
+      if (!node.is_broken && node.Is(ops::kBitcast) && node.outputs[0].dtype == DType::kQInt32 &&
+          flow.nodes[node.inputs[0].node].Is(ops::kConst))
+        parameters[user] += std::max<int64_t>(node.outputs[0].shape.size(), 0);
       for (const Port port : node.inputs) {
-        if (!is_counted[port.node]) pending.push_back(port.node);
+        if (!is_counted[port.node] && (!has_scales || port == node.inputs[0])) pending.push_back(port.node);
         is_counted[port.node] = true;
       }
     }

@@ -89,6 +89,13 @@ std::vector<std::string_view> SplitText(std::string_view text, char separator) {
   return parts;
 }
 
+std::vector<std::string> TrimmedLines(std::string_view text) {
+  std::vector<std::string> lines;
+  for (const std::string_view line : SplitText(WithoutByteOrderMark(text), '\n')) lines.emplace_back(Trimmed(line));
+  while (!lines.empty() && lines.back().empty()) lines.pop_back();
+  return lines;
+}
+
 std::string JoinNames(std::span<const std::string> names, size_t most) {
   std::string text;
   for (size_t i = 0; i < std::min(names.size(), most); ++i) text += (i > 0 ? ", " : "") + names[i];

@@ -29,6 +29,9 @@ std::string_view Trimmed(std::string_view text);
 // Empty text has no parts.
 std::vector<std::string_view> SplitText(std::string_view text, char separator);
 
+// Of a file: without its byte order mark, the space around each line, and any empty lines at its end.
+std::vector<std::string> TrimmedLines(std::string_view text);
+
 // "a, b, c and 4 more"
 std::string JoinNames(std::span<const std::string> names, size_t most = 12);
 

@@ -90,11 +90,13 @@ bool HoldsRows(const std::string& source, const FileList& files) {
 std::vector<TensorSource> OpenFile(const std::string& path, const std::shared_ptr<const PixelOptions>& pixels) {
   const Bytes file = ReadSmallFile(path);
   if (IsNpy(file.view) || HasTensorExtension(path)) return OpenTensorBytes(file);
-  return {{"", [file, pixels](DType dtype) {
+  return {{"",
+           [file, pixels](DType dtype) {
              Require(dtype == DType::kString || IsMedia(file.view),
                      "it is not .npy, .npz, .json, an image or a WAV file");
              return MediaTensor(file.view, dtype, *pixels);
-           }}};
+           },
+           nullptr, IsPlainImage(file.view, *pixels)}};
 }
 
 Item Missing(std::string name, const std::string& message) {

@@ -79,7 +79,8 @@ class Pipeline {
   }
 
   void ListIfThereIsRoom() {
-    if (is_listing_ || chunks_listed_ - chunks_written_ >= int64_t{kChunksPerThread} * ThreadCount()) return;
+    const int64_t room = runner_.keeps_state() ? 1 : int64_t{kChunksPerThread} * ThreadCount();
+    if (is_listing_ || chunks_listed_ - chunks_written_ >= room) return;
     is_listing_ = true;
     tasks_.Run([this] { TakeChunk(); });
   }

@@ -39,8 +39,8 @@ std::vector<NamedTensor> TopClasses::Of(const Tensor& scores) const {
   Require(
       (kReals | kHalves | kQuantized).contains(scores.dtype()) && scores.rank() > 0 && scores.size() == scores.dim(-1),
       "--top-k needs one vector of scores, but the result is {} {}", scores.dtype(), scores.shape());
-  Require(labels.empty() || std::ssize(labels) == scores.size(), "there are {} scores, but --labels has {} lines",
-          scores.size(), labels.size());
+  Require(labels.empty() || std::ssize(labels) == scores.size(), "there are {} scores, but {} has {} lines",
+          scores.size(), are_labels_packed ? "the model's own list of labels" : "--labels", labels.size());
   const Tensor wide = Cast(scores, DType::kFloat64);
   const auto rank = [values = wide.data<double>()](int64_t i) {
     return std::pair(std::isnan(values[i]) ? HUGE_VAL : -values[i], i);

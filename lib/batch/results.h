@@ -17,6 +17,7 @@ ResultForm ResultFormOf(const std::string& path);
 struct TopClasses {
   int64_t count = 0;  // 0 leaves the results as they are.
   std::vector<std::string> labels;
+  bool are_labels_packed = false;  // They came with the model.
 
   std::vector<std::string> Names() const;  // Of the results that Of gives.
   std::vector<NamedTensor> Of(const Tensor& scores) const;

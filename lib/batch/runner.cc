@@ -8,24 +8,19 @@
 #include "lib/batch/fingerprint.h"
 #include "lib/codecs/hash.h"
 #include "lib/codecs/json_text.h"
+#include "lib/feeds/quantized.h"
 #include "lib/ops/handles.h"
 #include "lib/runtime/initialize.h"
 
 namespace tensorctl {
 namespace {
 
-// Whether Session::RunApart would leave a trace: in a table, or through a node named by --init that reads a feed.
-bool NeedsSessionPerItem(const Names& names, const SessionOptions& options) {
+// Whether a node named by --init reads a feed.
+bool InitializesFromFeeds(const Names& names, const SessionOptions& options) {
   const std::vector<bool> initialize = names.nodes().Ancestors(options.init);
-  if (std::ranges::any_of(options.inputs, [&](const std::string& input) {
-        const int node = names.nodes().OwnerOf(input);
-        return node >= 0 && initialize[node];
-      }))
-    return true;
-  Findings ignored;  // The session has reported them.
-  const Flow flow = BuildModelFlow(names.model(), {options.inputs, options.outputs}, ignored);
-  return std::ranges::any_of(FindStateUses(flow), [](const auto& named) {
-    return named.second.may_change() && !IsVariable(*named.second.holder);
+  return std::ranges::any_of(options.inputs, [&](const std::string& input) {
+    const int node = names.nodes().OwnerOf(input);
+    return node >= 0 && initialize[node];
   });
 }
 
@@ -48,15 +43,23 @@ void Attempt(ItemOutcome& outcome, FunctionRef<void()> action) {
 }
 
 ItemRunner::ItemRunner(const Names& names, std::vector<Feed> feeds, std::vector<Endpoint> outputs,
-                       SessionOptions options)
+                       SessionOptions options, ItemOptions item_options)
     : names_(names),
       feeds_(std::move(feeds)),
       outputs_(std::move(outputs)),
       options_(std::move(options)),
+      item_options_(item_options),
       session_(names.model(), options_),
-      needs_session_per_item_(NeedsSessionPerItem(names, options_)),
+      needs_session_per_item_(InitializesFromFeeds(names, options_)),
       shared_(feeds_.size()) {
   options_.warn = nullptr;
+  Findings ignored;  // The session has reported them.
+  const Flow flow = BuildModelFlow(names.model(), {options_.inputs, options_.outputs}, ignored);
+  for (const auto& [name, use] : FindStateUses(flow)) {
+    changes_state_ = changes_state_ || !use.writers.empty();
+    // Session::RunApart would leave a trace in a table.
+    needs_session_per_item_ = needs_session_per_item_ || (use.may_change() && !IsVariable(*use.holder));
+  }
   for (size_t i = 0; i < feeds_.size(); ++i) {
     if (feeds_[i].read) {
       shared_[i] = feeds_[i].read(session_.inputs()[i]);
@@ -103,7 +106,7 @@ Tensor ItemRunner::ReadValue(const TensorSource& value, size_t feed) const {
   const DType dtype = session_.inputs()[feed].dtype;
   const Tensor examples =
       dtype == DType::kString && value.json ? string_inputs_.at(feed).FromJson(value.json()) : Tensor();
-  return examples ? examples : value.read(dtype);
+  return examples ? examples : ReadForInput(value, dtype, names_.model().QuantizationOf(feeds_[feed].input.tensor));
 }
 
 // A row that does not name the only input may be the features of the tf.Example that this input takes.
@@ -148,7 +151,12 @@ ItemRunner::Request ItemRunner::Read(const Item& item, std::string& id) const {
 }
 
 std::vector<Tensor> ItemRunner::RunOnce(std::span<const Tensor> feeds) {
-  return needs_session_per_item_ ? Session(names_.model(), options_).Run(feeds) : session_.RunApart(feeds);
+  std::vector<Tensor> results = item_options_.keeps_state ? session_.Run(feeds)
+                                : needs_session_per_item_ ? Session(names_.model(), options_).Run(feeds)
+                                                          : session_.RunApart(feeds);
+  for (size_t i = 0; item_options_.dequantizes && i < results.size(); ++i)
+    results[i] = RealValues(names_.model(), outputs_[i].tensor, results[i]);
+  return results;
 }
 
 // A batch size that the model fixes is reached by repeating the last row.

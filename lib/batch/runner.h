@@ -1,4 +1,4 @@
-// Runs a model on items, so that no item's result depends on another. Threads may share it.
+// Runs a model on items. No item's result depends on another, and threads may share it, unless it keeps state.
 #pragma once
 
 #include <map>
@@ -23,13 +23,23 @@ struct ItemOutcome {
 // Records what is wrong with an item. Running out of memory or disk is not the item's fault.
 void Attempt(ItemOutcome& outcome, FunctionRef<void()> action);
 
+struct ItemOptions {
+  bool keeps_state = false;  // Each item finds the variables and tables as the one before has left them.
+  bool dequantizes = false;
+};
+
 class ItemRunner {
  public:
   // A feed that has no value takes one from each item. `options` lists the feeds and the outputs, in order.
-  ItemRunner(const Names& names, std::vector<Feed> feeds, std::vector<Endpoint> outputs, SessionOptions options);
+  ItemRunner(const Names& names, std::vector<Feed> feeds, std::vector<Endpoint> outputs, SessionOptions options,
+             ItemOptions item_options = {});
 
   // With `join`, items of one shape go through the model as one batch. Only a lack of resources is thrown.
   std::vector<ItemOutcome> Run(std::span<const Item> items, bool join);
+
+  bool keeps_state() const { return item_options_.keeps_state; }
+  // Whether a run changes a variable or a table.
+  bool changes_state() const { return changes_state_; }
 
   // Of the values that all items share.
   uint64_t fingerprint() const;
@@ -52,8 +62,10 @@ class ItemRunner {
   const std::vector<Feed> feeds_;
   const std::vector<Endpoint> outputs_;
   SessionOptions options_;
+  const ItemOptions item_options_;
   Session session_;
-  bool needs_session_per_item_;
+  bool changes_state_ = false;
+  bool needs_session_per_item_ = false;
   std::vector<Tensor> shared_;  // By feed; null for those that items give.
   std::vector<size_t> per_item_;
   std::map<size_t, ExampleInput> string_inputs_;  // By feed, of those that items give.

@@ -16,6 +16,7 @@ struct TensorSource {
   // Converts as ExactCast does; an unknown dtype gives the file's own.
   std::function<Tensor(DType)> read;
   std::function<std::string()> json;  // Gives its JSON text. Null if it did not come from JSON.
+  bool is_plain_image = false;        // It gives pixels from 0 to 255, with no mean or scale.
 };
 
 // A JSON object is a tensor per key, unless `is_one_value`. Errors name the path, which may be "-".

@@ -11,6 +11,7 @@
 #include "lib/convert/node_editor.h"
 #include "lib/convert/saved_order.h"
 #include "lib/convert/tracing_numbers.h"
+#include "lib/feeds/quantized.h"
 #include "lib/ops/core/signature.h"
 
 namespace tensorctl {
@@ -284,7 +285,11 @@ Differences DiffRuns(const ModelRun& a, const ModelRun& b, std::span<const Endpo
   const RunResult x = Run(a);
   const RunResult y = Run(b);
   Differ differ(tolerance);
-  for (size_t i = 0; i < outputs.size(); ++i) differ.Values("output", outputs[i].name, x.outputs[i], y.outputs[i]);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const auto [ours, theirs] =
+        InCommonUnits({a.model, a.options.outputs[i], x.outputs[i]}, {b.model, b.options.outputs[i], y.outputs[i]});
+    differ.Values("output", outputs[i].name, ours, theirs);
+  }
   Differences differences = differ.Take();
   if (differences.found.empty()) return differences;
   if (std::optional<Difference> first = FirstDifference(a, x.feeds, b, y.feeds, tolerance))

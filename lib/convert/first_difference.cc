@@ -6,6 +6,7 @@
 
 #include "lib/convert/node_editor.h"
 #include "lib/convert/tensor_walk.h"
+#include "lib/feeds/quantized.h"
 #include "lib/ops/handles.h"
 
 namespace tensorctl {
@@ -77,6 +78,13 @@ std::vector<std::string> SharedTensors(const ModelRun& a, const ModelRun& b) {
       if (is_in_b(name)) tensors.push_back(name + ":0");
     }
   }
+  // Within a quantized layer, nodes of one name need not be the same step.
+  for (const Model* model : {&a.model, &b.model}) {
+    if (model->quantizations.empty() || model->layers.empty()) continue;
+    std::set<std::string_view> results;
+    for (const ListedLayer& layer : model->layers) results.insert(layer.outputs.begin(), layer.outputs.end());
+    std::erase_if(tensors, [&](const std::string& tensor) { return !results.contains(tensor); });
+  }
   return tensors;
 }
 
@@ -103,7 +111,8 @@ std::optional<Difference> FirstDifference(const ModelRun& a, const std::vector<T
     for (size_t i = 0; i < tensors.size(); ++i) {
       if (!x[i].value || !y[i].value || kHandles.contains(x[i].value.dtype()) || kHandles.contains(y[i].value.dtype()))
         continue;
-      const Comparison comparison = Compare(x[i].value, y[i].value, tolerance);
+      const auto [ours, theirs] = InCommonUnits({a.model, tensors[i], x[i].value}, {b.model, tensors[i], y[i].value});
+      const Comparison comparison = Compare(ours, theirs, tolerance);
       if (!comparison.same)
         return Difference{"first-difference", tensors[i], comparison.description, comparison, x[i].value.shape()};
     }

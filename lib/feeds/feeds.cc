@@ -7,9 +7,11 @@
 
 #include "lib/base/cast.h"
 #include "lib/base/elements.h"
+#include "lib/base/exact_cast.h"
 #include "lib/base/place.h"
 #include "lib/base/text.h"
 #include "lib/feeds/examples.h"
+#include "lib/feeds/quantized.h"
 #include "lib/ops/handles.h"
 
 namespace tensorctl {
@@ -44,10 +46,10 @@ TensorSource OpenBytes(const std::string& path) {
 }
 
 TensorSource OpenMedia(const std::string& path, const PixelOptions& pixels) {
-  return {"", [path, pixels](DType dtype) {
-            const Bytes file = MapFile(path);
-            return At(path, [&] { return MediaTensor(file.view, dtype, pixels); });
-          }};
+  const Bytes file = MapFile(path);
+  return {.read = [path, file,
+                   pixels](DType dtype) { return At(path, [&] { return MediaTensor(file.view, dtype, pixels); }); },
+          .is_plain_image = IsPlainImage(file.view, pixels)};
 }
 
 // It may be a mistyped path, or a value that is not spelt as JSON.
@@ -86,9 +88,11 @@ TensorSource PickEntry(std::vector<TensorSource> entries, const std::string& sou
   Fail("{} has no entry {}; it has {}", source, input.name, keys.empty() ? "none" : JoinNames(keys));
 }
 
-Feed& FeedFor(const Endpoint& input, std::vector<Feed>& feeds) {
+Feed& FeedFor(const Model& model, const Endpoint& input, std::vector<Feed>& feeds) {
   const auto found = std::ranges::find(feeds, input.tensor, [](const Feed& feed) { return feed.input.tensor; });
-  return found != feeds.end() ? *found : feeds.emplace_back(Feed{input});
+  return found != feeds.end()
+             ? *found
+             : feeds.emplace_back(Feed{.input = input, .quantization = model.QuantizationOf(input.tensor)});
 }
 
 Tensor ReadFeed(const Model& model, std::span<const Endpoint> outputs, const Endpoint& input,
@@ -98,7 +102,7 @@ Tensor ReadFeed(const Model& model, std::span<const Endpoint> outputs, const End
     if (const Tensor examples = parser.FromJson(source.json()))
       return examples.rank() > 0 || parser.takes_scalar() ? examples : examples.Reshaped({1});
   }
-  const Tensor value = source.read(declared.dtype);
+  const Tensor value = ReadForInput(source, declared.dtype, model.QuantizationOf(input.tensor));
   if (form == Form::kMedia) RequireImageFits(value, declared.shape);
   return form == Form::kTensors ? value : WithBatchAxis(value, declared.shape, true);
 }
@@ -169,7 +173,7 @@ std::vector<Feed> OpenFeeds(const Names& names, std::span<const Endpoint> output
   const auto resolve = [&](std::string_view name) { return At(names.model().path, [&] { return names.Input(name); }); };
   std::vector<Feed> feeds;
   const auto add = [&](const Endpoint& input, Form form, const TensorSource& entry) {
-    Feed& feed = FeedFor(input, feeds);
+    Feed& feed = FeedFor(names.model(), input, feeds);
     if (feed.read) Fail(ErrorKind::kUsage, "{} is fed twice", input.name);
     feed.read = [&model = names.model(), outputs = std::vector(outputs.begin(), outputs.end()), input, entry,
                  form](const TensorInfo& declared) {
@@ -199,13 +203,25 @@ std::vector<Feed> OpenFeeds(const Names& names, std::span<const Endpoint> output
     const size_t equals = argument.rfind('=');
     if (equals == std::string_view::npos) Fail(ErrorKind::kUsage, "--shape {} is not NAME=SHAPE", argument);
     Shape shape = ParseShape(argument.substr(equals + 1));
-    FeedFor(resolve(argument.substr(0, equals)), feeds).shape = std::move(shape);
+    FeedFor(names.model(), resolve(argument.substr(0, equals)), feeds).shape = std::move(shape);
   }
   return feeds;
 }
 
 void AddNeededInputs(const Names& names, std::span<const Endpoint> outputs, std::vector<Feed>& feeds) {
-  for (Endpoint& input : names.NeededInputs(outputs, InputsOf(feeds))) feeds.push_back({std::move(input)});
+  for (const Endpoint& input : names.NeededInputs(outputs, InputsOf(feeds))) FeedFor(names.model(), input, feeds);
+}
+
+Feed FeedForTwin(const Feed& feed, const Names& names) {
+  Feed twin = feed;
+  twin.input = names.Input(feed.input.name);
+  twin.quantization = names.model().QuantizationOf(twin.input.tensor);
+  if (!feed.read || HaveSameQuantization(feed.quantization, twin.quantization)) return twin;
+  twin.read = [read = feed.read, to = twin.quantization](const TensorInfo& declared) {
+    const Tensor real = read({DType::kFloat32, declared.shape});
+    return ReadForInput({.read = [&](DType dtype) { return ExactCast(real, dtype); }}, declared.dtype, to);
+  };
+  return twin;
 }
 
 std::vector<Endpoint> InputsOf(std::span<const Feed> feeds) {
@@ -222,7 +238,9 @@ std::vector<Tensor> FeedValues(std::span<const Feed> feeds, std::span<const Tens
     values.push_back(feed.read ? feed.read(declared[i]) : At("input " + feed.input.name, [&] {
       Require(kPlainTypes.contains(declared[i].dtype), "values of dtype {} cannot be made up; give it a --feed",
               declared[i].dtype);
-      return SeededTensor(declared[i].dtype, ShapeToMake(feed, declared[i].shape), random);
+      const Shape shape = ShapeToMake(feed, declared[i].shape);
+      if (feed.quantization == nullptr) return SeededTensor(declared[i].dtype, shape, random);
+      return Quantize(SeededTensor(DType::kFloat32, shape, random), *feed.quantization, declared[i].dtype);
     }));
     Require(!feed.shape || Compatible(*feed.shape, values[i].shape()), "feed {}: its shape is {}, but --shape says {}",
             feed.input.name, values[i].shape(), feed.shape.value_or(Shape()));

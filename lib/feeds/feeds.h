@@ -17,7 +17,8 @@ struct Feed {
   Endpoint input;
   // Takes what the graph declares of the input. Null if no value was given. Errors name the input.
   std::function<Tensor(const TensorInfo&)> read;
-  std::optional<Shape> shape;  // From --shape.
+  std::optional<Shape> shape;                  // From --shape.
+  const Quantization* quantization = nullptr;  // The model's, for this input.
 };
 
 // `sources` are [NAME=]SOURCE and `shapes` are NAME=?x224x224x3. The outputs settle which input a bare array is for.
@@ -27,6 +28,9 @@ std::vector<Feed> OpenFeeds(const Names& names, std::span<const Endpoint> output
 
 // Adds, with no value, each placeholder that the outputs need and that has no feed.
 void AddNeededInputs(const Names& names, std::span<const Endpoint> outputs, std::vector<Feed>& feeds);
+
+// For the input of the same name in another model, which gets the same real values.
+Feed FeedForTwin(const Feed& feed, const Names& names);
 
 std::vector<Endpoint> InputsOf(std::span<const Feed> feeds);
 

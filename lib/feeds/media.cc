@@ -38,6 +38,11 @@ Tensor Pixels(std::string_view bytes, DType dtype, const PixelOptions& options) 
 
 bool IsMedia(std::string_view bytes) { return IsWav(bytes) || ImageFileTypeOf(bytes) != ImageFileType::kNone; }
 
+bool IsPlainImage(std::string_view bytes, const PixelOptions& options) {
+  const PixelOptions plain;
+  return ImageFileTypeOf(bytes) != ImageFileType::kNone && options.mean == plain.mean && options.scale == plain.scale;
+}
+
 Tensor MediaTensor(std::string_view bytes, DType dtype, const PixelOptions& options) {
   if (dtype == DType::kString) return Tensor::Scalar(std::string(bytes));
   return IsWav(bytes) ? ExactCast(DecodeWav(bytes).samples, dtype) : Pixels(bytes, dtype, options);

@@ -21,6 +21,8 @@ struct PixelOptions {
 };
 
 bool IsMedia(std::string_view bytes);
+// Whether it is an image whose pixels the options leave from 0 to 255.
+bool IsPlainImage(std::string_view bytes, const PixelOptions& options);
 
 // An image is [height, width, channels]; audio is [frames, channels], from -1 to 1.
 Tensor MediaTensor(std::string_view bytes, DType dtype, const PixelOptions& options);

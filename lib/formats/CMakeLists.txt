@@ -1,5 +1,5 @@
 tensorctl_library(tensorctl_formats PUBLIC tensorctl_base tensorctl_codecs tensorctl_graph tensorctl_ops nlohmann_json::nlohmann_json
-                  PRIVATE tensorctl_analysis protobuf::libprotobuf)
+                  PRIVATE tensorctl_analysis protobuf::libprotobuf flatbuffers::flatbuffers)
 tensorctl_opens(tensorctl_formats ARCHIVE archive.h NAMES archive)
 tensorctl_opens(tensorctl_formats HDF5 hdf5.h NAMES hdf5_serial hdf5 PATH_SUFFIXES hdf5/serial)
 tensorctl_opens(tensorctl_formats ISAL isa-l.h NAMES isal)
@@ -17,3 +17,10 @@ add_custom_command(
   DEPENDS ${schemas} embed.cmake)
 target_sources(tensorctl_formats PRIVATE schemas.inc)
 target_include_directories(tensorctl_formats PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+
+add_custom_command(
+  OUTPUT generated/tflite_generated.h
+  COMMAND flatbuffers::flatc --cpp --scoped-enums --no-warnings -o generated ${PROJECT_SOURCE_DIR}/schemas/tflite.fbs
+  DEPENDS ${PROJECT_SOURCE_DIR}/schemas/tflite.fbs)
+target_sources(tensorctl_formats PRIVATE generated/tflite_generated.h)
+target_include_directories(tensorctl_formats SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

@@ -53,7 +53,18 @@ std::vector<std::string> KerasFilesIn(const std::string& folder) {
   return architectures.empty() || others.empty() ? others : architectures;
 }
 
-// The files that may be the folder's model. Keras files count only where there is none of these.
+// A TFLite file is usually made from the model beside it, so it comes last.
+std::vector<std::string> LesserModelFilesIn(const std::string& folder) {
+  std::vector<std::string> found = KerasFilesIn(folder);
+  if (!found.empty()) return found;
+  found = PathsIn(folder);
+  std::erase_if(found, [](const std::string& path) {
+    return !HasExtension(path, {".tflite", ".lite"}) || !IsRegularFile(path);
+  });
+  return found;
+}
+
+// The files that may be the folder's model. Keras and TFLite files count only where there is none of these.
 std::vector<std::string> ModelFilesIn(const std::string& folder) {
   if (std::string main = MainFileIn(folder); !main.empty()) return {main};
   if (std::string latest = LatestVersionIn(folder); !latest.empty()) return {latest};
@@ -82,13 +93,13 @@ std::vector<std::string> ModelFilesIn(const std::string& folder) {
     const Bytes file = MapFile(path);
     if (IsForeignModel(file.view)) At(path, [&] { RefuseForeignFile(file.view); });
   }
-  Fail("{}: the folder has no saved_model.pb, model.json, .meta, .pb, .keras or .h5 file{}", folder,
+  Fail("{}: the folder has no saved_model.pb, model.json, .meta, .pb, .keras, .h5 or .tflite file{}", folder,
        FindCheckpoint(folder).empty() ? "" : "; it has a checkpoint, which can be given as --checkpoint");
 }
 
 std::string ModelFileInFolder(const std::string& folder) {
   std::vector<std::string> found = ModelFilesIn(folder);
-  if (found.empty()) found = KerasFilesIn(folder);
+  if (found.empty()) found = LesserModelFilesIn(folder);
   if (found.empty()) RefuseFolder(folder);
   Require(found.size() == 1, "{}: the folder has several models; name one: {}", folder, JoinNames(found));
   return found[0];
@@ -116,14 +127,14 @@ std::string FindModelFile(std::string path) {
 }
 
 std::string WithoutWrappers(std::string folder) {
-  std::string keras_folder;
+  std::string lesser_folder;
   while (ModelFilesIn(folder).empty() && FindCheckpoint(folder).empty()) {
     std::vector<std::string> paths = PathsIn(folder);
-    if (keras_folder.empty() && !KerasFilesIn(folder).empty()) keras_folder = folder;
-    if (paths.size() == 1 && IsRegularFile(paths[0]) && (keras_folder.empty() || keras_folder == folder))
+    if (lesser_folder.empty() && !LesserModelFilesIn(folder).empty()) lesser_folder = folder;
+    if (paths.size() == 1 && IsRegularFile(paths[0]) && (lesser_folder.empty() || lesser_folder == folder))
       return paths[0];
     std::erase_if(paths, IsRegularFile);
-    if (paths.size() != 1) return keras_folder.empty() ? folder : keras_folder;
+    if (paths.size() != 1) return lesser_folder.empty() ? folder : lesser_folder;
     folder = paths[0];
   }
   return folder;

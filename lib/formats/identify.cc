@@ -36,8 +36,6 @@ struct Foreign {
 };
 
 constexpr Foreign kForeignFiles[] = {
-    {4, "TFL3", "a TFLite model", "run it with LiteRT, or use the SavedModel that it was made from",
-     ErrorKind::kUnsupported},
     {0, "\x80\x02\x8a\x0a", "a PyTorch file", kPyTorchAdvice, ErrorKind::kUnsupported},
     {0, "\x1f\x8b", "a gzip archive", kArchiveAdvice},
     {0, "BZh", "a bzip2 archive", kArchiveAdvice},

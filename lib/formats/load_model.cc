@@ -5,6 +5,7 @@
 #include "lib/formats/archive/archives.h"
 #include "lib/formats/find_model.h"
 #include "lib/formats/identify.h"
+#include "lib/formats/quantization_attrs.h"
 #include "lib/formats/readers.h"
 
 namespace tensorctl {
@@ -42,6 +43,7 @@ Model LoadModel(const std::string& path, const LoadOptions& options) {
   const ModelReader* reader =
       At(model.file == "-" ? "standard input" : model.file, [&] { return &Read(file, resolved, model); });
   if (reader->attach_checkpoint != nullptr) reader->attach_checkpoint(resolved.checkpoint, model);
+  ReadQuantizationAttrs(model);
   return model;
 }
 

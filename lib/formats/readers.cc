@@ -5,12 +5,14 @@
 #include "lib/formats/proto/read_proto.h"
 #include "lib/formats/scoped/scoped_json.h"
 #include "lib/formats/tfjs.h"
+#include "lib/formats/tflite/read_tflite.h"
 
 namespace tensorctl {
 namespace {
 
 // A format with a magic number belongs first: protobuf has none, so its probes can only guess.
 constexpr ModelReader kReaders[] = {
+    {IsTflite, ReadTflite},
     {IsKerasHdf5, ReadKerasHdf5},
     {IsKerasArchive, ReadKerasArchive},
     {IsSavedModel, ReadSavedModel, AttachVariablesFolder, "saved_model.pb saved_model.pbtxt"},

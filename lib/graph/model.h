@@ -1,11 +1,13 @@
 // Everything that a model's files say, whatever their format.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "lib/base/quantization.h"
 #include "lib/graph/checkpoint.h"
 #include "lib/graph/graph.h"
 
@@ -56,6 +58,9 @@ struct Model {
   std::vector<ListedLayer> layers;
   std::vector<std::string> weights;   // The constants that were variables in the file, if it lists its layers.
   std::vector<std::string> warnings;  // What its reader had to assume.
+  std::map<std::string, Quantization, std::less<>> quantizations;  // By "node:k".
+  // The names of the classes along an output ("node:k"), if the file has them. Null if it has none at all.
+  std::function<std::vector<std::string>(std::string_view tensor)> labels;
 
   // Null if the model has no checkpoint, or none was found.
   std::shared_ptr<const Checkpoint> checkpoint;
@@ -70,6 +75,12 @@ struct Model {
   // From a string tensor ("node:0") to the path of the asset file that it is to hold.
   std::map<std::string, std::string> assets;
   std::shared_ptr<const void> storage;  // Keeps the model's files in being, if they were unpacked from an archive.
+
+  // Null unless the file says what the integers of that "node:k" stand for.
+  const Quantization* QuantizationOf(std::string_view tensor) const {
+    const auto found = quantizations.find(tensor);
+    return found != quantizations.end() ? &found->second : nullptr;
+  }
 };
 
 }  // namespace tensorctl

@@ -74,6 +74,11 @@ TENSORCTL_OP_TABLE(TextParsingOps)
 TENSORCTL_OP_TABLE(QuantizationOps)
 TENSORCTL_OP_TABLE(FakeQuantOps)
 TENSORCTL_OP_TABLE(QuantizedLayerOps)
+TENSORCTL_OP_TABLE(UniformQuantizationOps)
+TENSORCTL_OP_TABLE(IntegerLayerOps)
+TENSORCTL_OP_TABLE(IntegerElementwiseOps)
+TENSORCTL_OP_TABLE(IntegerReductionOps)
+TENSORCTL_OP_TABLE(IntegerImageOps)
 
 // random
 TENSORCTL_OP_TABLE(RandomOps)

@@ -1,5 +1,15 @@
 // Every pass, in the order in which they run: its name, function, stage, uses and summary.
 
+// Integer networks.
+TENSORCTL_PASS("quantized-tensors", TypeQuantizedTensors, kStored, kRuns,
+               "Gives each scale and zero point of a TFLite model to the node that applies it")
+TENSORCTL_PASS("integer-ops", FuseIntegerOps, kStored, kRuns,
+               "Runs an op between quantized tensors on their integers, with LiteRT's rounding")
+TENSORCTL_PASS("integer-padding", AbsorbIntegerPadding, kStored, kRuns,
+               "Moves padding with the zero point into an integer convolution")
+TENSORCTL_PASS("lookups", JoinLookups, kStored, kRuns,
+               "Makes one table of all that is computed from a single byte, such as swish")
+
 // Simplification.
 TENSORCTL_PASS("constant-branches", InlineConstantBranches, kPortable, kRuns | kOptimizing | kSetting,
                "Puts in the place of an If or Case the branch that a constant picks")
@@ -59,15 +69,15 @@ TENSORCTL_PASS("elementwise", JoinElementwise, kDevice, kRuns,
                "Runs any other float32 chain in one pass over memory")
 TENSORCTL_PASS("unread-pixels", SkipUnreadPixels, kDevice, kCpuRuns,
                "Gives a convolution the strides of the pointwise ones that are its only readers")
-TENSORCTL_PASS("separable-blocks", FuseSeparables, kDevice, kCpuRuns,
+TENSORCTL_PASS("separable-blocks", FuseSeparables, kDevice, kCpuRuns | kOnlyFloat32,
                "Runs expansion, depthwise convolution and projection a few rows at a time")
-TENSORCTL_PASS("gates", FuseGates, kDevice, kCpuRuns,
+TENSORCTL_PASS("gates", FuseGates, kDevice, kCpuRuns | kOnlyFloat32,
                "Scales channels while they are being projected, as in squeeze-and-excitation")
-TENSORCTL_PASS("prologues", FusePrologues, kDevice, kCpuRuns,
+TENSORCTL_PASS("prologues", FusePrologues, kDevice, kCpuRuns | kOnlyFloat32,
                "Joins, scales and activates a pointwise convolution's input a few rows at a time")
-TENSORCTL_PASS("concats", FuseConcats, kDevice, kCpuRuns,
+TENSORCTL_PASS("concats", FuseConcats, kDevice, kCpuRuns | kOnlyFloat32,
                "Has convolutions write straight into the concatenation of their channels")
 TENSORCTL_PASS("cells", FuseCells, kDevice, kCpuRuns,
                "Runs an RNN step's matmul, gates and activations as one step")
-TENSORCTL_PASS("sibling-matmuls", JoinSiblingMatMuls, kDevice, kCpuRuns,
+TENSORCTL_PASS("sibling-matmuls", JoinSiblingMatMuls, kDevice, kCpuRuns | kOnlyFloat32,
                "Runs the matmuls of one input, such as query, key and value, as one")

@@ -16,6 +16,7 @@ namespace tensorctl {
 std::span<const Pass> AllPasses() {
   static constexpr Pass kPasses[] = {
 #define TENSORCTL_PASS(name, Run, stage, uses, summary) {name, Run, Stage::stage, uses, summary},
+#include "lib/ops/core/environment.h"
 #include "lib/passes/passes.inc"
 #undef TENSORCTL_PASS
   };
@@ -27,6 +28,7 @@ void RunPasses(Flow& flow, Stage stage, const PassContext& context) {
   std::optional<Editor> editor;  // One serves until a pass changes something.
   for (const Pass& pass : AllPasses()) {
     if (pass.stage != stage || (pass.uses & context.use) == 0 || options.Disables(pass.name)) continue;
+    if ((pass.uses & kOnlyFloat32) != 0 && context.environment.rounds_to_bfloat16) continue;
     if (!editor) editor.emplace(flow, context);
     const std::vector<TensorInfo> results = options.verifies ? ResultsOf(flow) : std::vector<TensorInfo>();
     pass.run(*editor);

@@ -13,6 +13,8 @@ class Editor;
 struct Environment;
 
 enum class Stage {
+  kStored,    // Sees weights as the file stores them, before large constants are folded. It changes no result but by
+              // rounding.
   kPortable,  // Leaves ops that any device or file format can be given.
   kDevice,    // Fuses those into ops with parameters, for our kernels alone.
 };
@@ -26,6 +28,8 @@ enum PassUse : uint32_t {
   kOptimizing = 1 << 3,    // These three are convert's, and leave only ops that TensorFlow has.
   kSetting = 1 << 4,
   kRepairing = 1 << 5,
+  // No use, but a mark: the pass makes a kernel that multiplies only in float32, so it is left out for bfloat16.
+  kOnlyFloat32 = 1 << 6,
 };
 
 struct Pass {

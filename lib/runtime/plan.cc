@@ -42,6 +42,21 @@ void RunPasses(Flow& flow, Stage stage, const PlanSettings& settings, bool rewri
   RunPasses(flow, stage, {use, *settings.environment, *settings.passes});
 }
 
+// Also for a run that is not optimized, since the integer kernels define how such a model rounds.
+void RewriteStoredWeights(Flow& flow, std::span<const TensorInfo> inputs, const PlanSettings& settings) {
+  const auto is_quantizing = [](const FlowNode& node) {
+    return node.Is(ops::kUniformQuantize, ops::kUniformDequantize);
+  };
+  if (std::ranges::none_of(flow.nodes, is_quantizing)) return;
+  // A node that this breaks would not be looked at again, so such a flow is left for the next propagation to report.
+  Flow inferred = flow;
+  Findings findings;
+  PropagateShapes(inferred, inputs, *settings.environment, findings, Folding::kSmall);
+  if (!findings.empty()) return;
+  flow = std::move(inferred);
+  RunPasses(flow, Stage::kStored, {kCpuRuns, *settings.environment, *settings.passes});
+}
+
 bool IsConstant(const FlowNode& node) { return node.Is(ops::kConst) && node.outputs[0].value; }
 
 bool IsAligned(const Tensor& tensor) {
@@ -114,6 +129,7 @@ void AddGuards(Step& step, const Plan& plan, const std::vector<bool>& may_be_dea
 std::string PlaceOf(const FlowNode& node) { return fmt::format("{} ({})", node.name, node.stated_op()); }
 
 void Specialize(Flow& flow, std::span<const TensorInfo> inputs, const PlanSettings& settings, bool refuse_early) {
+  RewriteStoredWeights(flow, inputs, settings);
   Findings findings;
   PropagateShapes(flow, inputs, *settings.environment, findings, settings.rewrite ? Folding::kAll : Folding::kSmall);
   const bool has_branches =

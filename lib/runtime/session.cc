@@ -30,7 +30,7 @@ struct Session::State {
       : model(model),
         options(std::move(session_options)),
         gpu(options.device == "cpu" ? nullptr : std::make_unique<Gpu>(options.device, options.precision)),
-        environment{options.seed, model.folder, model.file, !options.rewrite},
+        environment{options.seed, model.folder, model.file, !options.rewrite, options.precision == "bf16"},
         settings{.environment = &environment,
                  .passes = &options.passes,
                  .rewrite = options.rewrite,

@@ -20,7 +20,7 @@ struct SessionOptions {
   // Nodes to run first, one after another. With none, the initializers that the outputs need are found.
   std::vector<std::string> init;
   std::string device = "cpu";           // Or "cuda", "cuda:N", or "emulated" for the GPU kernels run on the host.
-  std::string precision = "fp32";       // Or "tf32" or "fp16", on a GPU.
+  std::string precision = "fp32";       // Or "bf16" on the CPU, or "tf32" or "fp16" on a GPU.
   std::vector<std::string> cpu_scopes;  // Nodes within these stay on the CPU.
   uint64_t seed = 0;
   bool rewrite = true;           // Off, every node runs as the graph states it: the reference for testing rewrites.

@@ -51,11 +51,12 @@ Examination Examine(const Names& names, std::span<const Endpoint> outputs, std::
   std::vector<TensorInfo> inputs = DeclaredInputs(result.flow);
   for (size_t i = 0; i < inputs.size(); ++i) {
     inputs[i] = Narrow(feeds[i], inputs[i], result.findings);
-    result.inputs.push_back({feeds[i].input, inputs[i]});
+    result.inputs.push_back({feeds[i].input, inputs[i], names.model().QuantizationOf(feeds[i].input.tensor)});
   }
   PropagateShapes(result.flow, inputs, Environment{.model_folder = names.model().folder}, result.findings);
   for (size_t i = 0; i < outputs.size(); ++i)
-    result.outputs.push_back({outputs[i], result.flow.info(result.flow.outputs[i])});
+    result.outputs.push_back(
+        {outputs[i], result.flow.info(result.flow.outputs[i]), names.model().QuantizationOf(outputs[i].tensor)});
   return result;
 }
 

@@ -12,6 +12,7 @@ namespace tensorctl {
 struct ExaminedTensor {
   Endpoint endpoint;
   TensorInfo info;
+  const Quantization* quantization = nullptr;
 };
 
 struct Examination {

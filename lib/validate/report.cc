@@ -83,10 +83,14 @@ bool IsFindingCode(std::string_view code) { return std::ranges::count(kRules, co
 
 std::string TensorsJson(std::span<const ExaminedTensor> tensors) {
   std::vector<std::string> items;
-  for (const auto& [endpoint, info] : tensors) {
+  for (const auto& [endpoint, info, quantization] : tensors) {
     JsonObject item;
     item.AddString("name", endpoint.name).AddString("tensor", endpoint.tensor).AddString("dtype", ToString(info.dtype));
-    items.push_back(item.Add("shape", JsonShape(info.shape)).Text());
+    item.Add("shape", JsonShape(info.shape));
+    if (quantization != nullptr && !quantization->is_per_channel())
+      item.Add("scale", JsonTensor(Tensor::Scalar(quantization->scale())))
+          .Add("zero_point", std::to_string(quantization->zero_point()));
+    items.push_back(item.Text());
   }
   return JsonList(items);
 }
@@ -98,9 +102,10 @@ std::string TensorsText(std::span<const ExaminedTensor> inputs, std::span<const 
   }
   std::string text;
   for (const auto& [role, tensors] : {std::pair("input ", inputs), std::pair("output", outputs)}) {
-    for (const auto& [endpoint, info] : tensors) {
+    for (const auto& [endpoint, info, quantization] : tensors) {
       const bool is_key = TensorName::Parse(endpoint.name) != TensorName::Parse(endpoint.tensor);
-      text += PrintableLine(fmt::format("  {}  {:{}}  {} {}{}", role, endpoint.name, width, info.dtype, info.shape,
+      text += PrintableLine(fmt::format("  {}  {:{}}  {} {}{}{}", role, endpoint.name, width, info.dtype, info.shape,
+                                        quantization != nullptr ? ", " + ToString(*quantization) : "",
                                         is_key ? "  (" + endpoint.tensor + ')' : ""));
     }
   }

@@ -2,6 +2,10 @@
 
 #include <sys/auxv.h>
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
 #include <algorithm>
 #include <atomic>
 
@@ -31,6 +35,16 @@ bool CanRun(int target) {
   return target == kPlain;
 }
 
+#if defined(__x86_64__)
+// Not every compiler's __builtin_cpu_supports knows it.
+bool HasAvxVnni() {
+  constexpr unsigned kAvxVnniBit = 1U << 4;
+  unsigned registers[4] = {};
+  return __get_cpuid_count(7, 1, &registers[0], &registers[1], &registers[2], &registers[3]) != 0 &&
+         (registers[0] & kAvxVnniBit) != 0;
+}
+#endif
+
 }  // namespace
 
 std::vector<std::string> SimdTargets() {
@@ -54,6 +68,30 @@ void UseSimdTarget(std::string_view name) {
 int ChosenSimdTarget() {
   if (chosen == kNotChosen) UseSimdTarget("");
   return chosen;
+}
+
+bool HasByteDots() {
+  const int target = ChosenSimdTarget();
+#if defined(__x86_64__)
+  if (target == kAvx512) return __builtin_cpu_supports("avx512vnni") != 0;
+  if (target == kAvx2) {
+    static const bool has_them = HasAvxVnni();  // A virtual machine takes microseconds to answer.
+    return has_them;
+  }
+#elif defined(__aarch64__)
+  if (target == kNeon) return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#endif
+  return target == kPlain;
+}
+
+bool HasBFloat16Dots() {
+#if defined(__x86_64__)
+  return ChosenSimdTarget() == kAvx512 && __builtin_cpu_supports("avx512bf16") != 0;
+#elif defined(__aarch64__)
+  return ChosenSimdTarget() == kNeon && (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0;
+#else
+  return false;
+#endif
 }
 
 }  // namespace tensorctl::cpu

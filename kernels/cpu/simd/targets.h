@@ -20,6 +20,12 @@ void UseSimdTarget(std::string_view name);
 // Its place in the order above.
 int ChosenSimdTarget();
 
+// Whether it has instructions that add up four products of bytes: VNNI, or Arm's dot products. `plain` counts as
+// having them, so that their layouts are tested on every machine.
+bool HasByteDots();
+// The same for two products of bfloat16, which `plain` lacks.
+bool HasBFloat16Dots();
+
 template <class Function>
 Function* ForChosenTarget(std::type_identity_t<Function*> avx512, std::type_identity_t<Function*> avx2,
                           std::type_identity_t<Function*> neon, Function* plain) {

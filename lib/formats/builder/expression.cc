@@ -1,6 +1,8 @@
 #include "lib/formats/builder/expression.h"
 
 #include <algorithm>
+#include <cmath>
+#include <numbers>
 #include <numeric>
 
 #include "lib/base/cast.h"
@@ -98,6 +100,13 @@ Expr ApplyWith(std::string_view op, const Expr& x, double number) { return Apply
 Expr Clip(const Expr& x, double lowest, double highest) {
   return ApplyWith("Maximum", ApplyWith("Minimum", x, highest), lowest);
 }
+
+Expr Gelu(const Expr& x, bool is_approximate) {
+  if (!is_approximate) return x * 0.5 * (Apply("Erf", {x / std::numbers::sqrt2}) + 1);
+  return x * 0.5 * (Apply("Tanh", {(x + x * x * x * 0.044715) * std::sqrt(2 / std::numbers::pi)}) + 1);
+}
+
+Expr Prelu(const Expr& x, const Expr& slope) { return Apply("Relu", {x}) + ApplyWith("Minimum", x, 0) * slope; }
 
 Expr Select(const Expr& condition, const Expr& x, const Expr& otherwise) {
   return Apply("SelectV2", {condition, x, otherwise});

@@ -47,6 +47,8 @@ Expr operator*(const Expr& a, double b);
 Expr operator/(const Expr& a, double b);
 Expr ApplyWith(std::string_view op, const Expr& x, double number);
 Expr Clip(const Expr& x, double lowest, double highest);
+Expr Gelu(const Expr& x, bool is_approximate);
+Expr Prelu(const Expr& x, const Expr& slope);
 Expr Select(const Expr& condition, const Expr& x, const Expr& otherwise);
 Expr Select(const Expr& condition, const Expr& x, double otherwise);
 Expr CastTo(const Expr& x, DType dtype);

@@ -50,7 +50,8 @@ struct Environment {
   uint64_t seed = 0;         // For random ops that have none of their own.
   std::string model_folder;  // The only folder whose files an op may read.
   std::string model_file;
-  bool sums_directly = false;  // A convolution adds the terms of its own window, and no others that should cancel.
+  bool sums_directly = false;       // A convolution adds the terms of its own window, and no others that should cancel.
+  bool rounds_to_bfloat16 = false;  // Matmuls and convolutions by constant weights may round their operands.
   mutable DerivedConstants derived;
 };
 

@@ -43,6 +43,8 @@ enum OpTrait : uint32_t {
   kKeepsTensors = 1 << 8,
   // Its alias, but handing on a reference variable as a reference.
   kReferenceForm = 1 << 9,
+  // Is not folded with other constants, since its reader may do without it.
+  kLeftUnfolded = 1 << 10,
 };
 
 // The part that an op plays in a graph, where several ops can play it.

@@ -1,7 +1,9 @@
 #include "lib/ops/fused/dense.h"
 
+#include "kernels/cpu/bfloat16_convolution.h"
 #include "kernels/cpu/gemm.h"
 #include "lib/base/parallel.h"
+#include "lib/ops/core/environment.h"
 #include "lib/ops/fused/constant_filter.h"
 
 namespace tensorctl {
@@ -35,6 +37,13 @@ void InferDense(InferContext& c) {
 }
 
 Kernel DenseCpu(const PrepareContext& c) {
+  const ConvShape shape{{.batch = c.shape(0).Slice(0, -1).size(), .channels = c.shape(0)[-1]}, DenseColumns(c)};
+  if (c.environment().rounds_to_bfloat16 && cpu::SuitsBFloat16(shape)) {
+    return [multiply = cpu::PrepareBFloat16Convolution(shape, ConstantFilter(c, 1), c.attrs().Bool("transposed")),
+            writer = EpilogueWriter(c, shape.filters)](RunContext& r) {
+      multiply(r.input(0).Aligned().data<float>(), writer.To(r, r.output(0)));
+    };
+  }
   return [gemm = DenseGemm(c, 1, c.attrs().Bool("transposed")),
           writer = EpilogueWriter(c, DenseColumns(c))](RunContext& r) {
     gemm.plan.Run(r.input(0).Aligned().data<float>(), *gemm.weights, writer.To(r, r.output(0)));

@@ -1,6 +1,7 @@
 // Convolutions in one to three dimensions: plain, grouped, depthwise and transposed.
 #include "lib/ops/nn/convolution.h"
 
+#include "kernels/cpu/bfloat16_convolution.h"
 #include "kernels/cpu/convolution.h"
 #include "kernels/cpu/gemm.h"
 #include "kernels/cpu/simd/functions.h"
@@ -81,7 +82,12 @@ ImageKernel FloatKernel(const PrepareContext& c, const ConvShape& shape) {
   const auto forward = c.environment().sums_directly ? cpu::PrepareDirectConvolution : cpu::PrepareConvolution;
   const auto prepare = Is(c, kTransposed) ? cpu::PrepareTransposedConvolution : forward;
   const EpilogueWriter writer(c, Is(c, kTransposed) ? shape.channels : shape.filters);
-  cpu::Convolution prepared = c.input(kFilter).value ? prepare(shape, ConstantFilter(c, kFilter)) : nullptr;
+  const bool is_rounded = c.environment().rounds_to_bfloat16 && !Is(c, kTransposed) && cpu::SuitsBFloat16(shape);
+  cpu::Convolution prepared;
+  if (c.input(kFilter).value) {
+    const cpu::Filter filter = ConstantFilter(c, kFilter);
+    prepared = is_rounded ? cpu::PrepareBFloat16Convolution(shape, filter, false) : prepare(shape, filter);
+  }
   return [=, prepared = std::move(prepared)](RunContext& r, const Tensor& image, Tensor& out) {
     if (prepared) return prepared(image.data<float>(), writer.To(r, out));
     prepare(shape, {r.input(kFilter)})(image.data<float>(), writer.To(r, out));

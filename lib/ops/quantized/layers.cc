@@ -1,8 +1,10 @@
 // The layers of 8-bit graphs. Every quantized tensor comes with the two floats that its lowest and highest values
-// stand for. The arithmetic is that of the ordinary op, on quantized values in float64, where it is exact.
-#include "kernels/cpu/quantized_convolution.h"
+// stand for. Products of bytes go to the integer kernels. Other arithmetic is that of the ordinary op, on quantized
+// values in float64, where it is exact.
+#include "kernels/cpu/integer_convolution.h"
 #include "lib/base/cast.h"
 #include "lib/ops/core/delegate.h"
+#include "lib/ops/fused/constant_filter.h"
 #include "lib/ops/fused/separable.h"
 #include "lib/ops/op.h"
 #include "lib/ops/quantized/range.h"
@@ -100,31 +102,78 @@ void RequireWideResult(const PrepareContext& c) {
     FailUnsupported("a result of {} is not supported: only qint32 is", c.output(0).dtype);
 }
 
-// Nothing for a matmul that is not laid out as a convolution of one group.
+// Nothing unless it multiplies bytes, and is laid out as a convolution of one group.
 std::optional<ConvShape> AsConvolution(const PrepareContext& c) {
   const Shape& input = c.shape(0);
   const Shape& filter = c.shape(1);
-  if (input.size() == 0 || filter.size() == 0 || c.output(0).shape.size() == 0) return std::nullopt;
-  if (c.op().variant == kMatMul && !c.attrs().Bool("transpose_a") && !c.attrs().Bool("transpose_b"))
-    return ConvShape{{.batch = input[0], .channels = input[1]}, filter[1]};
+  if (input.size() == 0 || filter.size() == 0 || c.output(0).shape.size() == 0 || SizeOf(c.dtype(0)) > 1 ||
+      SizeOf(c.dtype(1)) > 1)
+    return std::nullopt;
+  if (c.op().variant == kMatMul && !c.attrs().Bool("transpose_a"))
+    return ConvShape{{.batch = input[0], .channels = input[1]}, c.output(0).shape[1]};
   if (c.op().variant != kConvolution || input[3] != filter[2]) return std::nullopt;
   return StageShape(c.attrs(), /*is_depthwise=*/false, input, filter);
 }
 
+// Nothing if 0 lies outside the range.
+std::optional<int32_t> ZeroPointOf(const QuantizedRange& range) {
+  const auto zero = static_cast<double>(range.QuantizeUnclamped(0));
+  return range.limits.lowest <= zero && zero <= range.limits.highest ? std::optional(static_cast<int32_t>(zero))
+                                                                     : std::nullopt;
+}
+
+// Sums of products of bytes. The filter is prepared ahead if it and its range are constants.
+class ByteProducts {
+ public:
+  ByteProducts(const PrepareContext& c, const ConvShape& shape)
+      : shape_(shape), has_filters_first_(c.op().variant == kMatMul && c.attrs().Bool("transpose_b")) {
+    const Tensor& min = c.input(4).value;
+    const Tensor& max = c.input(5).value;
+    if (!c.input(1).value || !min || !max) return;
+    if (const auto zero = ZeroPointOf({QuantizedLimits(c.dtype(1)), min.scalar<float>(), max.scalar<float>()}))
+      prepared_ = Prepare(ConstantFilter(c, 1), *zero);
+  }
+
+  // Returns whether it could.
+  bool Run(RunContext& r) const {
+    const std::optional<int32_t> zeros[] = {ZeroPointOf(RangeOf(r, 0, 2, 3)), ZeroPointOf(RangeOf(r, 1, 4, 5))};
+    if (!zeros[0] || !zeros[1]) return false;
+    const cpu::IntegerConvolution of_run = prepared_ ? nullptr : Prepare({r.input(1)}, *zeros[1]);
+    int32_t* const out = r.output(0).mutable_data<int32_t>();
+    (prepared_ ? prepared_ : of_run)({r.input(0).bytes(), r.input(0).dtype() == DType::kQInt8, *zeros[0]},
+                                     [&](const cpu::SumBlock& block) {
+                                       for (int64_t i = 0; i < std::ssize(block.rows); ++i)
+                                         std::copy_n(block.sums + i * block.stride, block.columns,
+                                                     out + block.rows[i] * shape_.filters + block.first_column);
+                                     });
+    return true;
+  }
+
+ private:
+  cpu::IntegerConvolution Prepare(const cpu::Filter& filter, int32_t zero) const {
+    return cpu::PrepareIntegerConvolution(
+        shape_, has_filters_first_ ? cpu::ByteFilter::FiltersFirst(filter, {zero}, 1, shape_.channels)
+                                   : cpu::ByteFilter::FiltersLast(filter, {zero}, shape_.channels, shape_.filters));
+  }
+
+  ConvShape shape_;
+  bool has_filters_first_;
+  cpu::IntegerConvolution prepared_;
+};
+
 // With the zero point taken off both sides, a unit of the result is worth the product of their steps.
 Kernel MatMulCpu(const PrepareContext& c) {
   RequireWideResult(c);
-  return [op = OrdinaryOp(c), shape = AsConvolution(c)](RunContext& r) {
-    std::vector<Tensor> operands;
-    float step = 1;
-    for (int i : {0, 1}) {
-      const QuantizedRange range = RangeOf(r, i, 2 + 2 * i, 3 + 2 * i);
-      operands.push_back(
-          MapQuantized(r.input(i), [zero = range.QuantizeUnclamped(0)](double quantized) { return quantized - zero; }));
-      step *= range.step();
-    }
-    const std::optional<Tensor> sums = shape ? cpu::ConvolveQuantized(*shape, operands[0], operands[1]) : std::nullopt;
-    SetResult(r, sums ? *sums : op.Run(operands), step * -0x1p31F, step * 0x1p31F);
+  const std::optional<ConvShape> shape = AsConvolution(c);
+  return [op = OrdinaryOp(c), bytes = shape ? std::optional(ByteProducts(c, *shape)) : std::nullopt](RunContext& r) {
+    const QuantizedRange ranges[] = {RangeOf(r, 0, 2, 3), RangeOf(r, 1, 4, 5)};
+    const float bound = ranges[0].step() * ranges[1].step() * 0x1p31F;
+    if (bytes && bytes->Run(r)) return SetRange(r, -bound, bound);
+    const auto centred = [&](int i) {
+      return MapQuantized(r.input(i),
+                          [zero = ranges[i].QuantizeUnclamped(0)](double quantized) { return quantized - zero; });
+    };
+    SetResult(r, op.Run({centred(0), centred(1)}), -bound, bound);
   };
 }
 

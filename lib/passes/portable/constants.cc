@@ -16,15 +16,21 @@ namespace {
 class FileGrowth {
  public:
   explicit FileGrowth(const Flow& flow)
-      : flow_(flow), sources_(flow.nodes.size()), form_bytes_(flow.nodes.size()), forms_(flow.nodes.size()) {
+      : flow_(flow),
+        sources_(flow.nodes.size()),
+        form_bytes_(flow.nodes.size()),
+        forms_(flow.nodes.size()),
+        is_quantized_(flow.nodes.size()) {
     for (int i = 0; i < std::ssize(flow.nodes); ++i) {
       const FlowNode& node = flow.nodes[i];
       if (!HasValue(i)) continue;
       sources_[i].node = i;
       if (node.Is(ops::kConst)) sources_[i].bytes = StoredBytes(node);
       if (node.Is(ops::kInput)) sources_[i].bytes = ContentBytes(node.outputs[0].value);
+      is_quantized_[i] = kQuantized.contains(node.outputs[0].dtype) && node.Is(ops::kBitcast);
       for (Port port : node.inputs) {
         if (sources_[port.node].bytes > sources_[i].bytes) sources_[i] = sources_[port.node];
+        if (is_quantized_[port.node]) is_quantized_[i] = true;
       }
     }
     for (const Port port : NeededValues()) {
@@ -38,6 +44,7 @@ class FileGrowth {
   bool Allows(int index) const {
     const FlowNode& node = flow_.nodes[index];
     if (node.Is(ops::kInput, ops::kIdentityN) || IsIdentity(node)) return false;  // It would be a second copy.
+    if (is_quantized_[index]) return false;  // The integer kernels need it as it is spelt.
     const Source& source = sources_[index];
     const bool is_tied = forms_[source.node] > 1 && form_bytes_[source.node] > source.bytes;
     const int64_t most = std::max(kAlwaysFolded, is_tied ? 0 : 2 * source.bytes);
@@ -77,6 +84,7 @@ class FileGrowth {
   // By source: the large values that are needed of it.
   std::vector<int64_t> form_bytes_;
   std::vector<int> forms_;
+  std::vector<bool> is_quantized_;  // By node: whether it comes from an integer network's weights.
 };
 
 bool IsKnown(const FlowNode& node) {

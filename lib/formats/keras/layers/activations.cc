@@ -33,11 +33,6 @@ Expr ScaledElu(const Expr& x, double alpha) {
   return alpha == 1 ? y : Select(ApplyWith("Greater", x, 0), y, y * alpha);
 }
 
-Expr Gelu(const Expr& x, bool is_approximate) {
-  if (!is_approximate) return x * 0.5 * (Apply("Erf", {x / std::numbers::sqrt2}) + 1);
-  return x * 0.5 * (Apply("Tanh", {(x + x * x * x * 0.044715) * std::sqrt(2 / std::numbers::pi)}) + 1);
-}
-
 Expr HardSigmoid(const Expr& x) { return Apply("Relu6", {x + 3}) * (1.0 / 6); }
 
 Expr Celu(const Expr& x, double alpha) { return Apply("Elu", {x / alpha}) * alpha; }
@@ -134,7 +129,7 @@ Expr WeightPerElement(LayerCall& call, std::string_view name, const Expr& x) {
 
 KerasTensors LowerPRelu(LayerCall& call) {
   const Expr x = call.FloatInput();
-  return Apply("Relu", {x}) + ApplyWith("Minimum", x, 0) * WeightPerElement(call, "alpha", x);
+  return Prelu(x, WeightPerElement(call, "alpha", x));
 }
 
 KerasTensors LowerParametricSoftplus(LayerCall& call) {

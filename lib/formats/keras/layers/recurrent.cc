@@ -1,8 +1,8 @@
-// Recurrent layers. Each is one While over a list of the time steps. A masked step keeps the states, and repeats the
-// previous output or gives zeros.
+// Recurrent layers.
 #include <algorithm>
 #include <deque>
 
+#include "lib/formats/builder/recurrence.h"
 #include "lib/formats/keras/layer_def.h"
 #include "lib/formats/keras/layers/cells.h"
 #include "lib/formats/keras/lower_model.h"
@@ -14,79 +14,9 @@ namespace {
 // Its recurrent layers use a mask, but do not hand it on.
 constexpr Release kDropsMasksAfterRnns = {3, 16};
 
-struct Recurrence {
-  Expr sequence;  // With time first, as the mask has it too.
-  Expr mask;
-  Exprs states;
-  bool returns_sequences = false;
-  bool zeroes_masked_outputs = false;
-};
-
 Expr ZerosFor(const Expr& sequence, Extents shape) {
   shape.insert(shape.begin(), ExtentOf(sequence, 1));
   return Apply("Fill", {VectorOf(sequence, shape), ScalarLike(sequence, 0)});
-}
-
-Expr ListOfSteps(const Expr& sequence) {
-  return Apply("TensorListFromTensor", {sequence, IntsBeside(sequence, sequence.shape().Slice(1).dims())});
-}
-
-Expr StepOf(const Expr& list, const Expr& time, const Expr& sequence) {
-  const Shape shape = sequence.shape().Slice(1);
-  Expr step =
-      Apply("TensorListGetItem", {list, time, IntsBeside(time, shape.dims())}, {{"element_dtype", sequence.dtype()}});
-  step.info.shape = shape;  // In a loop the builder knows nothing of a list's items.
-  return step;
-}
-
-Expr KeepWhere(Expr mask, const Expr& next, const Expr& previous) {
-  while (mask.rank() < next.rank()) mask = ExpandDims(mask, -1);
-  return Select(mask, next, previous);
-}
-
-// Returns the outputs with time first, or the last one, and then the states.
-Exprs Recur(const Cell& cell, const Recurrence& recurrence) {
-  enum { kTime, kOutputs, kLastOutput, kStates };
-  const Expr& sequence = recurrence.sequence;
-  GraphBuilder& builder = *sequence.builder;
-  const Expr count = ExtentOf(sequence, 0).Beside(sequence);
-  const Expr steps = ListOfSteps(sequence);
-  const Expr masks = recurrence.mask ? ListOfSteps(recurrence.mask) : Expr();
-  const Expr no_output = ZerosFor(sequence, cell.output_shape.empty() ? cell.state_shapes[0] : cell.output_shape);
-  const Expr output_shape = IntsBeside(sequence, no_output.shape().dims());
-  const AttrMap list_type = {{"element_dtype", sequence.dtype()}};
-
-  const Expr start = IntBeside(sequence, 0);
-  BuiltTensors initial = {
-      start, recurrence.returns_sequences ? Apply("TensorListReserve", {output_shape, count}, list_type) : start,
-      no_output};
-  initial.insert(initial.end(), recurrence.states.begin(), recurrence.states.end());
-  const auto goes_on = [&](const BuiltTensors& values) -> BuiltTensors {
-    return {Apply("Less", {Expr(builder, values[kTime]), count})};
-  };
-  const auto step = [&](const BuiltTensors& values) -> BuiltTensors {
-    const Exprs before = ExprsOf(builder, values);
-    Exprs after = before;
-    after[kLastOutput] = cell.step(StepOf(steps, before[kTime], sequence), std::span(after).subspan(kStates));
-    if (masks) {
-      const Expr mask = StepOf(masks, before[kTime], recurrence.mask);
-      for (size_t i = kLastOutput; i < after.size(); ++i) {
-        const bool is_zeroed = i == kLastOutput && recurrence.zeroes_masked_outputs;
-        after[i] = KeepWhere(mask, after[i], is_zeroed ? ScalarLike(sequence, 0) : before[i]);
-      }
-    }
-    if (recurrence.returns_sequences)
-      after[kOutputs] = Apply("TensorListSetItem", {before[kOutputs], before[kTime], after[kLastOutput]});
-    after[kTime] = before[kTime] + 1;
-    return {after.begin(), after.end()};
-  };
-  Exprs results = ExprsOf(builder, builder.AddWhile("while", initial, goes_on, step));
-  if (recurrence.returns_sequences) {
-    AttrMap attrs = list_type;
-    attrs.Set("num_elements", sequence.shape()[0]);
-    results[kLastOutput] = Apply("TensorListStack", {results[kOutputs], output_shape}, attrs);
-  }
-  return {results.begin() + kLastOutput, results.end()};
 }
 
 // A stateful layer's states are variables, which start as zeros and are left as the last step has them.
@@ -149,7 +79,8 @@ KerasTensors RunCell(LayerCall& call, const Expr& sequence, const Cell& cell, bo
       if (is_channels_first) state = MoveAxis(state, 1, -1);
     }
   }
-  Exprs results = Recur(cell, recurrence);
+  const Extents& output_shape = cell.output_shape.empty() ? cell.state_shapes[0] : cell.output_shape;
+  Exprs results = Recur(recurrence, ZerosFor(recurrence.sequence, output_shape), cell.step);
   std::vector<std::string> updates(variables.size());
   for (size_t i = 0; i < variables.size(); ++i)
     updates[i] = ApplyForEffect("AssignVariableOp", {variables[i], results[i + 1]});
