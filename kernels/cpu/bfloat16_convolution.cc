@@ -11,8 +11,9 @@ bool SuitsBFloat16(const ConvShape& shape) {
   return shape.channels / shape.groups % 2 == 0 && depth.input == 1 && depth.reach() == 1 && depth.pad_before == 0;
 }
 
-Convolution PrepareBFloat16Convolution(const ConvShape& shape, const Filter& filter, bool has_filters_first) {
+Convolution PrepareBFloat16Convolution(const ConvShape& shape, const Filter& filter) {
   const int64_t channels = shape.channels / shape.groups;
+  const bool has_filters_first = filter.has_filters_first;
   const auto read = [=, tensor = filter.tensor](int64_t index, int64_t first_tap, int64_t taps, std::byte* to) {
     auto* const halves = reinterpret_cast<uint16_t*>(to);
     const auto at = [&](int64_t element) { return tensor.bytes() + element * sizeof(float); };

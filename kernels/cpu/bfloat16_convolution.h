@@ -8,7 +8,6 @@ namespace tensorctl::cpu {
 // A word holds two channels of one pixel, and depthwise convolutions have too few sums to gain.
 bool SuitsBFloat16(const ConvShape& shape);
 
-// The filter is [taps..., channels, filters], or else it has its filters first.
-Convolution PrepareBFloat16Convolution(const ConvShape& shape, const Filter& filter, bool has_filters_first);
+Convolution PrepareBFloat16Convolution(const ConvShape& shape, const Filter& filter);
 
 }  // namespace tensorctl::cpu

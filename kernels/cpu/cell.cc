@@ -37,7 +37,7 @@ CellPlan::CellPlan(CellLayout layout, const Filter& weights) : layout_(std::move
     column_tasks_ = std::min(tasks, CeilDiv(layout_.width, kColumnUnit));
   row_tasks_ = std::max(std::min(tasks / column_tasks_, layout_.rows / kRowUnit), CeilDiv(layout_.rows, kMostPartRows));
   const int64_t packed = column_tasks_ > 1 && layout_.width % kColumnUnit != 0 ? layout_.width : columns;
-  const MatrixView whole{weights.tensor.bytes(), layout_.depth, columns, columns, 1};
+  const MatrixView whole = weights.Matrix(columns);
   for (int64_t first = 0; first < columns; first += packed)
     weights_.push_back(WeightsIn(weights, whole.Block(0, layout_.depth, first, packed)));
   gemm_.emplace(RowLayout::Strided(layout_.rows, layout_.depth), std::array{Segment{0, layout_.depth}}, packed, 1);

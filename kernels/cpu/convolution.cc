@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "kernels/cpu/direct.h"
+#include "kernels/cpu/strided_copy.h"
 #include "lib/base/dispatch.h"
 #include "lib/base/parallel.h"
 
@@ -41,6 +42,19 @@ void SpreadPerChannel(const ConvShape& shape, const T* input, const T* filter, T
 constexpr DTypeSet kPlainConvTypes = kFloats | kIndexTypes;
 
 }  // namespace
+
+MatrixView Filter::Matrix(int64_t filters) const {
+  const int64_t depth = tensor.size() / filters;
+  return {tensor.bytes(), depth, filters, has_filters_first ? 1 : filters, has_filters_first ? depth : 1};
+}
+
+Tensor Filter::InOrder(int64_t filters) const {
+  if (!has_filters_first) return tensor;
+  const Shape shape = {filters, tensor.size() / filters};
+  Tensor transposed(tensor.dtype(), {shape[1], filters});
+  PlanTranspose(shape, {1, 0}).Run(tensor.Aligned(), transposed);
+  return transposed;
+}
 
 std::shared_ptr<const Weights> WeightsIn(const Filter& filter, const MatrixView& matrix) {
   const std::string name = fmt::format("panels {} {} {} {} {}", matrix.data - filter.tensor.bytes(), matrix.depth,

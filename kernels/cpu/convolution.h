@@ -18,6 +18,12 @@ struct Filter {
   Tensor tensor;
   // Returns what was made of this filter under that name, after making it if nobody has yet.
   std::function<Handle(std::string_view name, FunctionRef<Handle()> make)> derive;
+  bool has_filters_first = false;  // A forward convolution's may be [filters, taps..., channels].
+
+  // All of it, as the right operand of a GEMM.
+  MatrixView Matrix(int64_t filters) const;
+  // With its filters last. That may take a copy.
+  Tensor InOrder(int64_t filters) const;
 
   template <class T, class Make>
   std::shared_ptr<const T> Derived(std::string_view name, const Make& make) const {

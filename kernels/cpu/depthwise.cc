@@ -9,7 +9,7 @@
 namespace tensorctl::cpu {
 
 DepthwiseRows::DepthwiseRows(const ConvShape& shape, const Filter& filter)
-    : shape_(shape), weights_(filter.tensor.Clone()), group_size_(shape.channels / shape.groups) {
+    : shape_(shape), weights_(filter.InOrder(shape.filters).Clone()), group_size_(shape.channels / shape.groups) {
   const WindowAxis& width = shape.width();
   const bool has_form = width.taps == 3 || (group_size_ == 1 && (width.taps == 5 || width.taps == 7));
   if (has_form && width.stride <= 2 && width.dilation == 1) line_taps_ = static_cast<int>(width.taps);

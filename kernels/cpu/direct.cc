@@ -74,8 +74,7 @@ GemmPlan PlanGemm(const ConvShape& shape) {
 DirectConvolution::DirectConvolution(const ConvShape& shape, const Filter& filter)
     : shape_(shape), plan_(PlanGemm(shape)), weights_(shape.groups) {
   const int64_t filters = shape.filters / shape.groups;
-  const MatrixView whole{filter.tensor.bytes(), shape.taps() * shape.channels / shape.groups, shape.filters,
-                         shape.filters, 1};
+  const MatrixView whole = filter.Matrix(shape.filters);
   for (int64_t g = 0; g < shape.groups; ++g)
     weights_[g] = WeightsIn(filter, whole.Block(0, whole.depth, g * filters, filters));
 }

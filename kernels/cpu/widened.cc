@@ -70,10 +70,10 @@ int64_t BestWidening(const ConvShape& shape) {
 
 Convolution PrepareWidenedConvolution(const ConvShape& shape, const Filter& filter, int64_t pixels) {
   if (pixels == 1) return DirectConvolution(shape, filter);
-  const auto wide =
-      filter.Derived<WidenedFilter>(fmt::format("widened {} {} {} {} {}", pixels, shape.width().taps,
-                                                shape.width().stride, shape.channels, shape.filters),
-                                    [&] { return std::make_shared<WidenedFilter>(shape, filter.tensor, pixels); });
+  const auto wide = filter.Derived<WidenedFilter>(
+      fmt::format("widened {} {} {} {} {} {}", filter.has_filters_first, pixels, shape.width().taps,
+                  shape.width().stride, shape.channels, shape.filters),
+      [&] { return std::make_shared<WidenedFilter>(shape, filter.InOrder(shape.filters), pixels); });
   return [direct = DirectConvolution(Widened(shape, pixels), {wide->tensor}), filters = shape.filters, pixels](
              const float* input, const Destination& out) {
     const Epilogue epilogue = Repeated(*out.epilogue, filters, pixels);

@@ -53,8 +53,10 @@ class Winograd {
       : shape_(shape),
         form_(kPatchForms[form]),
         kernels_(KernelsOfForm(form)),
-        filter_(filter.Derived<LazyCopy>(fmt::format("winograd {} {} {}", form, shape.channels, shape.depth().taps),
-                                         [&] { return std::make_shared<LazyCopy>(filter.tensor); })),
+        filter_(filter.Derived<LazyCopy>(
+            fmt::format("winograd {} {} {} {}", filter.has_filters_first, form, shape.channels, shape.depth().taps),
+            [&] { return std::make_shared<LazyCopy>(filter.tensor); })),
+        has_filters_first_(filter.has_filters_first),
         zeros_(Tensor::Zeros(DType::kFloat32, {shape.channels})),
         depth_(shape.depth().taps * shape.channels),
         across_(PatchesAlong(shape.width(), form_)),
@@ -114,7 +116,29 @@ class Winograd {
   int64_t FloatsOf(int64_t columns) const { return form_.planes() * depth_ * PackedColumns(columns); }
   int64_t ColumnsFrom(int64_t column) const { return std::min(panel_width_, shape_.filters - column); }
 
+  // A few channels at a time are first transposed, under each tap.
+  void TransformRows(int64_t column, int64_t first, int64_t end, float* panel) const {
+    constexpr int64_t kChannels = 16;
+    const int64_t columns = ColumnsFrom(column);
+    const int64_t width = PackedColumns(columns);
+    const int64_t row_floats = shape_.taps() * shape_.channels;
+    const Scratch taps(shape_.taps() * kChannels * width);
+    for (; first < end; first += kChannels) {
+      const int64_t count = std::min(kChannels, end - first);
+      for (int64_t tap = 0; tap < shape_.taps(); ++tap) {
+        const std::byte* rows =
+            filter_->source().bytes() + (column * row_floats + tap * shape_.channels + first) * sizeof(float);
+        TransposeToPanel(rows, row_floats, count, columns, taps.data() + tap * kChannels * width);
+      }
+      for (int64_t i = 0; i < count; ++i) {
+        kernels_.transform_filter(reinterpret_cast<const std::byte*>(taps.data() + i * width), kChannels * width,
+                                  columns, panel + (first + i) * width, depth_ * width);
+      }
+    }
+  }
+
   void TransformChannels(int64_t column, int64_t first, int64_t end, float* panel) const {
+    if (has_filters_first_) return TransformRows(column, first, end, panel);
     const int64_t columns = ColumnsFrom(column);
     const int64_t width = PackedColumns(columns);
     const int64_t tap_stride = shape_.channels * shape_.filters;
@@ -263,6 +287,7 @@ class Winograd {
   PatchForm form_;
   PatchKernels kernels_;
   std::shared_ptr<const LazyCopy> filter_;
+  bool has_filters_first_;  // Only without a depth.
   Tensor zeros_;
   int64_t depth_;   // Of the GEMMs.
   int64_t across_;  // Patches.

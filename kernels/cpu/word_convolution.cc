@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
+#include <utility>
 
 #include "lib/base/parallel.h"
 
@@ -145,6 +147,12 @@ void WordConvolution::FindRows(const WordInput& input, int64_t block, std::byte*
   if (is_one_run) convert(first, count, staged);
   rows.starts.resize(count);
   rows.places.resize(count);
+  if (is_one_run && places_ == PixelPlaces::InOrder(shape_)) {
+    std::iota(rows.places.begin(), rows.places.end(), first);
+    std::ranges::generate(rows.starts,
+                          [next = staged, pixel_bytes]() mutable { return std::exchange(next, next + pixel_bytes); });
+    return;
+  }
   int64_t x = first % width.output;
   int64_t y = first / width.output % height.output;
   int64_t image = first / width.output / height.output;

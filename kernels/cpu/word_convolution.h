@@ -26,6 +26,8 @@ struct PixelPlaces {
   static PixelPlaces InOrder(const Window& window) {
     return {0, window.height().output * window.width().output, window.width().output};
   }
+
+  bool operator==(const PixelPlaces&) const = default;
 };
 
 struct WordInput {

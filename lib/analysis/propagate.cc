@@ -7,7 +7,14 @@
 namespace tensorctl {
 namespace {
 
-void Fold(NodeState& state, FoldingBudget& budget) {
+bool HasKnownResults(const NodeState& state) {
+  return std::ranges::all_of(state.outputs, [](const TensorInfo& info) { return !!info.value; });
+}
+
+void FoldIfAllowed(NodeState& state, FoldingBudget& budget) {
+  if (HasKnownResults(state) || state.inputs.empty() || state.node->op->has(kLeftUnfolded) || IsStateful(state) ||
+      !budget.Allows(state))
+    return;
   std::vector<Tensor> inputs;
   for (TensorInfo& input : state.inputs) {
     if (!state.node->op->has(kReadsUnaligned)) input.value = input.value.Aligned();
@@ -46,12 +53,8 @@ void InferNode(Flow& flow, FlowNode& node, const Environment& environment, Findi
   state.bodies = &bodies;
   Infer(state);
   bodies.AppendFindings(findings);
-  const bool is_known = std::ranges::all_of(state.outputs, [](const TensorInfo& info) { return !!info.value; });
-  const bool routes = node.Is(OpRole::kSwitch, OpRole::kMerge);
-  if (!is_known && !routes && !node.inputs.empty() && node.bodies.empty() && !IsStateful(state) &&
-      budget.Allows(state)) {
-    Fold(state, budget);
-  }
+  const bool is_known = HasKnownResults(state);
+  if (!node.Is(OpRole::kSwitch, OpRole::kMerge) && node.bodies.empty()) FoldIfAllowed(state, budget);
   node.outputs = std::move(state.outputs);
   if (node.Is(ops::kConst) && is_known) budget.Credit(StoredBytes(node));
 }
@@ -138,6 +141,15 @@ void PropagateShapes(Flow& flow, std::span<const TensorInfo> inputs, const Envir
                    findings);
     }
   }
+}
+
+void InferAndFoldSmall(NodeState& state) {
+  if (HasUnknownDType(state)) return;
+  FoldingBudget budget(Folding::kSmall);
+  for (const TensorInfo& input : state.inputs)
+    budget.Credit(input.value ? static_cast<int64_t>(input.value.byte_size()) : 0);
+  Infer(state);
+  FoldIfAllowed(state, budget);
 }
 
 void InferAndFold(Flow& flow, FlowNode& node, const Environment& environment) {

@@ -17,6 +17,9 @@ namespace tensorctl {
 void PropagateShapes(Flow& flow, std::span<const TensorInfo> inputs, const Environment& environment, Findings& findings,
                      Folding folding = Folding::kSmall);
 
+// The same, with small folding, for a node that has no bodies and is in no flow. It throws what is wrong.
+void InferAndFoldSmall(NodeState& state);
+
 // The same for one node that is new to the flow. It throws what is wrong.
 void InferAndFold(Flow& flow, FlowNode& node, const Environment& environment);
 

@@ -1,6 +1,8 @@
 // Every pass, in the order in which they run: its name, function, stage, uses and summary.
 
-// Integer networks.
+// Weights as TFLite stores them.
+TENSORCTL_PASS("stored-filters", KeepFiltersStored, kStored, kCpuRuns,
+               "Leaves a float filter in the file's layout, for the convolution to pack from there")
 TENSORCTL_PASS("quantized-tensors", TypeQuantizedTensors, kStored, kRuns,
                "Gives each scale and zero point of a TFLite model to the node that applies it")
 TENSORCTL_PASS("integer-ops", FuseIntegerOps, kStored, kRuns,

@@ -44,17 +44,19 @@ void RunPasses(Flow& flow, Stage stage, const PlanSettings& settings, bool rewri
 
 // Also for a run that is not optimized, since the integer kernels define how such a model rounds.
 void RewriteStoredWeights(Flow& flow, std::span<const TensorInfo> inputs, const PlanSettings& settings) {
-  const auto is_quantizing = [](const FlowNode& node) {
-    return node.Is(ops::kUniformQuantize, ops::kUniformDequantize);
+  const auto is_stored = [&](const FlowNode& node) {
+    return node.Is(ops::kUniformQuantize, ops::kUniformDequantize) ||
+           (!node.is_broken && node.Is(ops::kConv2D) && flow.nodes[node.inputs[1].node].Is(ops::kTranspose));
   };
-  if (std::ranges::none_of(flow.nodes, is_quantizing)) return;
+  if (std::ranges::none_of(flow.nodes, is_stored)) return;
   // A node that this breaks would not be looked at again, so such a flow is left for the next propagation to report.
   Flow inferred = flow;
   Findings findings;
   PropagateShapes(inferred, inputs, *settings.environment, findings, Folding::kSmall);
   if (!findings.empty()) return;
   flow = std::move(inferred);
-  RunPasses(flow, Stage::kStored, {kCpuRuns, *settings.environment, *settings.passes});
+  const bool fuses_on_cpu = settings.rewrite && settings.gpu == nullptr;
+  RunPasses(flow, Stage::kStored, {fuses_on_cpu ? kCpuRuns : kGpuRuns, *settings.environment, *settings.passes});
 }
 
 bool IsConstant(const FlowNode& node) { return node.Is(ops::kConst) && node.outputs[0].value; }

@@ -89,16 +89,22 @@ class Narrower {
   hn::Vec<Bounds> highest_;
 };
 
+HWY_INLINE WideFactors FactorsAt(const ColumnScales& scales, int64_t column) {
+  WideFactors factors;
+  TENSORCTL_UNROLL for (int odd = 0; odd < 2; ++odd) {
+    factors.mantissas[odd] = LoadWords(&scales.mantissas[column + odd]);
+    factors.addends[odd] = hn::LoadU(Int64s(), &scales.addends[(column + odd) & 1][(column + odd) >> 1]);
+  }
+  return factors;
+}
+
 template <bool kHasHalves>
 class ColumnRescaler {
  public:
   HWY_INLINE ColumnRescaler(const ColumnScales& scales, int64_t column)
-      : shifts_(LoadWords(&scales.shifts[column])), halves_(kHasHalves ? LoadWords(&scales.halves[column]) : shifts_) {
-    TENSORCTL_UNROLL for (int odd = 0; odd < 2; ++odd) {
-      factors_.mantissas[odd] = LoadWords(&scales.mantissas[column + odd]);
-      factors_.addends[odd] = hn::LoadU(Int64s(), &scales.addends[(column + odd) & 1][(column + odd) >> 1]);
-    }
-  }
+      : factors_(FactorsAt(scales, column)),
+        shifts_(LoadWords(&scales.shifts[column])),
+        halves_(kHasHalves ? LoadWords(&scales.halves[column]) : shifts_) {}
 
   HWY_INLINE Words operator()(Words sums) const {
     if constexpr (!kHasHalves) return hn::Shr(ShiftedProduct<32>(sums, factors_), shifts_);
@@ -112,6 +118,55 @@ class ColumnRescaler {
   Words halves_;
 };
 
+#if HWY_TARGET == HWY_AVX2
+// Two vectors of columns in two rows at a time. The lanes stay in whatever order each step leaves them, until the end.
+// Returns how many rows it has done.
+template <class T>
+HWY_INLINE size_t RequantizeRowPairs(const SumBlock& block, const int32_t* sums, const ColumnScales& scales,
+                                     int64_t column, const QuantizedResult& result, T* out, int64_t out_stride) {
+  constexpr int kHighHalves = 0xdd;  // Of the even products and then the odd ones: lanes 0, 2, 1, 3.
+  const WideFactors factors[] = {FactorsAt(scales, column), FactorsAt(scales, column + kLanes)};
+  const auto shifts_at = [&](int64_t at) TENSORCTL_INLINED {
+    return _mm256_shuffle_epi32(LoadWords(&scales.shifts[at]).raw, 0xd8);
+  };
+  const __m256i shifts[] = {shifts_at(column), shifts_at(column + kLanes)};
+  const __m256i zero_point = _mm256_set1_epi16(static_cast<int16_t>(result.zero_point));
+  const auto row_at = [&](const int32_t* from) TENSORCTL_INLINED {
+    __m256i scaled[2];
+    TENSORCTL_UNROLL for (int v = 0; v < 2; ++v) {
+      const Longs even =
+          hn::Add(hn::MulEven(LoadWords(from + v * kLanes), factors[v].mantissas[0]), factors[v].addends[0]);
+      const Longs odd = hn::Add(
+          hn::MulEven(hn::BitCast(Int32s(), Vector{_mm256_movehdup_ps(
+                                                _mm256_loadu_ps(reinterpret_cast<const float*>(from + v * kLanes)))}),
+                      factors[v].mantissas[1]),
+          factors[v].addends[1]);
+      const __m256 high = _mm256_shuffle_ps(_mm256_castsi256_ps(even.raw), _mm256_castsi256_ps(odd.raw), kHighHalves);
+      scaled[v] = _mm256_srav_epi32(_mm256_castps_si256(high), shifts[v]);
+    }
+    return _mm256_adds_epi16(_mm256_packs_epi32(scaled[0], scaled[1]), zero_point);
+  };
+  constexpr hn::ScalableTag<T> kBytes;
+  const auto lowest = hn::Set(kBytes, static_cast<T>(result.lowest));
+  const auto highest = hn::Set(kBytes, static_cast<T>(result.highest));
+  const __m256i lanes = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+  const __m256i within =
+      _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 2, 1, 3, 4, 6, 5, 7, 8, 10, 9, 11, 12, 14, 13, 15));
+  size_t row = 0;
+  for (; row + 2 <= block.rows.size(); row += 2, sums += 2 * block.stride) {
+    const __m256i first = row_at(sums);
+    const __m256i second = row_at(sums + block.stride);
+    const hn::Vec<decltype(kBytes)> packed{std::is_signed_v<T> ? _mm256_packs_epi16(first, second)
+                                                               : _mm256_packus_epi16(first, second)};
+    const __m256i bytes =
+        _mm256_permutevar8x32_epi32(_mm256_shuffle_epi8(hn::Clamp(packed, lowest, highest).raw, within), lanes);
+    _mm256_storeu2_m128i(reinterpret_cast<__m128i*>(out + block.rows[row + 1] * out_stride),
+                         reinterpret_cast<__m128i*>(out + block.rows[row] * out_stride), bytes);
+  }
+  return row;
+}
+#endif
+
 template <class T, bool kHasHalves>
 HWY_NOINLINE void RequantizeAs(const SumBlock block, const ColumnScales& scales, const QuantizedResult& result, T* out,
                                int64_t out_stride) {
@@ -120,16 +175,25 @@ HWY_NOINLINE void RequantizeAs(const SumBlock block, const ColumnScales& scales,
     const int64_t count = block.columns - column;
     const int32_t* sums = block.sums + column;
     T* const to = out + block.first_column + column;
+    std::span<const int64_t> rows = block.rows;
+#if HWY_TARGET == HWY_AVX2
+    if (!kHasHalves && count >= 2 * kLanes) {
+      const size_t done = RequantizeRowPairs(block, sums, scales, block.first_column + column, result, to, out_stride);
+      rows = rows.subspan(done);
+      sums += done * block.stride;
+      if (rows.empty()) continue;
+    }
+#endif
     const ColumnRescaler<kHasHalves> first(scales, block.first_column + column);
     if (count <= kLanes) {
-      for (const int64_t row : block.rows) {
+      for (const int64_t row : rows) {
         narrower.Store(first(LoadWords(sums)), SplatWord(0), to + row * out_stride, count);
         sums += block.stride;
       }
       continue;
     }
     const ColumnRescaler<kHasHalves> second(scales, block.first_column + column + kLanes);
-    for (const int64_t row : block.rows) {
+    for (const int64_t row : rows) {
       narrower.Store(first(LoadWords(sums)), second(LoadWords(sums + kLanes)), to + row * out_stride, count);
       sums += block.stride;
     }

@@ -178,9 +178,33 @@ HWY_INLINE void MultiplyDepthwiseColumns(const DepthwiseWordJob& job, int64_t co
   }
 }
 
+// For 3 by 3 taps, whose weights fit the registers.
+template <Dot kDot, int kVectors>
+HWY_INLINE void MultiplySixPairs(const DepthwiseWordJob& job, int64_t column) {
+  constexpr int kPairs = 6;
+  Words weights[kPairs][kVectors];
+  const int32_t* taps[kPairs];
+  TENSORCTL_UNROLL for (int t = 0; t < kPairs; ++t) {
+    taps[t] = job.taps[t];
+    TENSORCTL_UNROLL for (int v = 0; v < kVectors; ++v) weights[t][v] =
+        LoadWords(job.weights + t * job.width + column + v * kLanes);
+  }
+  int32_t* out = job.sums + column;
+  for (int64_t at = column, left = job.pixels; left > 0; --left, at += job.pixel_stride, out += job.width) {
+    TENSORCTL_UNROLL for (int v = 0; v < kVectors; ++v) {
+      Words sums = LoadWords(job.start + column + v * kLanes);
+      TENSORCTL_UNROLL for (int t = 0; t < kPairs; ++t) sums =
+          AddDots<kDot>(sums, weights[t][v], LoadWords(taps[t] + at + v * kLanes));
+      StoreWords(sums, out + v * kLanes);
+    }
+  }
+}
+
 template <Dot kDot>
 HWY_NOINLINE void MultiplyDepthwiseLine(const DepthwiseWordJob job) {
   int64_t column = 0;
+  for (; job.taps.size() == 6 && column + 2 * kLanes <= job.width; column += 2 * kLanes)
+    MultiplySixPairs<kDot, 2>(job, column);
   for (; column + 2 * kLanes <= job.width; column += 2 * kLanes) MultiplyDepthwiseColumns<kDot, 2>(job, column);
   if (column < job.width) MultiplyDepthwiseColumns<kDot, 1>(job, column);
 }

@@ -7,6 +7,7 @@
 #include "lib/analysis/missing_ops.h"
 #include "lib/analysis/propagate.h"
 #include "lib/base/place.h"
+#include "lib/ops/core/environment.h"
 #include "lib/ops/core/signature.h"
 #include "lib/ops/handles.h"
 
@@ -15,6 +16,14 @@ namespace {
 
 constexpr int kProducerVersion = 1645;  // That of TensorFlow 2.15.
 constexpr std::string_view kArgumentPrefix = "arg_";
+
+// Whether building a flow changes the node, or gives it bodies.
+bool NeedsFlow(const OpNode& node) {
+  using enum OpRole;
+  return node.Is(kLoop, kBranch, kCall, kComposite, kSwitch, kMerge, ops::kEnter, ops::kExit, ops::kNextIteration) ||
+         node.op->inputs.find("Ref(") != std::string_view::npos ||
+         node.op->outputs.find("Ref(") != std::string_view::npos;
+}
 
 // Propagates shapes through a graph of this one node. So the cost does not depend on what was built before, and the
 // answer is the one that validate will give, with the same folding of shape arithmetic.
@@ -105,7 +114,14 @@ BuiltTensors GraphBuilder::Insert(NodeSpec spec, size_t first_function) {
 
   Node node{.name = spec.name, .op = std::string(spec.op->name), .attrs = bound.attrs, .line = spec.line};
   const auto bodies = std::span<const Function>(model_.graph.functions).subspan(first_function);
-  if (inference_ == Inference::kShapes) infos = InferAlone(node, inputs, static_cast<int>(infos.size()), bodies);
+  if (inference_ == Inference::kShapes && NeedsFlow(bound)) {
+    infos = InferAlone(node, inputs, static_cast<int>(infos.size()), bodies);
+  } else if (inference_ == Inference::kShapes) {
+    const Environment environment;
+    NodeState state{&bound, std::move(inputs), std::move(infos), &environment};
+    InferAndFoldSmall(state);
+    infos = std::move(state.outputs);
+  }
   for (BuiltTensor& input : spec.inputs) node.inputs.push_back(Capture(std::move(input)).name);
   for (const std::string& earlier : spec.after) node.inputs.push_back('^' + earlier);
 

@@ -128,6 +128,10 @@ Expr OperatorCall::Weights(int i, int x, Arithmetic dynamic) const {
 Expr OperatorCall::Biased(const Expr& sums, int i, int x, int weights) const {
   if (!Has(i)) return sums;
   Expr bias = Input(i);
+  // The converter gives every convolution one, and zeros would only stand between ops that can be fused.
+  const bool is_known_float = bias.info.value && bias.dtype() == DType::kFloat32;
+  if (is_known_float && std::ranges::count(bias.info.value.Aligned().values<float>(), 0.0F) == bias.info.value.size())
+    return sums;
   if (bias.shape().rank() != 1) bias = Reshape(bias, {-1});
   const Quantization factors[] = {InputQuantization(x), InputQuantization(weights)};
   if (kIndexTypes.contains(bias.dtype()) && factors[0] && factors[1])

@@ -112,6 +112,11 @@ Expr SubgraphWalk::Value(int64_t index) {
   return values_[index];
 }
 
+const schema::Operator* SubgraphWalk::ProducerOf(int64_t index) const {
+  const auto found = producers_.find(index);
+  return found != producers_.end() ? found->second : nullptr;
+}
+
 void SubgraphWalk::SetState(int64_t index, const Expr& value) {
   // A state that is an ordinary tensor starts anew in each run.
   if (tensor(index).is_variable()) ApplyInOrder("AssignVariableOp", {lowering_.states.at(&tensor(index)), value});
@@ -184,6 +189,7 @@ void SubgraphWalk::Lower(const schema::Operator& op) {
   const OpHandle identity = results.size() == 1 ? ops::kIdentity : ops::kIdentityN;
   const BuiltTensors named = builder_.AddNode({name, &RowOf(identity), {results.begin(), results.end()}});
   if (is_named_) List(op, name, named);
+  for (const int64_t index : outputs) producers_[index] = &op;
   for (size_t i = 0; i < named.size(); ++i) Define(outputs[i], {builder_, named[i]});
 }
 

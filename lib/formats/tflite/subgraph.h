@@ -47,6 +47,7 @@ class SubgraphWalk {
   Lowering& lowering() const { return lowering_; }
   const schema::Tensor& tensor(int64_t index) const { return ItemOf(subgraph_.tensors(), index, "tensor"); }
   Expr Value(int64_t index);
+  const schema::Operator* ProducerOf(int64_t index) const;  // Null unless one that has been lowered computes it.
   void SetState(int64_t index, const Expr& value);
 
   // Adds a node that runs after every earlier one that uses state.
@@ -66,6 +67,7 @@ class SubgraphWalk {
   const int64_t index_;
   const bool is_named_;
   std::map<int64_t, Expr> values_;
+  std::map<int64_t, const schema::Operator*> producers_;
   std::map<int64_t, std::string> layer_names_;  // By tensor: that of the input or operator that gives it.
   UniqueNames names_;
 };

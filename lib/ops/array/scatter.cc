@@ -92,13 +92,19 @@ void InferTensorScatter(InferContext& c) {
   InferSameShape(c);
 }
 
+// In place if nothing else needs the tensor, as when a loop fills it row by row.
+Kernel TensorScatterCpu(const PrepareContext& c) {
+  return [scatterer = Scatterer(c)](RunContext& r) {
+    Tensor result = r.Take(0);
+    if (!result.unique()) result = result.Clone();
+    scatterer.Run(r.input(1), r.input(2), result);
+    r.set_output(0, std::move(result));
+  };
+}
+
 Tensor& CopyToOutput(RunContext& r) {
   CopyElements(r.input(0), 0, r.output(0), 0, r.input(0).size());
   return r.output(0);
-}
-
-Kernel TensorScatterCpu(const PrepareContext& c) {
-  return [scatterer = Scatterer(c)](RunContext& r) { scatterer.Run(r.input(1), r.input(2), CopyToOutput(r)); };
 }
 
 void InferVariableScatter(InferContext& c) {
@@ -176,7 +182,13 @@ Kernel StitchCpu(const PrepareContext& c) {
 
 constexpr OpDef OnTensor(std::string_view name,
                          std::string_view attrs = "T: type; Tindices: {index}; bad_indices_policy: string = ''") {
-  return {name, "tensor: T; indices: Tindices; updates: T", "output: T", attrs, InferTensorScatter, TensorScatterCpu};
+  return {name,
+          "tensor: T; indices: Tindices; updates: T",
+          "output: T",
+          attrs,
+          InferTensorScatter,
+          TensorScatterCpu,
+          kKeepsTensors};
 }
 
 constexpr OpDef OnVariable(std::string_view name, std::string_view inputs, std::string_view outputs,

@@ -11,4 +11,10 @@ cpu::Filter ConstantFilter(const PrepareContext& c, int input) {
           }};
 }
 
+cpu::Filter ConstantFilter(const PrepareContext& c, int input, const FusedParameters* fused) {
+  cpu::Filter filter = ConstantFilter(c, input);
+  filter.has_filters_first = fused != nullptr && fused->has_filters_first;
+  return filter;
+}
+
 }  // namespace tensorctl

@@ -39,7 +39,8 @@ void InferDense(InferContext& c) {
 Kernel DenseCpu(const PrepareContext& c) {
   const ConvShape shape{{.batch = c.shape(0).Slice(0, -1).size(), .channels = c.shape(0)[-1]}, DenseColumns(c)};
   if (c.environment().rounds_to_bfloat16 && cpu::SuitsBFloat16(shape)) {
-    return [multiply = cpu::PrepareBFloat16Convolution(shape, ConstantFilter(c, 1), c.attrs().Bool("transposed")),
+    return [multiply =
+                cpu::PrepareBFloat16Convolution(shape, ConstantFilter(c, 1, c.node().ParametersAs<FusedParameters>())),
             writer = EpilogueWriter(c, shape.filters)](RunContext& r) {
       multiply(r.input(0).Aligned().data<float>(), writer.To(r, r.output(0)));
     };

@@ -44,6 +44,11 @@ cpu::Destination EpilogueWriter::To(const RunContext& r, Tensor& out) const {
           residual_ >= 0 ? r.input(residual_).data<float>() : nullptr};
 }
 
+Shape FilterShape(const OpNode& node, const Shape& stored) {
+  const auto* fused = node.ParametersAs<FusedParameters>();
+  return fused != nullptr && fused->has_filters_first ? stored.Slice(1) + Shape{stored[0]} : stored;
+}
+
 void ApplyFusedShape(InferContext& c) {
   const auto* fused = c.node().ParametersAs<FusedParameters>();
   if (fused != nullptr && fused->shape.has_rank()) c.set_shape(0, fused->shape);

@@ -16,7 +16,11 @@ struct FusedParameters : OpParameters {
 
   cpu::Epilogue epilogue;
   Shape shape;  // Replaces the output's own, unless its rank is unknown: the epilogue may have taken in a reshape.
+  bool has_filters_first = false;  // The weights are [filters, taps..., channels], or a matmul's are transposed.
 };
+
+// The shape of the node's weights, with its filters last.
+Shape FilterShape(const OpNode& node, const Shape& stored);
 
 // For an op that is not fused, one that changes nothing, and -1.
 cpu::Epilogue EpilogueOf(const NodeContext& c, int64_t columns);

@@ -18,11 +18,11 @@ Kernel JoinedCpu(const PrepareContext& c) {
   for (const JoinedParameters::Piece& piece : JoinOf(c).pieces) {
     if (piece.fused) {
       const auto prepare = piece.is_transposed ? cpu::PrepareTransposedConvolution : cpu::PrepareConvolution;
-      writers.emplace_back(
-          [=, convolve = prepare(piece.shape, ConstantFilter(c, input + 1)), fused = piece.fused](RunContext& r) {
-            convolve(r.input(input).Aligned().data<float>(),
-                     {r.output(0).mutable_data<float>() + first, width, &fused->epilogue});
-          });
+      writers.emplace_back([=, convolve = prepare(piece.shape, ConstantFilter(c, input + 1, piece.fused.get())),
+                            fused = piece.fused](RunContext& r) {
+        convolve(r.input(input).Aligned().data<float>(),
+                 {r.output(0).mutable_data<float>() + first, width, &fused->epilogue});
+      });
     } else {
       const Shape block = {JoinOf(c).shape.size() / width, piece.channels};
       writers.emplace_back([input, copy = cpu::StridedCopy(block, cpu::Layout::Dense(block), {first, {width, 1}})](

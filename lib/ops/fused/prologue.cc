@@ -8,11 +8,11 @@ namespace tensorctl {
 namespace {
 
 Kernel PrologueConvCpu(const PrepareContext& c) {
-  const int64_t depth = c.shape(0)[-2];
-  const int64_t columns = c.shape(0)[-1];
-  const cpu::Filter filter = ConstantFilter(c, 0);
+  const int64_t depth = FilterShape(c.node(), c.shape(0))[-2];
+  const int64_t columns = FilterShape(c.node(), c.shape(0))[-1];
+  const cpu::Filter filter = ConstantFilter(c, 0, c.node().ParametersAs<FusedParameters>());
   return [plan = cpu::GemmPlan::OfMadeRows(c.output(0).shape.size() / columns, depth, columns), depth,
-          weights = cpu::WeightsIn(filter, {filter.tensor.bytes(), depth, columns, columns, 1}),
+          weights = cpu::WeightsIn(filter, filter.Matrix(columns)),
           parameters = std::static_pointer_cast<const PrologueParameters>(c.node().parameters),
           pieces = static_cast<int>(c.attrs().Int("N")), writer = EpilogueWriter(c, columns)](RunContext& r) {
     const auto make_rows = [&](int64_t first, int64_t count, float* rows) {
@@ -28,7 +28,8 @@ Kernel PrologueConvCpu(const PrepareContext& c) {
 }
 
 double PrologueConvFlops(const PrepareContext& c) {
-  return 2.0 * static_cast<double>(c.output(0).shape.size()) * static_cast<double>(c.shape(0)[-2]);
+  return 2.0 * static_cast<double>(c.output(0).shape.size()) *
+         static_cast<double>(FilterShape(c.node(), c.shape(0))[-2]);
 }
 
 constexpr OpDef kOps[] = {

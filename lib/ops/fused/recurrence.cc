@@ -16,8 +16,9 @@ void InferCell(InferContext& c) {
 }
 
 Kernel CellCpu(const PrepareContext& c) {
-  return [plan = cpu::CellPlan(CellOf(c).layout, ConstantFilter(c, 1)), operands = static_cast<int>(c.attrs().Int("N")),
-          columns = c.shape(1)[1], epilogue = CellOf(c).epilogue, residual = ResidualInput(c)](RunContext& r) {
+  return [plan = cpu::CellPlan(CellOf(c).layout, ConstantFilter(c, 1, c.node().ParametersAs<FusedParameters>())),
+          operands = static_cast<int>(c.attrs().Int("N")), columns = FilterShape(c.node(), c.shape(1))[1],
+          epilogue = CellOf(c).epilogue, residual = ResidualInput(c)](RunContext& r) {
     Tensor aligned[cpu::CellLayout::kMostValues];
     const float* inputs[cpu::CellLayout::kMostValues];
     float* results[cpu::CellLayout::kMostValues];

@@ -13,7 +13,7 @@ cpu::SeparableStages StagesOf(const PrepareContext& c) {
   std::optional<cpu::ConvStage> stages[3];
   for (int i = 0, input = 1; i < std::ssize(stages); ++i) {
     if (const auto& stage = BlockOf(c).stages[i])
-      stages[i] = {stage->shape, ConstantFilter(c, input++), stage->fused->epilogue};
+      stages[i] = {stage->shape, ConstantFilter(c, input++, stage->fused.get()), stage->fused->epilogue};
   }
   return {std::move(stages[0]), std::move(*stages[1]), std::move(stages[2])};
 }

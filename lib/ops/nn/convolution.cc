@@ -5,6 +5,7 @@
 #include "kernels/cpu/convolution.h"
 #include "kernels/cpu/gemm.h"
 #include "kernels/cpu/simd/functions.h"
+#include "kernels/cpu/strided_copy.h"
 #include "lib/ops/core/environment.h"
 #include "lib/ops/fused/constant_filter.h"
 #include "lib/ops/fused/epilogue.h"
@@ -27,7 +28,7 @@ int ImageInput(const NodeContext& c) { return Is(c, kTransposed) ? 2 : 0; }
 
 // Of the forward convolution of `image`.
 ConvShape GeometryOf(const NodeContext& c, const ImageFormat& format, const Shape& image) {
-  return ConvolutionGeometry(c.attrs(), format, image, c.shape(kFilter), Is(c, kDepthwise));
+  return ConvolutionGeometry(c.attrs(), format, image, FilterShape(c.node(), c.shape(kFilter)), Is(c, kDepthwise));
 }
 
 // "Conv" may have any number of batch axes. Everything below sees them as one.
@@ -85,8 +86,8 @@ ImageKernel FloatKernel(const PrepareContext& c, const ConvShape& shape) {
   const bool is_rounded = c.environment().rounds_to_bfloat16 && !Is(c, kTransposed) && cpu::SuitsBFloat16(shape);
   cpu::Convolution prepared;
   if (c.input(kFilter).value) {
-    const cpu::Filter filter = ConstantFilter(c, kFilter);
-    prepared = is_rounded ? cpu::PrepareBFloat16Convolution(shape, filter, false) : prepare(shape, filter);
+    const cpu::Filter filter = ConstantFilter(c, kFilter, c.node().ParametersAs<FusedParameters>());
+    prepared = is_rounded ? cpu::PrepareBFloat16Convolution(shape, filter) : prepare(shape, filter);
   }
   return [=, prepared = std::move(prepared)](RunContext& r, const Tensor& image, Tensor& out) {
     if (prepared) return prepared(image.data<float>(), writer.To(r, out));
@@ -95,11 +96,10 @@ ImageKernel FloatKernel(const PrepareContext& c, const ConvShape& shape) {
 }
 
 Kernel GatedKernel(const PrepareContext& c, const ConvShape& shape) {
-  const cpu::Filter filter = ConstantFilter(c, kFilter);
+  const cpu::Filter filter = ConstantFilter(c, kFilter, c.node().ParametersAs<FusedParameters>());
   return [plan = cpu::GemmPlan::OfMadeRows(shape.output_pixels(), shape.channels, shape.filters),
-          weights = cpu::WeightsIn(filter, {filter.tensor.bytes(), shape.channels, shape.filters, shape.filters, 1}),
-          writer = EpilogueWriter(c, shape.filters), pixels = shape.output_pixels() / shape.batch,
-          depth = shape.channels](RunContext& r) {
+          weights = cpu::WeightsIn(filter, filter.Matrix(shape.filters)), writer = EpilogueWriter(c, shape.filters),
+          pixels = shape.output_pixels() / shape.batch, depth = shape.channels](RunContext& r) {
     const Tensor image = r.input(0).Aligned();
     const Tensor gates = r.input(2).Aligned();
     const auto make_rows = [&](int64_t first, int64_t count, float* rows) {
@@ -136,6 +136,15 @@ Kernel ConvCpu(const PrepareContext& c) {
 }
 
 double ConvFlops(const PrepareContext& c) { return ConvolutionShape(c).flops(); }
+
+void InferFiltersLast(InferContext& c) { c.set_shape(0, c.shape(0).Slice(1) + Shape{c.shape(0)[0]}); }
+
+// It runs only if the convolution that reads it has not been fused.
+Kernel FiltersLastCpu(const PrepareContext& c) {
+  return [transpose = cpu::PlanTranspose(c.shape(0), {1, 2, 3, 0})](RunContext& r) {
+    transpose.Run(r.input(0), r.output(0));
+  };
+}
 
 constexpr OpDef Row(std::string_view name, std::string_view inputs, std::string_view attrs, int form) {
   return {name,
@@ -191,6 +200,7 @@ constexpr OpDef kOps[] = {
     Row("@DepthwiseConv", "input: T; filter: T; residual: residuals * T", kFusedAttrs, kDepthwise),
     Row("@TransposedConv", "input_sizes: int32; filter: T; out_backprop: T; residual: residuals * T", kFusedAttrs,
         kTransposed),
+    {"@FiltersLast", "filter: float32", "output: float32", "", InferFiltersLast, FiltersLastCpu, kLeftUnfolded},
 };
 
 }  // namespace

@@ -15,10 +15,10 @@ namespace {
 
 bool IsMatMulOfMatrices(const Editor& editor, int index) {
   const FlowNode& node = editor.node(index);
-  if (!editor.IsSound(index, ops::kDense) || node.attrs.Bool("transposed")) return false;
+  if (!editor.IsSound(index, ops::kDense)) return false;
   const Shape& input = editor.info(node.inputs[0]).shape;
   return input.rank() == 2 && input.size() > 0 &&
-         node.outputs[0].shape == Shape{input[0], editor.info(node.inputs[1]).shape[1]};
+         node.outputs[0].shape == Shape{input[0], FilterShape(node, editor.info(node.inputs[1]).shape)[1]};
 }
 
 class CellFuser {

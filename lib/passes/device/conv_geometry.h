@@ -15,7 +15,8 @@ inline std::optional<ConvShape> GeometryOf(const Editor& editor, int index, OpHa
   const FlowNode& node = editor.node(index);
   const Shape& image = editor.info(node.inputs[0]).shape;
   if (image.rank() != 4 || image.size() <= 0 || node.outputs[0].shape.size() <= 0) return std::nullopt;
-  return StageShape(node.attrs, node.Is(ops::kDepthwiseConv), image, editor.info(node.inputs[1]).shape);
+  return StageShape(node.attrs, node.Is(ops::kDepthwiseConv), image,
+                    FilterShape(node, editor.info(node.inputs[1]).shape));
 }
 
 inline bool HasResidual(const FlowNode& node) { return node.attrs.Int("residuals") > 0; }

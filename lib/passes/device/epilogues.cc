@@ -17,13 +17,20 @@ struct Head {
   OpHandle op;
   AttrMap attrs;
   int64_t columns;
+  bool has_filters_first = false;
 };
+
+// Those that the fused op reads.
+Port WeightsOf(const Editor& editor, int index) {
+  const Port filter = editor.node(index).inputs[1];
+  return editor.IsSound(filter.node, ops::kFiltersLast) ? editor.producer(filter).inputs[0] : filter;
+}
 
 std::optional<Head> DenseHead(const FlowNode& node, const Shape& weights) {
   const bool is_batched = node.Is(ops::kBatchMatMulV2);
   if (weights.rank() != 2 || node.attrs.Bool(is_batched ? "adj_x" : "transpose_a")) return std::nullopt;
   const bool transposed = node.attrs.Bool(is_batched ? "adj_y" : "transpose_b");
-  return Head{ops::kDense, {{"transposed", transposed}}, weights[transposed ? 0 : 1]};
+  return Head{ops::kDense, {{"transposed", transposed}}, weights[transposed ? 0 : 1], transposed};
 }
 
 std::optional<Head> HeadOf(const Editor& editor, int index) {
@@ -35,7 +42,7 @@ std::optional<Head> HeadOf(const Editor& editor, int index) {
   }
   const bool is_transposed = node.Is(ops::kConv2DBackpropInput);
   const TensorInfo& input = editor.info(node.inputs[is_transposed ? 2 : 0]);
-  const Tensor& weights = editor.info(node.inputs[1]).value;
+  const Tensor& weights = editor.info(WeightsOf(editor, index)).value;
   if (!weights || weights.size() == 0 || weights.dtype() != DType::kFloat32 || input.dtype != DType::kFloat32 ||
       !input.shape.has_rank() || input.shape.size() == 0) {
     return std::nullopt;
@@ -44,7 +51,8 @@ std::optional<Head> HeadOf(const Editor& editor, int index) {
   const int64_t columns = node.outputs[0].shape[-1];
   if (HasChannelsFirst(node) || (is_transposed && columns != weights.dim(-2))) return std::nullopt;
   const OpHandle forward = node.Is(ops::kDepthwiseConv2dNative) ? ops::kDepthwiseConv : ops::kFusedConv;
-  return Head{is_transposed ? ops::kTransposedConv : forward, node.attrs, columns};
+  return Head{is_transposed ? ops::kTransposedConv : forward, node.attrs, columns,
+              WeightsOf(editor, index) != node.inputs[1]};
 }
 
 // Follows a head's only reader, and that one's, for as long as they fit into an epilogue.
@@ -62,10 +70,12 @@ class Chain {
     // A view at the end is free, and the residual's shape is the one from before it.
     while (editor_.node(nodes_.back()).op->has(kView)) nodes_.pop_back();
     std::vector<Port> inputs = editor_.node(nodes_[0]).inputs;
+    inputs[1] = WeightsOf(editor_, nodes_[0]);
     if (residual_) inputs.push_back(*residual_);
     head_.attrs.Set("residuals", static_cast<int64_t>(residual_ ? 1 : 0));
     auto parameters =
         std::make_shared<FusedParameters>(std::move(epilogue_), shape().is_known() ? shape() : Shape::Unknown());
+    parameters->has_filters_first = head_.has_filters_first;
     editor_.Fuse(nodes_.back(), {head_.op, std::move(inputs), std::move(head_.attrs), std::move(parameters)});
     editor_.NameAfter(nodes_.back(), nodes_[0]);
   }

@@ -98,15 +98,29 @@ class Lifter {
     return body_.AddInput(input, true);
   }
 
+  // The tensor outside the loop of which the node takes one step, through a list or, as TFLite does, by gathering.
+  std::optional<Port> SequenceOf(int item) const {
+    if (!body_.IsSound(item, ops::kTensorListGetItem, ops::kGatherV2)) return std::nullopt;
+    const FlowNode& node = body_.node(item);
+    const std::optional<Port> source = Outside(node.inputs[0]);
+    if (!source) return std::nullopt;
+    if (node.Is(ops::kTensorListGetItem)) {
+      if (!outer_.IsSound(source->node, ops::kTensorListFromTensor)) return std::nullopt;
+      return outer_.producer(*source).inputs[0];
+    }
+    const auto counter = std::ranges::find(body_flow_.inputs, SourceOf(node.inputs[1]).node);
+    const Tensor axis = node.inputs.size() == 3 ? WeightsAt(node.inputs[2]) : Tensor();
+    if (counter == body_flow_.inputs.end() || !axis || axis.size() != 1 || axis.ToInt() != 0) return std::nullopt;
+    const TensorInfo& index = outer_.node(loop_).outputs[counter - body_flow_.inputs.begin()];
+    return index.dtype == DType::kInt32 && index.shape == Shape() ? source : std::nullopt;
+  }
+
   void Lift(int index) {
     const FlowNode matmul = body_.node(index);
     const int item = SourceOf(matmul.inputs[0]).node;
-    if (matmul.attrs.Bool("transpose_a") || matmul.outputs[0].dtype != DType::kFloat32 ||
-        !body_.IsSound(item, ops::kTensorListGetItem))
-      return;
-    const std::optional<Port> list = Outside(body_.node(item).inputs[0]);
-    if (!list || !outer_.IsSound(list->node, ops::kTensorListFromTensor)) return;
-    const Port sequence = outer_.producer(*list).inputs[0];
+    const std::optional<Port> whole = SequenceOf(item);
+    if (matmul.attrs.Bool("transpose_a") || matmul.outputs[0].dtype != DType::kFloat32 || !whole) return;
+    const Port sequence = *whole;
     const Shape steps = outer_.info(sequence).shape;
     const Tensor weights = WeightsAt(matmul.inputs[1]);
     const bool transposed = matmul.attrs.Bool("transpose_b");

@@ -45,7 +45,9 @@ void Skip(Editor& editor, int index, const ConvShape& shape, Steps steps) {
     node.attrs.Set("strides", PerAxis(shape.height().stride * steps[0], shape.width().stride * steps[1]));
     node.attrs.Set("padding", std::string("EXPLICIT"));
     node.attrs.Set("explicit_paddings", Attr::ListOf(pads));
-    node.parameters = std::make_shared<FusedParameters>(node.ParametersAs<FusedParameters>()->epilogue, result);
+    auto parameters = std::make_shared<FusedParameters>(*node.ParametersAs<FusedParameters>());
+    parameters->shape = result;
+    node.parameters = std::move(parameters);
     node.outputs[0].shape = result;
   });
 }

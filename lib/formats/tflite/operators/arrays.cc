@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "lib/codecs/wire.h"
-#include "lib/formats/tflite/operator_call.h"
+#include "lib/formats/tflite/list_updates.h"
 
 namespace tensorctl::tflite {
 namespace {
@@ -54,6 +54,8 @@ Exprs LowerConcatenation(OperatorCall& call) {
   for (int i = 0; i < call.input_count(); ++i) parts.push_back(AsPartOfResult(call, i));
   if (options.activation() != schema::Activation::NONE)
     FailUnsupported("an activation after a concatenation is not supported");
+  if (const Expr updated = parts.size() == 3 && parts[1].name == call.Input(1).name ? AsListUpdate(call) : Expr())
+    return {updated};
   const auto is_scalar = [](const Expr& part) { return part.shape().rank() == 0; };
   if (!parts.empty() && std::ranges::all_of(parts, is_scalar)) return {Apply("Pack", parts)};
   return {Concat(parts, options.axis())};
