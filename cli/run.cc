@@ -112,7 +112,9 @@ class RunModel : public Command {
       const bool takes_dtype = source.json && (kInexactTypes | kStrings).contains(actual.dtype());
       Tensor expected = At(expect_, [&] { return source.read(takes_dtype ? actual.dtype() : DType::kUnknown); });
       if (source.json && expected.size() == 0 && actual.size() == 0) expected = actual;  // [] hides later dimensions.
-      const Comparison comparison = Compare(actual, expected, tolerance_);
+      Tolerance tolerance = tolerance_;
+      if (open.model.QuantizationOf(open.outputs[i].tensor) != nullptr) tolerance.steps = tolerance.absolute;
+      const Comparison comparison = Compare(actual, expected, tolerance);
       if (!comparison.same) PrintNote(fmt::format("{} is not as expected: {}", name, comparison.description));
       if (comparison.both_nan > 0) PrintWarning(fmt::format("{}: {}", name, BothNanText(comparison)));
       all_same = all_same && comparison.same;

@@ -1,6 +1,8 @@
 #include "kernels/cpu/requantizer.h"
 
+#include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "kernels/cpu/epilogue.h"
 #include "lib/base/dispatch.h"

@@ -8,8 +8,9 @@
 
 namespace tensorctl {
 
-// Elements of variables, and of constants that are neither scalars nor indices. A loop or a branch has its bodies'.
-int64_t ParametersOf(const FlowNode& node);
+// Elements of variables, and of constants that are not scalars, indices, scales or zero points. A loop or a branch has
+// its bodies'.
+std::vector<int64_t> ParametersByNode(const Flow& flow);
 
 // By node, whether it is computed from an input or a placeholder.
 std::vector<bool> DependsOnInputs(const Flow& flow);

@@ -39,8 +39,8 @@ void CompareNumbers(const Tensor& actual, const Tensor& expected, int64_t first,
     if (error == 0 && (std::isnan(a.real()) || std::isnan(a.imag()))) ++result.both_nan;
     if (error == 0) continue;
     const bool is_infinite = std::isinf(error);
-    if (is_exact || is_infinite || !(error <= tolerance.absolute + tolerance.relative * std::abs(b)))
-      ++result.differing;
+    const double allowed = is_exact ? tolerance.steps : tolerance.absolute + tolerance.relative * std::abs(b);
+    if (is_infinite || !(error <= allowed)) ++result.differing;
     Record(result.absolute, error, first + i);
     Record(result.relative, is_infinite ? error : error / std::abs(b), first + i);
   }

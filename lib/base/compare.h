@@ -7,10 +7,11 @@
 
 namespace tensorctl {
 
-// Floats agree if |actual - expected| <= absolute + relative * |expected|, or both are NaN. All else must be equal.
+// Floats agree if |actual - expected| <= absolute + relative * |expected|, or both are NaN. Strings must be equal.
 struct Tolerance {
   double relative = 0;
   double absolute = 0;
+  double steps = 0;  // By which integers may differ.
 };
 
 struct Comparison {

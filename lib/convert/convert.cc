@@ -12,6 +12,7 @@
 #include "lib/base/place.h"
 #include "lib/convert/evaluate.h"
 #include "lib/convert/node_editor.h"
+#include "lib/formats/quantization_attrs.h"
 #include "lib/formats/tensor_set.h"
 
 namespace tensorctl {
@@ -101,6 +102,7 @@ class Converter {
     Require(!model_.graph.nodes.empty() || source_.graph.nodes.empty(),
             "it has no obvious output; name one with --fetch");
     RefuseUnloweredNodes(model_.graph);
+    WriteQuantizationAttrs(model_);  // The ends may be other nodes now.
     return std::move(model_);
   }
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "lib/analysis/node_index.h"
 #include "lib/convert/node_editor.h"
@@ -111,6 +112,8 @@ void RenameScope(Model& model, const ScopeRename& rename) {
   std::map<std::string, std::string> assets;
   for (const auto& [tensor, path] : model.assets) assets[rename.Apply(tensor)] = path;
   model.assets = std::move(assets);
+  for (auto& [tensor, quantization] : std::exchange(model.quantizations, {}))
+    model.quantizations[rename.Apply(tensor)] = std::move(quantization);
   if (model.checkpoint) model.checkpoint = std::make_shared<RenamedCheckpoint>(model.checkpoint, rename);
 }
 

@@ -105,8 +105,9 @@ std::vector<Cost> CostsByNode(const Examination& examination) {
   FlopCounter counter(environment);
   std::vector<Cost> costs;
   costs.reserve(flow.nodes.size());
-  for (const FlowNode& node : flow.nodes)
-    costs.push_back(counter.Count(flow, node) += {.nodes = 1, .parameters = ParametersOf(node)});
+  const std::vector<int64_t> parameters = ParametersByNode(flow);
+  for (size_t i = 0; i < flow.nodes.size(); ++i)
+    costs.push_back(counter.Count(flow, flow.nodes[i]) += {.nodes = 1, .parameters = parameters[i]});
   return costs;
 }
 

@@ -11,7 +11,7 @@ namespace tensorctl {
 
 struct Cost {
   int64_t nodes = 0;
-  int64_t parameters = 0;    // As ParametersOf counts them.
+  int64_t parameters = 0;    // As ParametersByNode counts them.
   double flops = 0;          // Of matmuls and convolutions.
   bool lacks_flops = false;  // One of them has a shape that is not known, or it is not known how often it runs.
 

@@ -41,6 +41,11 @@ std::vector<Endpoint> EndpointsOf(const std::vector<ExaminedTensor>& tensors) {
   return endpoints;
 }
 
+ExaminedTensor Examined(const Model& model, const Endpoint& endpoint, const TensorInfo& info) {
+  const Quantization* quantization = model.QuantizationOf(endpoint.tensor);
+  return {endpoint, info, quantization != nullptr ? std::optional(*quantization) : std::nullopt};
+}
+
 }  // namespace
 
 Examination Examine(const Names& names, std::span<const Endpoint> outputs, std::vector<Feed> feeds) {
@@ -51,12 +56,11 @@ Examination Examine(const Names& names, std::span<const Endpoint> outputs, std::
   std::vector<TensorInfo> inputs = DeclaredInputs(result.flow);
   for (size_t i = 0; i < inputs.size(); ++i) {
     inputs[i] = Narrow(feeds[i], inputs[i], result.findings);
-    result.inputs.push_back({feeds[i].input, inputs[i], names.model().QuantizationOf(feeds[i].input.tensor)});
+    result.inputs.push_back(Examined(names.model(), feeds[i].input, inputs[i]));
   }
   PropagateShapes(result.flow, inputs, Environment{.model_folder = names.model().folder}, result.findings);
   for (size_t i = 0; i < outputs.size(); ++i)
-    result.outputs.push_back(
-        {outputs[i], result.flow.info(result.flow.outputs[i]), names.model().QuantizationOf(outputs[i].tensor)});
+    result.outputs.push_back(Examined(names.model(), outputs[i], result.flow.info(result.flow.outputs[i])));
   return result;
 }
 

@@ -1,6 +1,7 @@
 // All that can be found out about a model without running it.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,7 +13,7 @@ namespace tensorctl {
 struct ExaminedTensor {
   Endpoint endpoint;
   TensorInfo info;
-  const Quantization* quantization = nullptr;
+  std::optional<Quantization> quantization;
 };
 
 struct Examination {

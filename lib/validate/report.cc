@@ -87,7 +87,7 @@ std::string TensorsJson(std::span<const ExaminedTensor> tensors) {
     JsonObject item;
     item.AddString("name", endpoint.name).AddString("tensor", endpoint.tensor).AddString("dtype", ToString(info.dtype));
     item.Add("shape", JsonShape(info.shape));
-    if (quantization != nullptr && !quantization->is_per_channel())
+    if (quantization && !quantization->is_per_channel())
       item.Add("scale", JsonTensor(Tensor::Scalar(quantization->scale())))
           .Add("zero_point", std::to_string(quantization->zero_point()));
     items.push_back(item.Text());
@@ -105,7 +105,7 @@ std::string TensorsText(std::span<const ExaminedTensor> inputs, std::span<const 
     for (const auto& [endpoint, info, quantization] : tensors) {
       const bool is_key = TensorName::Parse(endpoint.name) != TensorName::Parse(endpoint.tensor);
       text += PrintableLine(fmt::format("  {}  {:{}}  {} {}{}{}", role, endpoint.name, width, info.dtype, info.shape,
-                                        quantization != nullptr ? ", " + ToString(*quantization) : "",
+                                        quantization ? ", " + ToString(*quantization) : "",
                                         is_key ? "  (" + endpoint.tensor + ')' : ""));
     }
   }

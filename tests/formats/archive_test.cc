@@ -241,8 +241,8 @@ TEST_F(Archive, DamageIsNamed) {
 }
 
 TEST_F(Archive, WhatItHoldsIsNamed) {
-  EXPECT_THAT(RefusedArchive(Tar({{"a/1.tflite", "\x1c\0\0\0TFL3"s}}), 4),
-              HasSubstr("model/a/1.tflite: it is a TFLite"));
+  EXPECT_THAT(RefusedArchive(Tar({{"a/1.tflite", "\x1c\0\0\0TFL3"s}})),
+              HasSubstr("model/a/1.tflite: it is a TFLite model, but is damaged"));
   EXPECT_THAT(RefusedArchive(Tar({{"a", "x"}, {"b", "x"}})), HasSubstr("model: the folder has no saved_model.pb"));
   EXPECT_THAT(RefusedArchive(Zip({{"config.json", "{}"}, {"model.weights.h5", "x"}})),
               HasSubstr("not a valid Keras model"));

@@ -244,7 +244,7 @@ TEST_F(Formats, OtherFilesAreNamedForWhatTheyAre) {
       {"\x89HDF\r\n\x1a\n", "HDF5 file is truncated"},
       {"PK\3\4 config.json model.weights.h5", "truncated or damaged zip"},
       {R"({"format": "layers-model", "modelTopology": {}})", "not a valid Keras model"},
-      {"\x1c\0\0\0TFL3"s, "TFLite", 4},
+      {"\x1c\0\0\0TFL3"s, "TFLite model, but is damaged"},
       {"\x08\x07\x12\x02pt\x3a\x00"s, "ONNX", 4},
       {"PK\3\4 archive/data.pkl", "PyTorch", 4},
       {"\x18\0\0\0\0\0\0\0{\"w\": {\"dtype\": \"F32\"}}"s, "safetensors", 4},

@@ -7,6 +7,7 @@
 #include "lib/codecs/json_text.h"
 #include "lib/codecs/wav.h"
 #include "lib/codecs/wire.h"
+#include "lib/formats/archive/archives.h"
 #include "lib/formats/checkpoint/open_checkpoint.h"
 #include "lib/formats/checkpoint/table.h"
 #include "lib/formats/load_model.h"
@@ -108,6 +109,22 @@ void ReadTfjs(std::string_view input) {
 
 Inputs TfjsSeeds() { return {Content("testdata/tfjs/model.json") + '\0' + Content("testdata/tfjs/weights.bin")}; }
 
+void ReadTflite(std::string_view input) {
+  const Model model = LoadModel(Put("model.tflite", input));
+  Accepts([&] { Study(model); });
+  Compute(model);
+}
+
+Inputs TfliteSeeds() {
+  Archives archives;
+  const std::string folder = archives.Resolve("testdata/tflite/cases.tar.gz");
+  Inputs seeds = {Content("testdata/tflite/colours_int8.tflite"), Content("testdata/tflite/sequence.tflite")};
+  for (const std::string& name : ListFolder(folder)) {
+    if (name.ends_with("-0")) seeds.push_back(Content(fmt::format("{}/{}/model.tflite", folder, name)));
+  }
+  return seeds;
+}
+
 void ReadScoped(std::string_view input) {
   static const std::string weights = Put("weights.npy", EncodeNpy(Tensor::Vector<float>({1, 2})));
   const Model model = LoadModel(Put("scoped.json", input));
@@ -198,7 +215,8 @@ constexpr FuzzTarget kTargets[] = {
     {"import", ImportGraph, GraphSeeds}, {"checkpoint", ReadCheckpoint, CheckpointSeeds},
     {"tfjs", ReadTfjs, TfjsSeeds},       {"scoped", ReadScoped, ScopedSeeds},
     {"numpy", ReadNumPy, NumPySeeds},    {"tfrecord", ReadTfRecords, TfRecordSeeds},
-    {"csv", ReadCsv, CsvSeeds},          {"wav", ReadWav, WavSeeds},
+    {"tflite", ReadTflite, TfliteSeeds}, {"csv", ReadCsv, CsvSeeds},
+    {"wav", ReadWav, WavSeeds},
 };
 
 }  // namespace

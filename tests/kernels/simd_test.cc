@@ -6,7 +6,6 @@
 #include "kernels/cpu/float_program.h"
 #include "kernels/cpu/matmul.h"
 #include "kernels/cpu/pooling.h"
-#include "kernels/cpu/quantized_convolution.h"
 #include "kernels/cpu/separable.h"
 #include "kernels/cpu/simd/patches.h"
 #include "kernels/cpu/simd/rows.h"
@@ -114,22 +113,6 @@ TEST_P(Simd, WidenedConvolutions) {
     Check(shape, [&](const ConvShape& /*same*/, const Filter& filter) {
       return PrepareWidenedConvolution(shape, filter, pixels);
     });
-  }
-}
-
-TEST_P(Simd, QuantizedValuesAreConvolvedExactly) {
-  for (const int64_t channels : {3, 400, 2000}) {
-    ConvShape shape{{1, {}, channels}, 5};
-    for (int axis = 1; axis < 3; ++axis) shape.axes[axis] = {.input = 4, .output = 2, .taps = 3};
-    const auto quantized = [&](Shape of, float low) {
-      return Cast(Cast(random_.Floats(std::move(of), low, 256), DType::kInt32), DType::kFloat64);
-    };
-    const Tensor input = quantized({shape.input_pixels(), channels}, -40);
-    const Tensor filter = quantized({shape.taps(), channels, shape.filters}, 100);
-    Tensor want(DType::kFloat64, {shape.output_pixels(), shape.filters});
-    Convolve(shape, input, filter, want);
-    const std::optional<Tensor> got = ConvolveQuantized(shape, input, filter);
-    EXPECT_TRUE(channels == 2000 ? !got : got && Identical(*got, want)) << channels;
   }
 }
 

@@ -32,7 +32,7 @@ class DamagedCopies : public ProgramTest {
  protected:
   void SetUp() override {
     ProgramTest::SetUp();
-    for (const char* folder : {"shapes", "tutorial", "tfjs", "ops", "keras"})
+    for (const char* folder : {"shapes", "tutorial", "tfjs", "ops", "keras", "tflite"})
       std::filesystem::copy(fmt::format("testdata/{}", folder), Path(folder));
     const std::string feed = "--feed shapes/triangle.json";
     for (const char* copy : {"shapes.pbtxt", "shapes.json"}) Ok(fmt::format("convert shapes/model.pb {}", copy));
@@ -49,6 +49,11 @@ class DamagedCopies : public ProgramTest {
     AddModel("tfjs", {"tfjs/model.json", "tfjs/weights.bin"}, "--feed 'x=[[1,-2]]'");
     for (const char* model : {"keras/tagger.h5", "keras/tagger.keras"}) AddModel(model, {model}, "--feed '[[3,1,0]]'");
     AddModel("keras/line.json", {"keras/line.json", "keras/line.weights.h5"}, "--feed '[[1,2]]'");
+    for (const auto& [model, flags] : {std::pair("tflite/colours_int8.tflite", "--feed tflite/green.json --top-k 1"),
+                                       {"tflite/tally.tflite", "--signature add --feed '[1]'"},
+                                       {"tflite/flex.tflite", "--feed '[1,2,3,4]' --fetch determinant"},
+                                       {"tflite/sequence.tflite", "--feed '[[[1,2]],[[3,4]],[[5,6]]]'"}})
+      AddModel(model, {model}, flags);
     for (const std::string& name : ListFolder(Path("tutorial"))) {
       const char* feeds = name == "broadcasting.json" ? "--feed '[[1]]'"
                           : name == "sharing.json"    ? "--feed 'left=[[1,2]]' --feed 'right=[[3,4]]'"

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Draws TFLite networks of every family, and records what LiteRT's reference kernels answer. Needs ai-edge-litert.
+"""Draws TFLite networks of every family, and records what LiteRT's reference kernels answer. Needs LiteRT and SciPy.
 
     make_cases.py FOLDER [--each N] [--seed S] [--pack testdata/tflite/cases.tar.gz] [FAMILY...]
 
@@ -24,6 +24,8 @@ Arrays = dict[str, np.ndarray]
 
 def answer(net: Net, file: bytes) -> list[Arrays]:
     """The results of each call, all with the same feeds."""
+    if net.answers:
+        return [{net.graph.tensors[tensor].name: value.astype(np.float32) for tensor, value in net.answers.items()}]
     lite = Interpreter(model_content=file, experimental_op_resolver_type=OpResolverType[net.kernels])
     lite.allocate_tensors()
     calls = []
@@ -43,7 +45,8 @@ def write_case(folder: Path, net: Net, file: bytes) -> None:
     np.savez(folder / "feeds.npz", **net.feeds)
     np.savez(folder / "expected.npz", **calls[0])
     bounds = {"rtol": 5 * net.tolerance, "atol": net.tolerance, "steps": net.steps}
-    spec = {"model": "model.tflite", **bounds, "reference": f"LiteRT {version('ai-edge-litert')}"}
+    reference = "NumPy" if net.answers else f"LiteRT {version('ai-edge-litert')}"
+    spec = {"model": "model.tflite", **bounds, "reference": reference}
     if net.calls > 1:
         np.savez(folder / "stream_feeds.npz", **{name: [value] * net.calls for name, value in net.feeds.items()})
         np.savez(folder / "stream_expected.npz", **{name: [call[name] for call in calls] for name in calls[0]})

@@ -45,6 +45,7 @@ class Net:
         self.tolerance = 2e-5
         self.calls = 1
         self.kernels = "BUILTIN_REF"  # Those of LiteRT that answer.
+        self.answers: dict[int, np.ndarray] = {}  # By tensor, for ops that LiteRT lacks.
         self.graph = self.begin_subgraph()
 
     def begin_subgraph(self) -> Any:

@@ -19,10 +19,10 @@ using Shorts = hn::Vec<Int16s>;
 constexpr int64_t kShortLanes = hn::MaxLanes(Int16s());
 
 struct InputLine {
-  HWY_INLINE std::array<Shorts, 4> operator()(const std::array<Shorts, 4>& d) const {
+  HWY_INLINE std::array<Shorts, 4> operator()(const Shorts (&d)[4]) const {
     return {d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]};
   }
-  HWY_INLINE std::array<Shorts, 6> operator()(const std::array<Shorts, 6>& d) const {
+  HWY_INLINE std::array<Shorts, 6> operator()(const Shorts (&d)[6]) const {
     const Shorts even_at_one = d[4] - hn::ShiftLeft<2>(d[2]);
     const Shorts odd_at_one = d[3] - hn::ShiftLeft<2>(d[1]);
     const Shorts even_at_two = d[4] - d[2];
@@ -40,7 +40,7 @@ struct InputLine {
 // Times 2, or times 24. The last row is then a quarter of what it should be, so that it fits.
 template <int kSize>
 struct FilterLine {
-  HWY_INLINE std::array<Shorts, kSize + 2> operator()(const std::array<Shorts, 3>& g) const {
+  HWY_INLINE std::array<Shorts, kSize + 2> operator()(const Shorts (&g)[3]) const {
     const Shorts ends = g[0] + g[2];
     if constexpr (kSize == 2) {
       return {g[0] + g[0], ends + g[1], ends - g[1], g[2] + g[2]};
@@ -55,10 +55,10 @@ struct FilterLine {
 };
 
 struct ResultLine {
-  HWY_INLINE std::array<Words, 2> operator()(const std::array<Words, 4>& m) const {
+  HWY_INLINE std::array<Words, 2> operator()(const Words (&m)[4]) const {
     return {m[0] + m[1] + m[2], m[1] - m[2] - m[3]};
   }
-  HWY_INLINE std::array<Words, 4> operator()(const std::array<Words, 6>& m) const {
+  HWY_INLINE std::array<Words, 4> operator()(const Words (&m)[6]) const {
     const Words even_at_one = m[1] + m[2];
     const Words odd_at_one = m[1] - m[2];
     const Words even_at_two = m[3] + m[4];
@@ -73,18 +73,18 @@ struct ResultLine {
 template <int kIn, class Line, class Read, class Write>
 HWY_INLINE void TransformSquare(Line line, const Read& read, const Write& write) {
   using Lanes = decltype(read(0, 0));
-  using Transformed = decltype(line(std::array<Lanes, kIn>()));
-  constexpr int kOut = std::tuple_size_v<Transformed>;
-  Transformed across[kIn];
-  std::array<Lanes, kIn> values;
+  Lanes values[kIn];
+  constexpr int kOut = std::tuple_size_v<decltype(line(values))>;
+  Lanes across[kIn][kOut];
   TENSORCTL_UNROLL for (int y = 0; y < kIn; ++y) {
     TENSORCTL_UNROLL for (int x = 0; x < kIn; ++x) values[x] = read(y, x);
-    across[y] = line(values);
+    const auto transformed = line(values);
+    TENSORCTL_UNROLL for (int x = 0; x < kOut; ++x) across[y][x] = transformed[x];
   }
   TENSORCTL_UNROLL for (int x = 0; x < kOut; ++x) {
     TENSORCTL_UNROLL for (int y = 0; y < kIn; ++y) values[y] = across[y][x];
-    const Transformed down = line(values);
-    TENSORCTL_UNROLL for (int y = 0; y < kOut; ++y) write(y, x, down[y]);
+    const auto transformed = line(values);
+    TENSORCTL_UNROLL for (int y = 0; y < kOut; ++y) write(y, x, transformed[y]);
   }
 }
 

@@ -90,12 +90,10 @@ class Narrower {
 };
 
 HWY_INLINE WideFactors FactorsAt(const ColumnScales& scales, int64_t column) {
-  WideFactors factors;
-  TENSORCTL_UNROLL for (int odd = 0; odd < 2; ++odd) {
-    factors.mantissas[odd] = LoadWords(&scales.mantissas[column + odd]);
-    factors.addends[odd] = hn::LoadU(Int64s(), &scales.addends[(column + odd) & 1][(column + odd) >> 1]);
-  }
-  return factors;
+  const auto addends_from = [&](int64_t at)
+                                TENSORCTL_INLINED { return hn::LoadU(Int64s(), &scales.addends[at & 1][at >> 1]); };
+  return {{LoadWords(&scales.mantissas[column]), LoadWords(&scales.mantissas[column + 1])},
+          {addends_from(column), addends_from(column + 1)}};
 }
 
 template <bool kHasHalves>
@@ -118,50 +116,80 @@ class ColumnRescaler {
   Words halves_;
 };
 
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+template <class T>
+using ByteVector = hn::Vec<hn::Repartition<T, Int32s>>;
+using ShortVector = hn::Vec<hn::Repartition<int16_t, Int32s>>;
+
+// x86 shuffles and narrows within blocks of 16 bytes. HighHalves gives each block's lanes in the order 0, 2, 1, 3.
 #if HWY_TARGET == HWY_AVX2
-// Two vectors of columns in two rows at a time. The lanes stay in whatever order each step leaves them, until the end.
-// Returns how many rows it has done.
+HWY_INLINE Words HighHalves(Longs even, Longs odd) {
+  return {_mm256_castps_si256(_mm256_shuffle_ps(_mm256_castsi256_ps(even.raw), _mm256_castsi256_ps(odd.raw), 0xdd))};
+}
+HWY_INLINE Words LoadOddLanes(const int32_t* from) {
+  return {_mm256_castps_si256(_mm256_movehdup_ps(_mm256_castsi256_ps(LoadWords(from).raw)))};
+}
+template <class T>
+HWY_INLINE ByteVector<T> PackBytes(ShortVector a, ShortVector b) {
+  return {std::is_signed_v<T> ? _mm256_packs_epi16(a.raw, b.raw) : _mm256_packus_epi16(a.raw, b.raw)};
+}
+HWY_INLINE void StoreRowPair(Words blocks, void* first, void* second) {
+  const __m128i low = _mm256_castsi256_si128(blocks.raw);
+  const __m128i high = _mm256_extracti128_si256(blocks.raw, 1);
+  _mm_storeu_si128(static_cast<__m128i*>(first), _mm_unpacklo_epi32(low, high));
+  _mm_storeu_si128(static_cast<__m128i*>(second), _mm_unpackhi_epi32(low, high));
+}
+#else
+HWY_INLINE Words HighHalves(Longs even, Longs odd) {
+  return {_mm512_castps_si512(_mm512_shuffle_ps(_mm512_castsi512_ps(even.raw), _mm512_castsi512_ps(odd.raw), 0xdd))};
+}
+HWY_INLINE Words LoadOddLanes(const int32_t* from) { return hn::Shuffle2301(LoadWords(from)); }
+template <class T>
+HWY_INLINE ByteVector<T> PackBytes(ShortVector a, ShortVector b) {
+  return {std::is_signed_v<T> ? _mm512_packs_epi16(a.raw, b.raw) : _mm512_packus_epi16(a.raw, b.raw)};
+}
+HWY_INLINE void StoreRowPair(Words blocks, void* first, void* second) {
+  static constexpr int32_t kOrder[] = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+  const Words rows = hn::TableLookupLanes(blocks, hn::SetTableIndices(Int32s(), kOrder));
+  _mm256_storeu_si256(static_cast<__m256i*>(first), hn::LowerHalf(rows).raw);
+  _mm256_storeu_si256(static_cast<__m256i*>(second), hn::UpperHalf(hn::Half<Int32s>(), rows).raw);
+}
+#endif
+
+// Two vectors of columns in two rows at a time, with no halves. The lanes stay in whatever order each step leaves them,
+// until the end. Returns how many rows it has done.
 template <class T>
 HWY_INLINE size_t RequantizeRowPairs(const SumBlock& block, const int32_t* sums, const ColumnScales& scales,
                                      int64_t column, const QuantizedResult& result, T* out, int64_t out_stride) {
-  constexpr int kHighHalves = 0xdd;  // Of the even products and then the odd ones: lanes 0, 2, 1, 3.
+  constexpr hn::Repartition<T, Int32s> kBytes;
+  constexpr hn::Repartition<int16_t, Int32s> kShorts;
+  alignas(16) static constexpr T kInOrder[] = {0, 2, 1, 3, 4, 6, 5, 7, 8, 10, 9, 11, 12, 14, 13, 15};
+  const auto in_order = hn::LoadDup128(kBytes, kInOrder);
   const WideFactors factors[] = {FactorsAt(scales, column), FactorsAt(scales, column + kLanes)};
   const auto shifts_at = [&](int64_t at) TENSORCTL_INLINED {
-    return _mm256_shuffle_epi32(LoadWords(&scales.shifts[at]).raw, 0xd8);
+    const Longs pairs = hn::BitCast(Int64s(), LoadWords(&scales.shifts[at]));
+    return HighHalves(hn::ShiftLeft<32>(pairs), pairs);
   };
-  const __m256i shifts[] = {shifts_at(column), shifts_at(column + kLanes)};
-  const __m256i zero_point = _mm256_set1_epi16(static_cast<int16_t>(result.zero_point));
+  const Words shifts[] = {shifts_at(column), shifts_at(column + kLanes)};
+  const auto zero_point = hn::Set(kShorts, static_cast<int16_t>(result.zero_point));
   const auto row_at = [&](const int32_t* from) TENSORCTL_INLINED {
-    __m256i scaled[2];
+    Words scaled[2];
     TENSORCTL_UNROLL for (int v = 0; v < 2; ++v) {
-      const Longs even =
-          hn::Add(hn::MulEven(LoadWords(from + v * kLanes), factors[v].mantissas[0]), factors[v].addends[0]);
-      const Longs odd = hn::Add(
-          hn::MulEven(hn::BitCast(Int32s(), Vector{_mm256_movehdup_ps(
-                                                _mm256_loadu_ps(reinterpret_cast<const float*>(from + v * kLanes)))}),
-                      factors[v].mantissas[1]),
-          factors[v].addends[1]);
-      const __m256 high = _mm256_shuffle_ps(_mm256_castsi256_ps(even.raw), _mm256_castsi256_ps(odd.raw), kHighHalves);
-      scaled[v] = _mm256_srav_epi32(_mm256_castps_si256(high), shifts[v]);
+      const Longs even = hn::MulEven(LoadWords(from + v * kLanes), factors[v].mantissas[0]) + factors[v].addends[0];
+      const Longs odd = hn::MulEven(LoadOddLanes(from + v * kLanes), factors[v].mantissas[1]) + factors[v].addends[1];
+      scaled[v] = hn::Shr(HighHalves(even, odd), shifts[v]);
     }
-    return _mm256_adds_epi16(_mm256_packs_epi32(scaled[0], scaled[1]), zero_point);
+    return hn::SaturatedAdd(hn::ReorderDemote2To(kShorts, scaled[0], scaled[1]), zero_point);
   };
-  constexpr hn::ScalableTag<T> kBytes;
   const auto lowest = hn::Set(kBytes, static_cast<T>(result.lowest));
   const auto highest = hn::Set(kBytes, static_cast<T>(result.highest));
-  const __m256i lanes = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
-  const __m256i within =
-      _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 2, 1, 3, 4, 6, 5, 7, 8, 10, 9, 11, 12, 14, 13, 15));
+  const bool clamps = result.highest - result.lowest < 255;
   size_t row = 0;
   for (; row + 2 <= block.rows.size(); row += 2, sums += 2 * block.stride) {
-    const __m256i first = row_at(sums);
-    const __m256i second = row_at(sums + block.stride);
-    const hn::Vec<decltype(kBytes)> packed{std::is_signed_v<T> ? _mm256_packs_epi16(first, second)
-                                                               : _mm256_packus_epi16(first, second)};
-    const __m256i bytes =
-        _mm256_permutevar8x32_epi32(_mm256_shuffle_epi8(hn::Clamp(packed, lowest, highest).raw, within), lanes);
-    _mm256_storeu2_m128i(reinterpret_cast<__m128i*>(out + block.rows[row + 1] * out_stride),
-                         reinterpret_cast<__m128i*>(out + block.rows[row] * out_stride), bytes);
+    auto bytes = PackBytes<T>(row_at(sums), row_at(sums + block.stride));
+    if (clamps) bytes = hn::Clamp(bytes, lowest, highest);
+    StoreRowPair(hn::BitCast(Int32s(), hn::TableLookupBytes(bytes, in_order)), out + block.rows[row] * out_stride,
+                 out + block.rows[row + 1] * out_stride);
   }
   return row;
 }
@@ -176,7 +204,7 @@ HWY_NOINLINE void RequantizeAs(const SumBlock block, const ColumnScales& scales,
     const int32_t* sums = block.sums + column;
     T* const to = out + block.first_column + column;
     std::span<const int64_t> rows = block.rows;
-#if HWY_TARGET == HWY_AVX2
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
     if (!kHasHalves && count >= 2 * kLanes) {
       const size_t done = RequantizeRowPairs(block, sums, scales, block.first_column + column, result, to, out_stride);
       rows = rows.subspan(done);

@@ -11,11 +11,6 @@ namespace {
 
 constexpr flatbuffers::uoffset_t kDeepestTable = 16;
 
-int BitsOfPacked(schema::TensorType type) {
-  using enum schema::TensorType;
-  return type == INT2 ? 2 : type == INT4 || type == UINT4 ? 4 : 0;
-}
-
 // The first element is in the low bits.
 Tensor Unpacked(std::string_view bytes, int bits, DType dtype, const Shape& shape) {
   const int per_byte = 8 / bits;
@@ -54,6 +49,11 @@ schema::Builtin BuiltinOf(const schema::OperatorCode& code) {
 }
 
 }  // namespace
+
+int BitsOfPacked(schema::TensorType type) {
+  using enum schema::TensorType;
+  return type == INT2 ? 2 : type == INT4 || type == UINT4 ? 4 : 0;
+}
 
 DType DTypeOf(schema::TensorType type) {
   using enum DType;
@@ -127,6 +127,10 @@ std::string_view FlatModel::CustomOptions(const schema::Operator& op) const {
 
 bool FlatModel::IsCustom(const schema::Operator& op) const {
   return BuiltinOf(ItemOf(root_->operator_codes(), op.code(), "operator code")) == schema::Builtin::CUSTOM;
+}
+
+int FlatModel::VersionOf(const schema::Operator& op) const {
+  return ItemOf(root_->operator_codes(), op.code(), "operator code").version();
 }
 
 std::string FlatModel::NameOf(const schema::Operator& op) const {

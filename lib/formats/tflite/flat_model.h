@@ -51,6 +51,7 @@ const Table& EmptyTable() {
 
 // Packed integers of fewer than 8 bits become bytes. Other types that we lack are unsupported.
 DType DTypeOf(schema::TensorType type);
+int BitsOfPacked(schema::TensorType type);  // 0 for other types.
 
 // Empty unless it is of integers that have scales.
 Quantization QuantizationOf(const schema::Tensor& tensor);
@@ -68,6 +69,7 @@ class FlatModel {
   // "CONV_2D", or a custom op's own name.
   std::string NameOf(const schema::Operator& op) const;
   bool IsCustom(const schema::Operator& op) const;
+  int VersionOf(const schema::Operator& op) const;
 
   // With unknown lengths where the file says that they may change.
   Shape ShapeOf(const schema::Tensor& tensor) const;

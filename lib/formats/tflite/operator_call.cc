@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "lib/base/cast.h"
 #include "lib/base/text.h"
 
 namespace tensorctl::tflite {
@@ -13,8 +14,9 @@ constexpr DTypeSet kNarrowIntegers{DType::kInt8, DType::kUInt8, DType::kInt16};
 const OperatorDef& RowOfOperator(const std::string& name, bool is_custom) {
   static const auto rows = [] {
     std::unordered_map<std::string_view, const OperatorDef*> by_name;
-    for (const auto table : {ArithmeticOperators, ArrayOperators, ControlOperators, DetectionOperators, LayerOperators,
-                             MediaPipeOperators, RecurrentOperators}) {
+    for (const auto table :
+         {ArithmeticOperators, ArrayOperators, ControlOperators, DetectionOperators, LandmarkOperators, LayerOperators,
+          MediaPipeOperators, RecurrentOperators, StableHloOperators}) {
       for (const OperatorDef& row : table()) by_name.emplace(row.name, &row);
     }
     return by_name;
@@ -63,7 +65,14 @@ Exprs LowerOperator(SubgraphWalk& walk, const schema::Operator& op) {
   Exprs results = row.lower(call);
   Require(std::ssize(results) == call.output_count(), "it has {}, but the file lists {}",
           Counted(std::ssize(results), "result"), call.output_count());
-  for (int i = 0; i < call.output_count(); ++i) results[i] = AsTheFileHasIt(call, i, results[i]);
+  for (int i = 0; i < call.output_count(); ++i) {
+    results[i] = AsTheFileHasIt(call, i, results[i]);
+    // Integers of fewer than 8 bits are held in bytes, but saturate at their own ends.
+    if (const int bits = BitsOfPacked(call.OutputTensor(i).type()); bits > 0) {
+      const int lowest = results[i].dtype() == DType::kInt8 ? -(1 << (bits - 1)) : 0;
+      results[i] = Clip(results[i], lowest, lowest + (1 << bits) - 1);
+    }
+  }
   return results;
 }
 
@@ -133,6 +142,11 @@ Expr OperatorCall::Biased(const Expr& sums, int i, int x, int weights) const {
   if (is_known_float && std::ranges::count(bias.info.value.Aligned().values<float>(), 0.0F) == bias.info.value.size())
     return sums;
   if (bias.shape().rank() != 1) bias = Reshape(bias, {-1});
+  // 16x8 has biases of 64 bits, for which TensorFlow has no quantized type, but they seldom need more than 32.
+  if (bias.info.value && bias.dtype() == DType::kInt64) {
+    const Tensor narrow = Cast(bias.info.value, DType::kInt32);
+    if (narrow.ToInts() == bias.info.value.ToInts()) bias = ConstantBeside(bias, narrow);
+  }
   const Quantization factors[] = {InputQuantization(x), InputQuantization(weights)};
   if (kIndexTypes.contains(bias.dtype()) && factors[0] && factors[1])
     bias = Dequantized(bias, QuantizationOfSums(factors[0], factors[1]));

@@ -22,9 +22,11 @@ std::span<const OperatorDef> ArithmeticOperators();
 std::span<const OperatorDef> ArrayOperators();
 std::span<const OperatorDef> ControlOperators();
 std::span<const OperatorDef> DetectionOperators();
+std::span<const OperatorDef> LandmarkOperators();
 std::span<const OperatorDef> LayerOperators();
 std::span<const OperatorDef> MediaPipeOperators();
 std::span<const OperatorDef> RecurrentOperators();
+std::span<const OperatorDef> StableHloOperators();
 Exprs LowerFlex(OperatorCall& call);
 
 // The results have the dtypes that the file gives them. An operator that has no row is unsupported.

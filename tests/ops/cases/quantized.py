@@ -64,6 +64,16 @@ def concat(x: tf.Tensor) -> list[tf.Tensor]:
     return plain(RAW.QuantizedConcat(concat_dim=1, values=parts, input_mins=lows, input_maxes=highs))
 
 
+def uniform(dtype: tf.DType, axis: int, low: int, high: int) -> Callable[..., list[tf.Tensor]]:
+    def build(x: tf.Tensor, scales: tf.Tensor, zero_points: tf.Tensor) -> list[tf.Tensor]:
+        shared = {"scales": scales, "zero_points": zero_points, "quantization_axis": axis}
+        shared |= {"quantization_min_val": low, "quantization_max_val": high}
+        quantized = RAW.UniformQuantize(input=x, Tout=dtype, **shared)
+        return plain([quantized, RAW.UniformDequantize(input=quantized, Tout=tf.float32, **shared)])
+
+    return build
+
+
 def cases() -> Iterator[Case]:
     if os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0":
         raise ValueError("set TF_ENABLE_ONEDNN_OPTS=0: oneDNN's kernels round otherwise than TensorFlow's own")
@@ -73,6 +83,10 @@ def cases() -> Iterator[Case]:
     per_row = round_trip(tf.qint8, mode="SCALED", axis=0, narrow_range=True)
     yield graph("QuantizeRows", per_row, X, [-1.0, -2.0, 0.5], [1.0, 5.0, 3.0])
     yield refused(graph("QuantizeBackwards", round_trip(tf.quint8), X, 1.0, -1.0))
+    yield graph("Uniform", uniform(tf.qint8, -1, -127, 127), X, 0.02, -9)
+    yield graph("UniformHalves", uniform(tf.qint8, -1, -128, 127), [-1.25, -0.25, 0.25, 0.75], 0.5, 0)
+    yield graph("UniformRows", uniform(tf.qint32, 0, -(2**31), 2**31 - 1), X, [1e-4, 0.5, 3.0], [0, 7, -2])
+    yield refused(graph("UniformWithoutScale", uniform(tf.qint8, -1, -128, 127), X, 0.0, 0))
     yield op("FakeQuantWithMinMaxArgs", X, min=-1.3, max=2.0, num_bits=4)
     yield op("FakeQuantWithMinMaxVars", X, 0.5, 3.0, narrow_range=True)
     yield op("FakeQuantWithMinMaxVars", X, 0.0, 0.0)

@@ -112,7 +112,9 @@ def integers(net: Net) -> list[int]:
     names = ("FLOOR_DIV", "FLOOR_MOD", "BITWISE_XOR", "RIGHT_SHIFT", "SQUARED_DIFFERENCE")
     results = [net.op(name, [x, y], net.tensor("int32")) for name in names]
     for table in ("Add", "Sub", "Mul", "Div"):
-        results.append(net.op(table.upper(), [x, y], net.tensor("int32"), table, fusedActivationFunction=net.activation()))
+        results.append(
+            net.op(table.upper(), [x, y], net.tensor("int32"), table, fusedActivationFunction=net.activation())
+        )
     return [*results, net.op("CAST", [x], net.tensor("float32")), net.op("BITCAST", [x], net.tensor("uint8"))]
 
 
@@ -120,7 +122,9 @@ def integers(net: Net) -> list[int]:
 def logic(net: Net) -> list[int]:
     x, y = (net.given(net.random.random((3, 4)) < 0.7, "bool") for _ in range(2))
     results = [net.op(name, [x, y], net.tensor("bool")) for name in ("LOGICAL_AND", "LOGICAL_OR")]
-    results += [net.op(name, [x, net.constant(1)], net.tensor("bool"), "Reducer") for name in ("REDUCE_ANY", "REDUCE_ALL")]
+    results += [
+        net.op(name, [x, net.constant(1)], net.tensor("bool"), "Reducer") for name in ("REDUCE_ANY", "REDUCE_ALL")
+    ]
     return [*results, net.op("LOGICAL_NOT", [x], net.tensor("bool")), net.op("WHERE", [x], net.tensor("int64"))]
 
 
@@ -174,3 +178,9 @@ def binning(net: Net) -> list[int]:
         net.op("FAKE_QUANT", [x], net.result(), "FakeQuant", min=-1.1, max=1.7, numBits=5),
         net.op("BUCKETIZE", [x], net.tensor("int32"), "Bucketize", boundaries=[-1, 0, 0.5]),
     ]
+
+
+@family(*FLOAT)
+def four_bit_activations(net: Net) -> int:
+    narrow = net.tensor(*net.pick(("uint4", [], 0.2, 5), ("int4", [], 0.1, -2)))
+    return net.op("DEQUANTIZE", [net.op("QUANTIZE", [net.input([3, 8], -3, 3)], narrow)], net.result())

@@ -77,17 +77,3 @@ def vocabulary(net: Net) -> list[int]:
         net.op("HASHTABLE_FIND", [table, net.given([9, 1, 4], "int64"), net.strings(["?"])], net.tensor("string")),
         net.op("HASHTABLE_SIZE", [table], net.tensor("int64")),
     ]
-
-
-@family(*FLOAT)
-def stable_hlo(net: Net) -> list[int]:
-    x, y = net.input([3, 4]), net.input([3, 4])
-    results = [net.op(f"STABLEHLO_{name}", [x, y], net.result()) for name in ("ADD", "MULTIPLY", "MAXIMUM", "MINIMUM")]
-    edges = {"edgePaddingLow": [1, -1], "edgePaddingHigh": [0, 2], "interiorPadding": [0, 1]}
-    rows = {"offsetDims": [1], "collapsedSliceDims": [0], "startIndexMap": [0], "indexVectorDim": 1}
-    picks = net.given([[2], [0]], "int32")
-    return [
-        *results,
-        net.op("STABLEHLO_PAD", [x, net.fixed([])], net.result(), "StablehloPad", **edges),
-        net.op("STABLEHLO_GATHER", [x, picks], net.tensor("float32", [2, 4]), "StablehloGather", sliceSizes=[1, 4], **rows),
-    ]

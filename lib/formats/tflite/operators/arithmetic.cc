@@ -155,10 +155,6 @@ constexpr OperatorDef kOps[] = {
     {"LOGICAL_AND", LowerStored, "LogicalAnd"},
     {"LOGICAL_OR", LowerStored, "LogicalOr"},
     {"LOGICAL_NOT", LowerStored, "LogicalNot"},
-    {"STABLEHLO_ADD", LowerReal, "AddV2"},
-    {"STABLEHLO_MULTIPLY", LowerReal, "Mul"},
-    {"STABLEHLO_MAXIMUM", LowerReal, "Maximum"},
-    {"STABLEHLO_MINIMUM", LowerReal, "Minimum"},
 
     {"EQUAL", LowerComparison, "Equal"},
     {"NOT_EQUAL", LowerComparison, "NotEqual"},

@@ -1,7 +1,6 @@
 // Operators that move elements. Quantized values move as they are.
 #include <algorithm>
 
-#include "lib/codecs/wire.h"
 #include "lib/formats/tflite/list_updates.h"
 
 namespace tensorctl::tflite {
@@ -171,27 +170,6 @@ Exprs LowerDilate(OperatorCall& call) {
   return {Apply("XlaPad", {call.Input(0), call.Scalar(2), none, none, call.Input(1) - 1})};
 }
 
-Exprs LowerStableHloPad(OperatorCall& call) {
-  const auto& options = call.options<schema::StablehloPadOptions>();
-  const Expr x = call.Input(0);
-  return {Apply("XlaPad", {x, call.Scalar(1), IntsBeside(x, IntsOf(options.low())),
-                           IntsBeside(x, IntsOf(options.high())), IntsBeside(x, IntsOf(options.interior()))})};
-}
-
-Exprs LowerStableHloGather(OperatorCall& call) {
-  const auto& options = call.options<schema::StablehloGatherOptions>();
-  WireWriter axes;  // XLA's GatherDimensionNumbers has the same four fields.
-  int field = 1;
-  for (const auto* list : {options.offset_axes(), options.collapsed_axes(), options.indexed_axes()}) {
-    for (const int64_t axis : IntsOf(list)) axes.Put(field, axis);
-    ++field;
-  }
-  const Expr indexes = call.Input(1);
-  return {Apply("XlaGather",
-                {call.Input(0), indexes, CastTo(IntsBeside(indexes, IntsOf(options.slice_sizes())), indexes.dtype())},
-                {{"dimension_numbers", axes.Put(field, options.vector_axis()).Take()}, {"indices_are_sorted", false}})};
-}
-
 constexpr OperatorDef kOps[] = {
     {"RESHAPE", LowerReshape},
     {"SQUEEZE", LowerSqueeze},
@@ -225,7 +203,6 @@ constexpr OperatorDef kOps[] = {
     {"PADV2", LowerPad},
     {"MIRROR_PAD", LowerMirrorPad},
     {"DILATE", LowerDilate},
-    {"STABLEHLO_PAD", LowerStableHloPad},
     {"SPACE_TO_BATCH_ND", LowerSpaceToBatch, "SpaceToBatchND"},
     {"BATCH_TO_SPACE_ND", LowerStored, "BatchToSpaceND"},
     {"SPACE_TO_DEPTH", LowerBlocks<schema::SpaceToDepthOptions>, "SpaceToDepth"},
@@ -233,7 +210,6 @@ constexpr OperatorDef kOps[] = {
 
     {"GATHER", LowerGather},
     {"GATHER_ND", LowerStored, "GatherNd"},
-    {"STABLEHLO_GATHER", LowerStableHloGather},
     {"EMBEDDING_LOOKUP", LowerEmbeddingLookup},
     {"SCATTER_ND", LowerStored, "ScatterNd"},
     {"SPARSE_TO_DENSE", LowerSparseToDense},

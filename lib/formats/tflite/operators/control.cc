@@ -57,6 +57,27 @@ Exprs LowerIf(OperatorCall& call) {
   return call.output_count() > 0 ? results : Exprs();
 }
 
+// The first of `inputs` picks a branch, from `first` on. Any number that is out of range picks the last.
+BuiltTensors LowerBranches(Lowering& lowering, const Ints& subgraphs, int64_t first, const BuiltTensors& inputs) {
+  const auto taken = [&](const BuiltTensors& values) {
+    return LowerBody(lowering, subgraphs[first], {values.begin() + 1, values.end()});
+  };
+  if (first + 1 == std::ssize(subgraphs)) return taken(inputs);
+  const Expr is_taken = ApplyWith("Equal", Reshape({lowering.builder, inputs[0]}, {}), static_cast<double>(first));
+  return lowering.builder.AddIf("case", is_taken, inputs, taken, [&](const BuiltTensors& values) {
+    return LowerBranches(lowering, subgraphs, first + 1, values);
+  });
+}
+
+Exprs LowerCase(OperatorCall& call) {
+  constexpr size_t kMostBranches = 32;  // Each is nested in the one before.
+  const Ints subgraphs = IntsOf(call.options<schema::StablehloCaseOptions>().subgraphs());
+  Require(!subgraphs.empty() && call.output_count() > 0, "it has no branch or no result");
+  if (subgraphs.size() > kMostBranches) FailUnsupported("more than {} branches are not supported", kMostBranches);
+  return AddInOrder(call,
+                    [&](const BuiltTensors& inputs) { return LowerBranches(call.lowering(), subgraphs, 0, inputs); });
+}
+
 // Only inference over the whole loop can tell which lengths change, so the bodies are built for any.
 Exprs LowerWhile(OperatorCall& call) {
   const auto& options = call.options<schema::WhileOptions>();
@@ -115,6 +136,7 @@ Exprs LowerHashtableFind(OperatorCall& call) {
 
 constexpr OperatorDef kOps[] = {
     {"IF", LowerIf},
+    {"STABLEHLO_CASE", LowerCase},
     {"WHILE", LowerWhile},
     {"CALL", [](OperatorCall& call) { return LowerInline(call, call.options<schema::CallOptions>().subgraph()); }},
     {"STABLEHLO_COMPOSITE",

@@ -1,4 +1,4 @@
-// MediaPipe's custom ops.
+// MediaPipe's custom layers.
 #include <cmath>
 
 #include "lib/formats/tflite/operators/windows.h"

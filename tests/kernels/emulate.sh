@@ -1,0 +1,70 @@
+#!/usr/bin/env bash
+# Runs the integer kernels' tests on instructions that this machine may lack. For Debian 12 on x86-64.
+#
+#   arm   under QEMU, on a Cortex-A53 and on a processor with dot products of bytes and of bfloat16
+#   x86   under Bochs, on AVX-512 without VNNI (Skylake) and with it (Ice Lake)
+#
+# usage: tests/kernels/emulate.sh arm|x86 [FOLDER_FOR_THE_BUILD]
+set -euo pipefail
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+family=${1:?name arm or x86}
+work=$(realpath -m "${2:-$root/build/emulate}")/$family
+mkdir -p "$work/include" "$work/objects"
+
+# One static program, with only the kernels and what they need of lib/base.
+build() {
+  local compiler=$1 gtest=/usr/src/googletest/googletest
+  ln -sfn /usr/include/hwy /usr/include/fmt "$work/include"
+  cd "$root"
+  {
+    ls lib/base/*.cc kernels/common/*.cc kernels/cpu/simd/*.cc tests/kernels/integer_test.cc "$gtest"/src/gtest{-all,_main}.cc
+    ls kernels/cpu/{bfloat16_convolution,convolution,depthwise,direct,gemm,integer_*,requantizer,scratch,sparsity}.cc
+    ls kernels/cpu/{strided_copy,weights,widened,winograd,word_convolution}.cc
+  } | grep -v 'butterflies\|special\|rows\|child_process\|_file\|_library' |
+    xargs -P "$(nproc)" -I {} sh -c 'ccache "$@" -c {} -o "$0/$(echo {} | tr / _).o"' "$work/objects" "$compiler" \
+      -std=c++20 -O2 -fwrapv -fno-math-errno -DNDEBUG -DFMT_HEADER_ONLY -I. -isystem "$work/include" -I"$gtest" -I"$gtest/include" \
+      '-DHWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)'
+  "$compiler" -static -pthread "$work"/objects/*.o -o "$work/tests" 2> >(grep -v 'statically linked\|in function' >&2)
+}
+
+on_arm() {
+  "$root/dev" install g++-aarch64-linux-gnu qemu-user googletest
+  build aarch64-linux-gnu-g++
+  for processor in cortex-a53 max; do
+    echo "== $processor"
+    qemu-aarch64 -cpu "$processor" "$work/tests" --gtest_brief=1 --gtest_filter='*/neon'
+  done
+}
+
+# Bochs emulates a whole computer. The tests are the only program of its Linux, and write to the serial port.
+on_x86() {
+  "$root/dev" install bochs bochsbios bochs-term vgabios isolinux syslinux-common genisoimage cpio googletest
+  build g++
+  cd "$work"
+  if [[ ! -f disc/linux ]]; then
+    mkdir -p disc
+    apt-get download "$(apt-cache depends linux-image-cloud-amd64 | awk '/Depends: linux-image/ { print $2 }')"
+    dpkg-deb --fsys-tarfile linux-image-*.deb | tar x --wildcards './boot/vmlinuz*' -O >disc/linux
+  fi
+  cp /usr/lib/ISOLINUX/isolinux.bin /usr/lib/syslinux/modules/bios/ldlinux.c32 disc
+  echo tests | cpio --quiet -o -H newc >disc/files
+  # Bochs 2.7 misreports the size of its compacted register state, for which Linux would turn AVX off.
+  echo 'default linux initrd=files rdinit=/tests console=ttyS0 quiet mitigations=off clearcpuid=xsaves,xsavec,pku' \
+    '-- --gtest_color=no --gtest_brief=1 --gtest_filter=*/avx512' >disc/isolinux.cfg
+  genisoimage -quiet -o disc.iso -b isolinux.bin -no-emul-boot -boot-load-size 4 -boot-info-table disc
+  for processor in corei7_skylake_x corei7_icelake_u; do
+    echo "== $processor"
+    : >serial
+    printf '%s\n' 'megs: 512' "cpu: model=$processor, ips=200000000" 'ata0-master: type=cdrom, path=disc.iso, status=inserted' \
+      'boot: cdrom' 'com1: enabled=1, mode=file, dev=serial' 'display_library: term' 'speaker: enabled=0' \
+      'sound: driver=dummy' 'clock: sync=none' 'log: bochs.log' >bochsrc
+    echo c >commands
+    TERM=xterm timeout 1200 bochs-bin -q -f bochsrc -rc commands </dev/null >screen 2>&1 &
+    until grep -q 'Kernel panic' serial || ! kill -0 $! 2>/dev/null; do sleep 1; done
+    kill $! 2>/dev/null || true
+    grep -a '^\[ *[A-Z=]\|Failure' serial
+    grep -aq 'PASSED  \] [1-9]' serial && ! grep -aq FAILED serial || exit 1
+  done
+}
+
+"on_$family"
