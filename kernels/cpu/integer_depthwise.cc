@@ -38,7 +38,8 @@ class IntegerDepthwise {
   void operator()(const ByteImage& image, SumSink sink) const {
     const int64_t line_words = shape_.width().output * width_;
     const auto cost = static_cast<double>(line_words * (shape_.height().taps * pairs_ + 10)) / 12;
-    ParallelFor(shape_.batch * shape_.height().output, 100 + cost,
+    const auto first_lines = static_cast<double>(slots_ * staged_pixels_ * width_) / 3;
+    ParallelFor(shape_.batch * shape_.height().output, 100 + cost, 1000 + first_lines,
                 [&](int64_t begin, int64_t end) { RunLines(image, begin, end, sink); });
   }
 

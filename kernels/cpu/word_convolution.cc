@@ -215,7 +215,8 @@ void WordConvolution::Run(const WordInput& input, SumSink sink) const {
   const int32_t* const panels = KeptPanels();
   const int64_t rows = std::min(block_rows_, shape_.output_pixels()) + (panels == nullptr ? 16 : 1);
   const auto cost = static_cast<double>(rows * (depth_ + 8) * panels_[0].width) / 14;
-  ParallelFor(blocks_ * std::ssize(panels_), cost,
+  const auto first_rows = static_cast<double>(rows * (is_pointwise_ ? depth_ + 8 : 8)) / 2;
+  ParallelFor(blocks_ * std::ssize(panels_), cost, 500 + first_rows,
               [&](int64_t begin, int64_t end) { RunTasks(input, image, panels, begin, end, sink); });
   if (panels == nullptr) packed_->ReleaseSource();
 }

@@ -19,6 +19,8 @@ namespace {
 // Under 3 microseconds: a few times what it costs to hand a task to a worker that is awake.
 constexpr double kCyclesPerTask = 8000;
 constexpr int64_t kTasksPerThread = 4;
+// More tasks let a thread that is ahead help one that is behind, which is worth a few percent of the work.
+constexpr double kWorkPerSetup = 32;
 
 int requested_threads = 0;
 
@@ -88,10 +90,17 @@ void ParallelTasks(int64_t count, FunctionRef<void(int64_t)> task) {
 }
 
 void ParallelFor(int64_t count, double cost, FunctionRef<void(int64_t, int64_t)> body) {
+  ParallelFor(count, cost, 0, body);
+}
+
+void ParallelFor(int64_t count, double cost, double setup, FunctionRef<void(int64_t, int64_t)> body) {
   if (count <= 0) return;
   const double affordable = static_cast<double>(count) * cost / kCyclesPerTask;
   if (affordable < 2 || ThreadCount() == 1) return body(0, count);
-  const auto most = static_cast<double>(std::min(count, kTasksPerThread * ThreadCount()));
+  const double share = static_cast<double>(count) * cost / ThreadCount();
+  const auto per_thread =
+      static_cast<int64_t>(std::clamp<double>(share / (1 + kWorkPerSetup * setup), 1, kTasksPerThread));
+  const auto most = static_cast<double>(std::min(count, per_thread * ThreadCount()));
   const auto tasks = static_cast<int64_t>(std::min(affordable, most));
   const auto start = [&](int64_t task) { return count / tasks * task + std::min(task, count % tasks); };
   ParallelTasks(tasks, [&](int64_t task) { body(start(task), start(task + 1)); });
