@@ -103,6 +103,12 @@ ExitStatus RunAndReport(ItemSource& source, ItemRunner& runner, JobOptions& job)
     throw;
   }
   display.Erase();
+  for (const std::string& input : runner.InputsWithMixedNumbers()) {
+    PrintWarning(
+        fmt::format("some items gave {} integers, which were taken as they are, and others floats, which were "
+                    "quantized; if all are real values, write 7 as 7.0",
+                    input));
+  }
   std::string text =
       fmt::format("{} done, {} failed, in {:.1f} s", Counted(summary.reached.items - summary.reached.failed, "item"),
                   summary.reached.failed + (summary.stopped_early ? 1 : 0), display.Seconds());

@@ -8,7 +8,6 @@
 #include "lib/batch/fingerprint.h"
 #include "lib/codecs/hash.h"
 #include "lib/codecs/json_text.h"
-#include "lib/feeds/quantized.h"
 #include "lib/ops/handles.h"
 #include "lib/runtime/initialize.h"
 
@@ -106,7 +105,16 @@ Tensor ItemRunner::ReadValue(const TensorSource& value, size_t feed) const {
   const DType dtype = session_.inputs()[feed].dtype;
   const Tensor examples =
       dtype == DType::kString && value.json ? string_inputs_.at(feed).FromJson(value.json()) : Tensor();
-  return examples ? examples : ReadForInput(value, dtype, names_.model().QuantizationOf(feeds_[feed].input.tensor));
+  if (examples) return examples;
+  return ReadForInput(value, dtype, names_.model().QuantizationOf(feeds_[feed].input.tensor), &kinds_[feed]);
+}
+
+std::vector<std::string> ItemRunner::InputsWithMixedNumbers() const {
+  std::vector<std::string> inputs;
+  for (const size_t feed : per_item_) {
+    if (kinds_[feed].integers && kinds_[feed].floats) inputs.push_back(feeds_[feed].input.name);
+  }
+  return inputs;
 }
 
 // A row that does not name the only input may be the features of the tf.Example that this input takes.

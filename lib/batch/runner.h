@@ -10,6 +10,7 @@
 #include "lib/batch/items.h"
 #include "lib/feeds/examples.h"
 #include "lib/feeds/feeds.h"
+#include "lib/feeds/quantized.h"
 #include "lib/runtime/session.h"
 
 namespace tensorctl {
@@ -41,6 +42,9 @@ class ItemRunner {
   // Whether a run changes a variable or a table.
   bool changes_state() const { return changes_state_; }
 
+  // The quantized inputs to which some items have given integers and others floats.
+  std::vector<std::string> InputsWithMixedNumbers() const;
+
   // Of the values that all items share.
   uint64_t fingerprint() const;
 
@@ -68,6 +72,7 @@ class ItemRunner {
   bool needs_session_per_item_ = false;
   std::vector<Tensor> shared_;  // By feed; null for those that items give.
   std::vector<size_t> per_item_;
+  mutable std::vector<KindsOfNumbers> kinds_ = std::vector<KindsOfNumbers>(feeds_.size());
   std::map<size_t, ExampleInput> string_inputs_;  // By feed, of those that items give.
   // Every name of an input of the model. It gives the feed, or feeds_.size() if items cannot give that input.
   std::map<std::string, size_t, std::less<>> inputs_by_name_;

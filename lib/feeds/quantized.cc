@@ -11,7 +11,7 @@ constexpr DTypeSet kQuantizedEnds{DType::kInt8, DType::kUInt8, DType::kInt16};
 
 }  // namespace
 
-Tensor ReadForInput(const TensorSource& source, DType dtype, const Quantization* quantization) {
+Tensor ReadForInput(const TensorSource& source, DType dtype, const Quantization* quantization, KindsOfNumbers* seen) {
   const bool wants_reals = dtype == DType::kFloat32;
   if (quantization == nullptr || (!wants_reals && !kQuantizedEnds.contains(dtype))) return source.read(dtype);
   if (source.is_plain_image && (dtype == DType::kInt8 || dtype == DType::kUInt8)) {
@@ -24,8 +24,9 @@ Tensor ReadForInput(const TensorSource& source, DType dtype, const Quantization*
   Tensor value = source.read(DType::kUnknown);
   const bool is_cell = value.dtype() == DType::kString && value.rank() == 0 && !source.json;
   if (is_cell) value = OpenJsonLiteral(Trimmed(value.scalar<std::string>())).read(DType::kUnknown);
-  if ((kFloats | kHalves).contains(value.dtype()))
-    return wants_reals ? Cast(value, dtype) : Quantize(value, *quantization, dtype);
+  const bool is_real = (kFloats | kHalves).contains(value.dtype());
+  if (seen != nullptr) (is_real ? seen->floats : seen->integers) = true;
+  if (is_real) return wants_reals ? Cast(value, dtype) : Quantize(value, *quantization, dtype);
   return wants_reals ? Dequantize(ExactCast(value, DType::kInt32), *quantization) : ExactCast(value, dtype);
 }
 

@@ -38,6 +38,15 @@ TEST_F(TfliteCommands, IntegersPassAsTheyAreAndFloatsAreQuantized) {
   EXPECT_THAT(Refused(fmt::format("run colours_int8.tflite --feed '{}'", Picture("[0,200,0]"))), HasSubstr("int8"));
 }
 
+TEST_F(TfliteCommands, RowsOfBothKindsGetAWarning) {
+  const std::string reals = fmt::format("picture\n\"{}\"\n", Picture("[0,1,0.5]"));
+  Put("reals.csv", reals);
+  Put("mixed.csv", fmt::format("{}\"{}\"\n", reals, Picture("[0,1,0]")));
+  EXPECT_THAT(Call("run colours_int8.tflite --each reals.csv").err,
+              AllOf(HasSubstr("0 failed"), Not(HasSubstr("7.0"))));
+  EXPECT_THAT(Call("run colours_int8.tflite --each mixed.csv").err, HasSubstr("some items gave picture integers"));
+}
+
 TEST_F(TfliteCommands, ExpectedIntegersMayBeStepsOff) {
   Put("near.json", R"({"scores": [[-116, 80, -92]]})");
   const std::string command = fmt::format("run colours_int8.tflite --feed '{}' --expect near.json", Picture(kGreen));

@@ -70,6 +70,7 @@ Expr Apply(std::string_view op, const Exprs& inputs, AttrMap attrs) {
 }
 
 Expr ConstantBeside(const Expr& beside, const Tensor& value) {
+  Require(!!beside, "it lacks an input");
   return {*beside.builder, beside.builder->AddConstant("Const", value)};
 }
 

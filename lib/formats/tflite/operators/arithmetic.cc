@@ -131,7 +131,9 @@ Exprs LowerRandom(OperatorCall& call) {
   const auto& options = call.options<schema::RandomOptions>();
   AttrMap attrs = {{"seed", options.seed()}, {"seed2", options.seed2()}};
   attrs.Set(call.input_count() > 1 ? "output_dtype" : "dtype", call.OutputType());
-  return {Apply(call.op(), call.input_count() > 1 ? Exprs{call.Input(0), call.Scalar(1)} : call.Inputs(), attrs)};
+  Exprs inputs = call.Inputs();
+  if (inputs.size() > 1) inputs[1] = call.Scalar(1);
+  return {Apply(call.op(), inputs, attrs)};
 }
 
 using enum Arithmetic;

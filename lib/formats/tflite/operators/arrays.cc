@@ -71,8 +71,9 @@ Exprs LowerUnpack(OperatorCall& call) {
 }
 
 Exprs LowerSplit(OperatorCall& call) {
-  const Exprs inputs =
-      call.op() == "Split" ? Exprs{call.Scalar(0), call.Input(1)} : Exprs{call.Input(0), call.Input(1), call.Scalar(2)};
+  Exprs inputs = call.Inputs();
+  const int axis = call.op() == "Split" ? 0 : 2;
+  inputs[axis] = call.Scalar(axis);
   return ApplyAll(call.op(), inputs, {{"num_split", IntAttr(call.output_count())}});
 }
 

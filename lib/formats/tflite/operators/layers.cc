@@ -54,8 +54,8 @@ Exprs LowerTransposedConvolution(OperatorCall& call) {
 Exprs LowerConvolution3D(OperatorCall& call) {
   const auto& options = call.options<schema::Conv3DOptions>();
   const bool is_transposed = call.op() != "Conv3D";
-  const Exprs inputs =
-      is_transposed ? Exprs{call.Input(0), call.Real(1), call.Real(2)} : Exprs{call.Real(0), call.Real(1)};
+  Exprs inputs = {call.Real(0), call.Real(1)};
+  if (is_transposed) inputs.push_back(call.Real(2));
   const Expr sums = Apply(call.op(), inputs, WindowOf(options));
   return {Activated(call.Biased(sums, is_transposed ? 3 : 2, is_transposed ? 2 : 0, 1), options.activation())};
 }
