@@ -154,8 +154,8 @@ bool EachFlags::IsWanted(bool expects) const {
 TopClasses EachFlags::Top(const OpenModel& open) const {
   const std::vector<Endpoint>& outputs = open.outputs;
   if (top_k_ > 0 && outputs.size() != 1) {
-    std::vector<std::string> names;
-    for (const Endpoint& output : outputs) names.push_back(output.name);
+    std::vector<std::string> names(outputs.size());
+    std::ranges::transform(outputs, names.begin(), &Endpoint::name);
     Fail(ErrorKind::kUsage, "--top-k needs one output; pick it with --fetch from {}", JoinNames(names));
   }
   if (!labels_.empty()) return {top_k_, ReadLabels(labels_)};

@@ -103,8 +103,7 @@ uint64_t ItemRunner::fingerprint() const {
 
 Tensor ItemRunner::ReadValue(const TensorSource& value, size_t feed) const {
   const DType dtype = session_.inputs()[feed].dtype;
-  const Tensor examples =
-      dtype == DType::kString && value.json ? string_inputs_.at(feed).FromJson(value.json()) : Tensor();
+  Tensor examples = dtype == DType::kString && value.json ? string_inputs_.at(feed).FromJson(value.json()) : Tensor();
   if (examples) return examples;
   return ReadForInput(value, dtype, names_.model().QuantizationOf(feeds_[feed].input.tensor), &kinds_[feed]);
 }

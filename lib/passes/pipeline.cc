@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "lib/base/place.h"
+#include "lib/ops/core/environment.h"
 #include "lib/passes/dump.h"
 #include "lib/passes/editor.h"
 #include "lib/passes/verify.h"
@@ -16,7 +17,6 @@ namespace tensorctl {
 std::span<const Pass> AllPasses() {
   static constexpr Pass kPasses[] = {
 #define TENSORCTL_PASS(name, Run, stage, uses, summary) {name, Run, Stage::stage, uses, summary},
-#include "lib/ops/core/environment.h"
 #include "lib/passes/passes.inc"
 #undef TENSORCTL_PASS
   };

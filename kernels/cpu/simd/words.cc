@@ -111,7 +111,7 @@ HWY_INLINE void MultiplyWordTile(const WordJob& job, WordTile& tile) {
       panel += kVectors * kLanes;
     };
     if (segment.length % 2 != 0) step();
-    while (at != end) {
+    while (at != end) {  // NOLINT(bugprone-infinite-loop): each step moves on.
       __builtin_prefetch(prefetch += prefetch_step, 0, 2);
       step();
       step();
@@ -215,8 +215,8 @@ constexpr Dot kShortsBesideBytes = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2 ? Dot:
 
 void RunWords(const WordJob& job) {
   if (job.format == WordFormat::kBytes) return MultiplyWordPanel<Dot::kBytes>(job);
-  if (job.format == WordFormat::kShorts)
-    return HasByteDots() ? MultiplyWordPanel<kShortsBesideBytes>(job) : MultiplyWordPanel<Dot::kShorts>(job);
+  if (job.format == WordFormat::kShorts && HasByteDots()) return MultiplyWordPanel<kShortsBesideBytes>(job);
+  if (job.format == WordFormat::kShorts) return MultiplyWordPanel<Dot::kShorts>(job);
 #if HWY_TARGET == HWY_AVX2
   Fail(ErrorKind::kInternal, "AVX2 has no products of bfloat16");
 #else
@@ -225,7 +225,8 @@ void RunWords(const WordJob& job) {
 }
 
 void RunDepthwiseWords(const DepthwiseWordJob& job) {
-  HasByteDots() ? MultiplyDepthwiseLine<kShortsBesideBytes>(job) : MultiplyDepthwiseLine<Dot::kShorts>(job);
+  if (HasByteDots()) return MultiplyDepthwiseLine<kShortsBesideBytes>(job);
+  MultiplyDepthwiseLine<Dot::kShorts>(job);
 }
 
 // Compilers find the instructions for these two loops themselves.

@@ -18,7 +18,7 @@ struct Recurrence {
 };
 
 // Replaces the states, and returns the output. It is called once.
-using RecurrentStep = FunctionRef<Expr(Expr input, std::span<Expr> states)>;
+using RecurrentStep = FunctionRef<Expr(const Expr& input, std::span<Expr> states)>;
 
 // Returns the outputs with time first, or the last one, and then the states. `no_output` stands before the first.
 Exprs Recur(const Recurrence& recurrence, const Expr& no_output, RecurrentStep step);

@@ -51,7 +51,7 @@ void AverageIntegers(const Window& window, IntegerRange range, const T* input, T
 Kernel IntegerPoolCpu(const PrepareContext& c) {
   return [window = IntegerPoolWindow(c, c.shape(0)), range = IntegerParametersOf(c).range](RunContext& r) {
     Tensor& out = r.output(0);
-    const auto cost = static_cast<double>(window.taps() * (10 + window.channels / 8) + 2 * window.channels);
+    const auto cost = static_cast<double>(window.taps() * (80 + window.channels) + 16 * window.channels) / 8;
     ParallelFor(window.output_pixels(), cost, [&](int64_t begin, int64_t end) {
       Dispatch<kActivationTypes>(out.dtype(), [&]<class T>() {
         AverageIntegers(window, range, r.input(0).data<T>(), out.mutable_data<T>(), begin, end);

@@ -41,7 +41,7 @@ Exprs LowerExtreme(OperatorCall& call) { return KeepsQuantization(call, 2) ? Low
 
 // An axis may be named twice.
 Expr ReducedAxes(const OperatorCall& call, const Expr& x) {
-  const Expr axes = call.Input(1);
+  Expr axes = call.Input(1);
   if (!axes.info.value || x.shape().rank() <= 0) return axes;
   Ints distinct;
   for (const int64_t axis : axes.info.value.ToInts()) {
