@@ -38,7 +38,7 @@ on_arm() {
 
 # Bochs emulates a whole computer. The tests are the only program of its Linux, and write to the serial port.
 on_x86() {
-  "$root/dev" install bochs bochsbios bochs-term vgabios isolinux syslinux-common genisoimage cpio googletest
+  "$root/dev" install bochs bochsbios bochs-term vgabios isolinux syslinux-common genisoimage cpio procps googletest
   build g++
   cd "$work"
   if [[ ! -f disc/linux ]]; then
@@ -48,8 +48,9 @@ on_x86() {
   fi
   cp /usr/lib/ISOLINUX/isolinux.bin /usr/lib/syslinux/modules/bios/ldlinux.c32 disc
   echo tests | cpio --quiet -o -H newc >disc/files
-  # Bochs 2.7 misreports the size of its compacted register state, for which Linux would turn AVX off.
-  echo 'default linux initrd=files rdinit=/tests console=ttyS0 quiet mitigations=off clearcpuid=xsaves,xsavec,pku' \
+  # Bochs 2.7 misreports the size of its compacted register state, for which Linux would turn AVX off. It also
+  # claims fast short moves without fast long ones, on which Linux hangs.
+  echo 'default linux initrd=files rdinit=/tests console=ttyS0 quiet mitigations=off clearcpuid=xsaves,xsavec,pku,fsrm' \
     '-- --gtest_color=no --gtest_brief=1 --gtest_filter=*/avx512' >disc/isolinux.cfg
   genisoimage -quiet -o disc.iso -b isolinux.bin -no-emul-boot -boot-load-size 4 -boot-info-table disc
   for processor in corei7_skylake_x corei7_icelake_u; do
@@ -59,11 +60,13 @@ on_x86() {
       'boot: cdrom' 'com1: enabled=1, mode=file, dev=serial' 'display_library: term' 'speaker: enabled=0' \
       'sound: driver=dummy' 'clock: sync=none' 'log: bochs.log' >bochsrc
     echo c >commands
-    TERM=xterm timeout 1200 bochs-bin -q -f bochsrc -rc commands </dev/null >screen 2>&1 &
-    until grep -q 'Kernel panic' serial || ! kill -0 $! 2>/dev/null; do sleep 1; done
-    kill $! 2>/dev/null || true
-    grep -a '^\[ *[A-Z=]\|Failure' serial
-    grep -aq 'PASSED  \] [1-9]' serial && ! grep -aq FAILED serial || exit 1
+    TERM=xterm timeout -s KILL 300 bochs-bin -q -f bochsrc -rc commands </dev/null >screen 2>&1 &
+    # Linux panics when its only program ends, in the middle of what that still has to print.
+    until grep -aq 'end Kernel panic' serial || ! kill -0 $! 2>/dev/null; do sleep 1; done
+    sleep 3
+    pkill -KILL -P $! || true # Its debugger catches other signals.
+    sed -zE 's/\[ *[0-9]+\.[0-9]+\] [^\n]*\n//g' serial | tee report
+    grep -aq 'exitcode=0x00000000' serial && grep -aq 'PASSED  \] [1-9]' report || exit 1
   done
 }
 
