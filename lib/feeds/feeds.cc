@@ -88,11 +88,13 @@ TensorSource PickEntry(std::vector<TensorSource> entries, const std::string& sou
   Fail("{} has no entry {}; it has {}", source, input.name, keys.empty() ? "none" : JoinNames(keys));
 }
 
+Feed EmptyFeed(const Model& model, const Endpoint& input) {
+  return {.input = input, .quantization = model.QuantizationOf(input.tensor)};
+}
+
 Feed& FeedFor(const Model& model, const Endpoint& input, std::vector<Feed>& feeds) {
   const auto found = std::ranges::find(feeds, input.tensor, [](const Feed& feed) { return feed.input.tensor; });
-  return found != feeds.end()
-             ? *found
-             : feeds.emplace_back(Feed{.input = input, .quantization = model.QuantizationOf(input.tensor)});
+  return found != feeds.end() ? *found : feeds.emplace_back(EmptyFeed(model, input));
 }
 
 Tensor ReadFeed(const Model& model, std::span<const Endpoint> outputs, const Endpoint& input,
@@ -209,7 +211,8 @@ std::vector<Feed> OpenFeeds(const Names& names, std::span<const Endpoint> output
 }
 
 void AddNeededInputs(const Names& names, std::span<const Endpoint> outputs, std::vector<Feed>& feeds) {
-  for (const Endpoint& input : names.NeededInputs(outputs, InputsOf(feeds))) FeedFor(names.model(), input, feeds);
+  for (const Endpoint& input : names.NeededInputs(outputs, InputsOf(feeds)))
+    feeds.push_back(EmptyFeed(names.model(), input));
 }
 
 Feed FeedForTwin(const Feed& feed, const Names& names) {

@@ -215,6 +215,10 @@ Expr SliceAxis(const Expr& x, int64_t axis, const Extent& begin, const Extent& s
   return Apply("Slice", {x, VectorOf(x, begins), VectorOf(x, sizes)});
 }
 
+Expr Gather(const Expr& x, const Expr& indexes, int64_t axis, AttrMap attrs) {
+  return Apply("GatherV2", {x, indexes, IntBeside(x, axis)}, std::move(attrs));
+}
+
 Expr RepeatElements(const Expr& x, int64_t times, int64_t axis) {
   if (times == 1) return x;
   const int at = NormalizeAxis(axis, x.rank());
@@ -253,6 +257,12 @@ Ints AxesFrom(int first, int end) {
   Ints axes(std::max(end - first, 0));
   std::iota(axes.begin(), axes.end(), first);
   return axes;
+}
+
+Attr WithBatchAndChannels(Ints values) {
+  values.insert(values.begin(), 1);
+  values.push_back(1);
+  return Attr::ListOf(values);
 }
 
 }  // namespace tensorctl

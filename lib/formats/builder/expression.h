@@ -90,6 +90,7 @@ Expr Reverse(const Expr& x, const Ints& axes);
 Expr Concat(const Exprs& parts, int64_t axis);
 Exprs Split(const Expr& x, int64_t count, int64_t axis);
 Expr SliceAxis(const Expr& x, int64_t axis, const Extent& begin, const Extent& size);  // A size of -1 is the rest.
+Expr Gather(const Expr& x, const Expr& indexes, int64_t axis, AttrMap attrs = {});
 Expr RepeatElements(const Expr& x, int64_t times, int64_t axis);
 Expr Reduce(std::string_view op, const Expr& x, const Ints& axes, bool keeps_dims);
 // `amounts` are before and after, for each axis from `first_axis` on.
@@ -99,5 +100,7 @@ Expr MatMulLast(const Expr& x, const Expr& matrix);
 // The same tensor, with a check where its rank is not known.
 Expr WithRank(const Expr& x, int rank);
 Ints AxesFrom(int first, int end);
+// A window's strides or sizes as its op takes them, with 1 for the batch and the channels.
+Attr WithBatchAndChannels(Ints values);
 
 }  // namespace tensorctl

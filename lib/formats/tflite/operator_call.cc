@@ -9,8 +9,6 @@
 namespace tensorctl::tflite {
 namespace {
 
-constexpr DTypeSet kNarrowIntegers{DType::kInt8, DType::kUInt8, DType::kInt16};
-
 const OperatorDef& RowOfOperator(const std::string& name, bool is_custom) {
   static const auto rows = [] {
     std::unordered_map<std::string_view, const OperatorDef*> by_name;
@@ -120,13 +118,13 @@ Expr OperatorCall::Real(int i, const Expr& part, Arithmetic arithmetic) const {
   const Quantization quantization = InputQuantization(i);
   // Old converters give scales to indexes too.
   const bool is_quantized =
-      quantization && (kNarrowIntegers.contains(part.dtype()) || arithmetic != Arithmetic::kFloat);
+      quantization && (kIntegerActivations.contains(part.dtype()) || arithmetic != Arithmetic::kFloat);
   return is_quantized ? Dequantized(part, quantization, arithmetic) : part;
 }
 
 Expr OperatorCall::Weights(int i, int x, Arithmetic dynamic) const {
   const DType dtype = DTypeOf(InputTensor(x).type());
-  if (kNarrowIntegers.contains(dtype)) return Real(i);
+  if (kIntegerActivations.contains(dtype)) return Real(i);
   Quantization quantization = InputQuantization(i);
   if (Input(i).dtype() != DType::kUInt8 || !quantization) return CastTo(Real(i, Input(i), dynamic), dtype);
   // Before there was a type for int8, such weights were called uint8.

@@ -50,7 +50,7 @@ Quantization QuantizationOfSums(const Quantization& x, const Quantization& weigh
 
 Expr LookUp(const Expr& table, const Expr& integers) {
   const Expr indexes = CastTo(integers, DType::kInt32) - IntegerRangeOf(integers.dtype()).lowest;
-  return Apply("GatherV2", {table, indexes, IntBeside(integers, 0)});
+  return Gather(table, indexes, 0);
 }
 
 }  // namespace tensorctl::tflite

@@ -20,6 +20,8 @@ namespace tensorctl {
 // Converted models hold this name and those of the values, so none of them may change.
 inline constexpr std::string_view kArithmeticAttr = "_tensorctl_arithmetic";
 
+inline constexpr DTypeSet kIntegerActivations{DType::kInt8, DType::kUInt8, DType::kInt16};
+
 enum class Arithmetic : uint8_t {
   kFloat,  // The op is computed as it is spelt, and its result rounded.
   kConvolution,

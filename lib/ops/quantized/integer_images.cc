@@ -8,8 +8,6 @@
 namespace tensorctl {
 namespace {
 
-constexpr DTypeSet kActivationTypes{DType::kInt8, DType::kUInt8, DType::kInt16};
-
 Window IntegerPoolWindow(const NodeContext& c, const Shape& image) {
   const ImageFormat format(c.attrs(), 4);
   return SlideWindow(c.attrs(), format, image, format.Spatial(c.attrs().Ints("ksize"), "ksize"),
@@ -53,7 +51,7 @@ Kernel IntegerPoolCpu(const PrepareContext& c) {
     Tensor& out = r.output(0);
     const auto cost = static_cast<double>(window.taps() * (80 + window.channels) + 16 * window.channels) / 8;
     ParallelFor(window.output_pixels(), cost, [&](int64_t begin, int64_t end) {
-      Dispatch<kActivationTypes>(out.dtype(), [&]<class T>() {
+      Dispatch<kIntegerActivations>(out.dtype(), [&]<class T>() {
         AverageIntegers(window, range, r.input(0).data<T>(), out.mutable_data<T>(), begin, end);
       });
     });
@@ -112,7 +110,7 @@ Kernel IntegerResizeCpu(const PrepareContext& c) {
     ParallelFor(shape[0] * std::ssize(rows), static_cast<double>(line_size + 2 * out_size),
                 [&](int64_t begin, int64_t end) {
                   std::vector<int32_t> line(line_size);
-                  Dispatch<kActivationTypes>(out.dtype(), [&]<class T>() {
+                  Dispatch<kIntegerActivations>(out.dtype(), [&]<class T>() {
                     for (int64_t i = begin; i < end; ++i) {
                       const FixedBetween& row = rows[i % rows.size()];
                       const T* image = r.input(0).data<T>() + i / std::ssize(rows) * shape[1] * line_size;

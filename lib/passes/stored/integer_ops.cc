@@ -13,7 +13,6 @@ namespace tensorctl {
 namespace {
 
 constexpr DTypeSet kByteTypes{DType::kInt8, DType::kUInt8};
-constexpr DTypeSet kIntegerActivations = kByteTypes | DTypeSet{DType::kInt16};
 
 // Works back from one result, gathering the operation that can compute it.
 class IntegerMatcher {
@@ -31,7 +30,7 @@ class IntegerMatcher {
     if (parameters_.output.is_per_channel() || !Match()) return;
     operation_.attrs.Erase("T");
     operation_.attrs.Set("out_type", dtype_);
-    if (!operation_.parameters) operation_.parameters = std::make_shared<IntegerParameters>(std::move(parameters_));
+    operation_.parameters = std::make_shared<IntegerParameters>(std::move(parameters_));
     FuseStored(editor_, index_, std::move(operation_));
   }
 

@@ -64,7 +64,7 @@ KerasTensors LowerGather(LayerCall& call) {
   const Expr x = IsKerasOp(call) && !call.Has("axis") ? Reshape(FirstOperand(call), {-1}) : FirstOperand(call);
   const int64_t batch_axes = call.Int("batch_dims", 0);
   const int64_t axis = call.Int("axis", batch_axes);
-  return Apply("GatherV2", {x, IndicesInto(call, x, axis), IntBeside(x, axis)}, {{"batch_dims", batch_axes}});
+  return Gather(x, IndicesInto(call, x, axis), axis, {{"batch_dims", batch_axes}});
 }
 
 KerasTensors LowerTakeAlongAxis(LayerCall& call) {
@@ -86,7 +86,7 @@ KerasTensors LowerBooleanMask(LayerCall& call) {
   const Expr mask = CastTo(call.Operand(call.Required("mask")), DType::kBool);
   if (call.Int("axis", 0) == 0) return Apply("GatherNd", {x, Apply("Where", {mask})});
   if (mask.rank() != 1) call.RefuseOption("axis");
-  return Apply("GatherV2", {x, Squeeze(Apply("Where", {mask}), 1), IntBeside(x, call.Int("axis"))});
+  return Gather(x, Squeeze(Apply("Where", {mask}), 1), call.Int("axis"));
 }
 
 constexpr std::string_view kGathering = "inputs|params|x indices";

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 
 #include "lib/base/text.h"
 #include "lib/formats/keras/layer_def.h"

@@ -63,8 +63,7 @@ KerasTensors LowerMelSpectrogram(LayerCall& call) {
   const Expr x = Apply("MirrorPad", {input, PairsOf(input, margins)}, {{"mode", std::string("REFLECT")}});
   const Extent frames = (ExtentOf(x, -1) - fft_length) / stride + 1;
   const Expr positions = ExpandDims(CountTo(x, frames) * static_cast<double>(stride), 1) + CountTo(x, fft_length);
-  const Expr windowed =
-      Apply("GatherV2", {x, positions, IntBeside(x, -1)}) * call.Constant(AnalysisWindow(call, fft_length));
+  const Expr windowed = Gather(x, positions, -1) * call.Constant(AnalysisWindow(call, fft_length));
   const Expr magnitudes = Apply("ComplexAbs", {Apply("RFFT", {windowed, IntsBeside(x, {fft_length})})});
   const Expr power = MatMulLast(ApplyWith("Pow", magnitudes, call.Number("mag_exp", 2)),
                                 call.Constant(MelWeights(call, fft_length / 2 + 1, bands), "mel_weights"));

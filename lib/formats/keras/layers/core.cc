@@ -93,8 +93,7 @@ KerasTensors LowerEmbedding(LayerCall& call) {
   // In Keras 3 a negative one counts from the end.
   if (call.release().major >= 3)
     ids = Select(ApplyWith("Less", ids, 0), ids + static_cast<double>(table.shape()[0]), ids);
-  return KerasTensor(Apply("GatherV2", {table, ids, IntBeside(x, 0)}),
-                     call.Bool("mask_zero") ? ApplyWith("NotEqual", x, 0) : Expr());
+  return KerasTensor(Gather(table, ids, 0), call.Bool("mask_zero") ? ApplyWith("NotEqual", x, 0) : Expr());
 }
 
 KerasTensors LowerMasking(LayerCall& call) {

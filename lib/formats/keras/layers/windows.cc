@@ -6,12 +6,6 @@
 namespace tensorctl::keras {
 namespace {
 
-Attr WithBatchAndChannels(Ints values) {
-  values.insert(values.begin(), 1);
-  values.push_back(1);
-  return Attr::ListOf(values);
-}
-
 Attr PaddingName(Padding padding) { return std::string(padding == Padding::kSame ? "SAME" : "VALID"); }
 
 AttrMap WindowAttrs(const Window& window) {

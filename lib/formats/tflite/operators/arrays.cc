@@ -124,14 +124,13 @@ Exprs LowerBlocks(OperatorCall& call) {
 Exprs LowerGather(OperatorCall& call) {
   const auto& options = call.options<schema::GatherOptions>();
   const Expr x = call.Input(0);
-  return {Apply("GatherV2", {x, call.Input(1), IntBeside(x, options.axis())},
-                {{"batch_dims", IntAttr(options.batch_axes())}})};
+  return {Gather(x, call.Input(1), options.axis(), {{"batch_dims", IntAttr(options.batch_axes())}})};
 }
 
 // Only the rows that are looked up become floats.
 Exprs LowerEmbeddingLookup(OperatorCall& call) {
   const Expr ids = call.Input(0);
-  const auto rows_of = [&](const Expr& table) { return Apply("GatherV2", {table, ids, IntBeside(ids, 0)}); };
+  const auto rows_of = [&](const Expr& table) { return Gather(table, ids, 0); };
   const Quantization quantization = call.InputQuantization(1);
   const Expr table = call.Input(1);
   if (table.dtype() == call.OutputType()) return {rows_of(table)};
@@ -217,7 +216,7 @@ constexpr OperatorDef kOps[] = {
     {"SELECT", LowerSelect},
     {"SELECT_V2", LowerStored, "SelectV2"},
     {"WHERE", LowerStored, "Where"},
-    {"UNIQUE", [](OperatorCall& call) { return ApplyAll("Unique", call.Inputs()); }},
+    {"UNIQUE", LowerStored, "Unique"},
     {"MATRIX_DIAG", LowerStored, "MatrixDiag"},
     {"MATRIX_SET_DIAG", LowerStored, "MatrixSetDiag"},
 

@@ -26,7 +26,7 @@ Exprs SuppressByBestClass(const Expr& boxes, const Expr& scores, const Exprs& li
       "NonMaxSuppressionV4", {boxes, Reduce("Max", scores, {1}, false), IntBeside(boxes, most), limits[0], limits[1]},
       {{"pad_to_max_output_size", true}});
   const Expr is_found = ExpandDims(Apply("Less", {CountTo(boxes, most), chosen[1]}), 1);
-  const auto rows_of = [&](const Expr& x) { return Apply("GatherV2", {x, chosen[0], IntBeside(x, 0)}); };
+  const auto rows_of = [&](const Expr& x) { return Gather(x, chosen[0], 0); };
   const Exprs best = ApplyAll("TopKV2", {rows_of(scores), IntBeside(scores, kept)});
   return {Reshape(RepeatElements(Select(is_found, rows_of(boxes), 0), kept, 0), {1, most * kept, 4}),
           Reshape(Select(is_found, CastTo(best[1], DType::kFloat32), 0), {1, most * kept}),

@@ -22,8 +22,6 @@ Expr Floats(const Expr& beside, const std::vector<float>& values) {
   return ConstantBeside(beside, Tensor::Vector(values));
 }
 
-Expr Rows(const Expr& table, const Expr& indexes) { return Apply("GatherV2", {table, indexes, IntBeside(table, 0)}); }
-
 // `points` has a row of x and y for each.
 Expr InPicture(const Expr& points, const Expr& region) {
   const Expr rows = SliceAxis(Reshape(region, {4, 4}), 0, 0, 2);
@@ -37,7 +35,7 @@ Exprs LowerRegionOfLandmarks(OperatorCall& call) {
   const FlexOptions options(call.custom_options());
   const Ints size = CropSizeOf(options);
   const Expr points = SliceAxis(Reshape(call.Real(0), {-1, 3}), 1, 0, 2);
-  const auto point = [&](const char* key) { return Rows(points, IntBeside(points, options[key].AsInt32())); };
+  const auto point = [&](const char* key) { return Gather(points, IntBeside(points, options[key].AsInt32()), 0); };
   const Exprs line = Split(point("right_rotation_idx") - point("left_rotation_idx"), 2, 0);
   const Expr angle = Apply("Atan2", {line[1], line[0]}) - options["target_rotation_radians"].AsDouble();
   const Expr cos = Apply("Cos", {angle});
@@ -48,7 +46,7 @@ Exprs LowerRegionOfLandmarks(OperatorCall& call) {
   Require(listed.size() > 0, "it lists no landmarks");
   Ints subset(listed.size());
   for (size_t i = 0; i < subset.size(); ++i) subset[i] = listed[i].AsInt32();
-  const Expr upright = Apply("MatMul", {Rows(points, IntsBeside(points, subset)), turn});
+  const Expr upright = Apply("MatMul", {Gather(points, IntsBeside(points, subset), 0), turn});
   const Expr low = Reduce("Min", upright, {0}, false);
   const Expr high = Reduce("Max", upright, {0}, false);
   const Expr box = (high - low) * Floats(points, {options["scale_x"].AsFloat(), options["scale_y"].AsFloat()});

@@ -11,12 +11,12 @@ AttrMap WindowOf(const Options& options) {
   const bool is_same = options.padding() == schema::Padding::SAME;
   if constexpr (std::is_same_v<Options, schema::Conv3DOptions>) {
     AttrMap attrs = WindowAttrs(is_same, {options.stride_d(), options.stride_h(), options.stride_w()});
-    attrs.Set("dilations", PerAxis({options.dilation_d(), options.dilation_h(), options.dilation_w()}));
+    attrs.Set("dilations", WithBatchAndChannels({options.dilation_d(), options.dilation_h(), options.dilation_w()}));
     return attrs;
   }
   AttrMap attrs = WindowAttrs(is_same, {options.stride_h(), options.stride_w()});
   if constexpr (requires { options.dilation_h(); })
-    attrs.Set("dilations", PerAxis({options.dilation_h(), options.dilation_w()}));
+    attrs.Set("dilations", WithBatchAndChannels({options.dilation_h(), options.dilation_w()}));
   return attrs;
 }
 
@@ -92,7 +92,7 @@ Exprs LowerBatchMatMul(OperatorCall& call) {
 Expr Pooled(const OperatorCall& call, std::string_view op, const Expr& x) {
   const auto& options = call.options<schema::Pool2DOptions>();
   AttrMap attrs = WindowOf(options);
-  attrs.Set("ksize", PerAxis({options.height(), options.width()}));
+  attrs.Set("ksize", WithBatchAndChannels({options.height(), options.width()}));
   return Apply(op, {x}, attrs);
 }
 

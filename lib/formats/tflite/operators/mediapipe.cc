@@ -6,7 +6,7 @@
 namespace tensorctl::tflite {
 namespace {
 
-// The options of the first three are a C structure, of which these are the first members.
+// Their options are a C structure, of which these are the first members.
 struct RawWindow {
   int32_t padding = 0;  // 1 is SAME, and 2 is VALID.
   int32_t stride_w = 0;

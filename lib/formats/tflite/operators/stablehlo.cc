@@ -84,7 +84,7 @@ Exprs LowerReduceWindow(OperatorCall& call) {
     const Extent room = ExtentOf(x, axis) - (sizes[axis] - 1) * dilations[axis];
     const Expr starts = CountTo(x, Larger(room + (strides[axis] - 1), 0) / strides[axis]) * IntBeside(x, strides[axis]);
     const Expr taps = ExpandDims(starts, 1) + CountTo(x, sizes[axis]) * IntBeside(x, dilations[axis]);
-    x = Reduce(combiner.reduction, Apply("GatherV2", {x, taps, IntBeside(x, axis)}), {axis + 1}, false);
+    x = Reduce(combiner.reduction, Gather(x, taps, axis), {axis + 1}, false);
   }
   return {Apply(combiner.binary, {initial, x})};
 }

@@ -5,15 +5,8 @@
 
 namespace tensorctl::tflite {
 
-// The list with 1 for the batch and the channels.
-inline Attr PerAxis(Ints spatial) {
-  spatial.insert(spatial.begin(), 1);
-  spatial.push_back(1);
-  return Attr::ListOf(spatial);
-}
-
 inline AttrMap WindowAttrs(bool is_same, Ints strides) {
-  return {{"padding", std::string(is_same ? "SAME" : "VALID")}, {"strides", PerAxis(std::move(strides))}};
+  return {{"padding", std::string(is_same ? "SAME" : "VALID")}, {"strides", WithBatchAndChannels(std::move(strides))}};
 }
 
 // `weights` are [filters, height, width, channels].
