@@ -114,6 +114,7 @@ add_subdirectory(lib/inspect)
 add_subdirectory(lib/bench)
 add_subdirectory(lib/batch)
 add_subdirectory(lib/convert)
+add_subdirectory(lib/export)
 add_subdirectory(cli)
 
 if(TENSORCTL_TESTS OR TENSORCTL_FUZZER)

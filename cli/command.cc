@@ -56,7 +56,7 @@ void Flags::Number(const char* name, double& target, const char* help) {
 }
 
 std::vector<CommandInfo> AllCommands() {
-  return {RunCommand(),  ValidateCommand(), InspectCommand(), ConvertCommand(), BenchCommand(),
+  return {RunCommand(),  ValidateCommand(), InspectCommand(), ConvertCommand(), BenchCommand(),   EvalCommand(),
           DiffCommand(), OpsCommand(),      PassesCommand(),  DevicesCommand(), GenerateCommand()};
 }
 

@@ -89,6 +89,7 @@ CommandInfo ValidateCommand();
 CommandInfo ConvertCommand();
 CommandInfo BenchCommand();
 CommandInfo DiffCommand();
+CommandInfo EvalCommand();
 CommandInfo InspectCommand();
 CommandInfo OpsCommand();
 CommandInfo PassesCommand();

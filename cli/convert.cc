@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cli/console.h"
+#include "cli/export_flags.h"
 #include "cli/limits.h"
 #include "cli/shared_flags.h"
 #include "lib/base/place.h"
@@ -12,6 +13,8 @@
 
 namespace tensorctl::cli {
 namespace {
+
+constexpr Tolerance kUsualTolerance{.relative = 1e-3, .absolute = 1e-4};  // Folding changes the order of roundings.
 
 ScopeRename ParseRename(std::string_view text) {
   const auto scope = [](std::string_view name) { return std::string(name.substr(0, name.find_last_not_of('/') + 1)); };
@@ -26,7 +29,8 @@ class ConvertModel : public Command {
  public:
   void Declare(Flags& flags) override {
     flags.Argument("MODEL", path_, "A model in any format, or a file of tensors");
-    flags.Argument("OUT", output_.path, "A .pb, .pbtxt, .json or .npz file, or a folder ending in / for a SavedModel");
+    flags.Argument("OUT", output_.path,
+                   "A .pb, .pbtxt, .json, .onnx, .tflite or .npz file, or a folder ending in / for a SavedModel");
     flags.Text("--to", WriterNames(), output_.format, "The format to write (default: by OUT's extension)");
     flags.Repeated("--input", "NAME", inputs_, "Make this tensor an input, and drop what computed it");
     tensors_.Declare(flags);
@@ -41,6 +45,7 @@ class ConvertModel : public Command {
     flags.Number("--rtol", tolerance_.relative, "Relative tolerance of --verify (default: 1e-3)");
     flags.Number("--atol", tolerance_.absolute, "Absolute tolerance of --verify (default: 1e-4)");
     flags.Switch("--force", output_.replaces, "Replace an existing folder");
+    export_.Declare(flags);
     model_flags_.Declare(flags);
     session_flags_.Declare(flags);
     session_flags_.DeclarePasses(flags);
@@ -48,11 +53,12 @@ class ConvertModel : public Command {
 
   ExitStatus Run() override {
     const ModelWriter& writer = FindWriter(output_);
-    if (!verifies_ && !tensors_.feeds.empty())
+    export_.Check(writer.exports, output_);
+    if (!verifies_ && !export_.quantizes() && !tensors_.feeds.empty())
       Fail(ErrorKind::kUsage, "--feed is for --verify; --set bakes a value in");
     for (const std::string& text : renames_) conversion_.renames.push_back(ParseRename(text));
     // Whoever asks for a model from Keras weights is better told that its architecture is missing.
-    if (std::optional<std::vector<NamedTensor>> tensors = ReadIfTensors(path_, writer.write == nullptr))
+    if (std::optional<std::vector<NamedTensor>> tensors = ReadIfTensors(path_, !writer.holds_graph()))
       return WriteTensorFile(*tensors);
     if (writer.check != nullptr) writer.check(output_);
 
@@ -60,7 +66,8 @@ class ConvertModel : public Command {
     const Model model = model_flags_.Load(path_, &wire);
     const Names names = At(path_, [&] { return Names(model, model_flags_.signature); });
     Describe(names, writer);
-    if (writer.write == nullptr) return WriteWeights(names);
+    if (!writer.holds_graph()) return WriteWeights(names);
+    if (writer.exports != ExportFormat::kNone) return WriteExport(names, writer.exports);
     const bool only_encodes = wire.owner && !model.checkpoint && conversion_.ChangesNothing();
     const Model result = only_encodes ? model : At(path_, [&] { return Convert(names, conversion_); });
     if (verifies_ && !AgreesWithOriginal(names, result)) return kCheckFailed;
@@ -85,8 +92,13 @@ class ConvertModel : public Command {
     conversion_.inputs = OpenFeeds(names, conversion_.outputs, {}, tensors_.shapes);
     for (const std::string& name : inputs_) {
       const Endpoint input = At(path_, [&] { return names.Input(name); });
-      if (std::ranges::count(TensorsOf(InputsOf(conversion_.inputs)), input.tensor) == 0)
+      const auto shaped =
+          std::ranges::find(conversion_.inputs, input.tensor, [](const Feed& feed) { return feed.input.tensor; });
+      if (shaped == conversion_.inputs.end()) {
         conversion_.inputs.push_back({input});
+      } else if (writer.exports != ExportFormat::kNone) {
+        shaped->input = input;
+      }
     }
     conversion_.session = session_flags_.Options(names);
     conversion_.keeps_one_signature = !model_flags_.signature.empty();
@@ -102,6 +114,19 @@ class ConvertModel : public Command {
     for (const std::string& difference : differences) PrintNote(difference);
     if (!differences.empty()) PrintError("the result's outputs differ from the original's, so it was not written");
     return differences.empty();
+  }
+
+  // Quantization changes the outputs, so it is verified only to a tolerance that the user has chosen.
+  ExitStatus WriteExport(const Names& names, ExportFormat format) const {
+    const Model frozen = At(path_, [&] { return Convert(names, conversion_); });
+    const bool has_own_tolerance =
+        tolerance_.relative != kUsualTolerance.relative || tolerance_.absolute != kUsualTolerance.absolute;
+    std::function<bool(const exporter::Export&)> verify = [&](const exporter::Export& result) {
+      return AgreesWithOriginal(
+          names, At("--verify", [&] { return has_own_tolerance ? result.ReadWritten() : result.ReadUnquantized(); }));
+    };
+    if (!verifies_) verify = nullptr;
+    return export_.Run({names, frozen, conversion_, tensors_}, format, output_, verify) ? kDone : kCheckFailed;
   }
 
   // With nothing but renames they keep the checkpoint's keys; otherwise they are the converted graph's constants.
@@ -125,7 +150,8 @@ class ConvertModel : public Command {
   std::vector<std::string> settings_;
   std::vector<std::string> renames_;
   bool verifies_ = false;
-  Tolerance tolerance_{.relative = 1e-3, .absolute = 1e-4};  // Folding changes the order of roundings.
+  Tolerance tolerance_ = kUsualTolerance;
+  ExportFlags export_;
   Conversion conversion_;
   ModelFlags model_flags_;
   TensorFlags tensors_;
@@ -135,7 +161,10 @@ class ConvertModel : public Command {
 }  // namespace
 
 CommandInfo ConvertCommand() {
-  return {"convert", "Re-encode, freeze, cut or rewrite a model, or convert a file of tensors",
+  return {"convert",
+          "Write a model as ONNX or TFLite, quantize, freeze, cut or re-encode it, or convert a file of tensors",
+          "  tensorctl convert model.keras model.onnx --verify\n"
+          "  tensorctl convert saved_model/ int8.tflite --quantize int8 --calibrate photos/ --resize 224x224\n"
           "  tensorctl convert model.pb model.pbtxt\n"
           "  tensorctl convert model.ckpt.meta frozen.pb --fetch logits --set keep_prob=1 --optimize --verify\n"
           "  tensorctl convert web/model.json serving/1/ --repair\n"

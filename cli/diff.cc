@@ -1,12 +1,14 @@
 #include "lib/convert/diff.h"
 
 #include "cli/console.h"
+#include "cli/item_flags.h"
 #include "cli/limits.h"
 #include "cli/shared_flags.h"
 #include "lib/base/elements.h"
 #include "lib/base/exact_cast.h"
 #include "lib/base/place.h"
 #include "lib/base/text.h"
+#include "lib/batch/agreement.h"
 #include "lib/codecs/json_text.h"
 #include "lib/formats/tensor_set.h"
 
@@ -72,12 +74,19 @@ class Diff : public Command {
     tensors_.DeclareShapes(flags);
     flags.Number("--rtol", tolerance_.relative, "Relative error to overlook (default: 0)");
     flags.Number("--atol", tolerance_.absolute, "Absolute error to overlook (default: 0)");
+    items_.Declare(
+        flags, "Run both models on each item of a folder, a quoted glob, @LIST, .jsonl, .csv, .tfrecord, .npy or -");
+    flags.Number("--min-agreement", least_agreement_,
+                 "With --each: exit with 1 only if a smaller share of items gets the same top class");
     flags.Switch("--json", json_, "Print JSON");
     model_flags_.Declare(flags);
     session_flags_.Declare(flags);
   }
 
   ExitStatus Run() override {
+    if (!items_.sources.empty()) return CompareOnItems();
+    if (items_.batch_size > 0 || items_.fail_fast || least_agreement_ >= 0)
+      Fail(ErrorKind::kUsage, "--batch-size, --fail-fast and --min-agreement need --each");
     const Differences differences = Find();
     PrintResult(json_ ? ReportJson(differences) : ReportText(differences));
     for (const Difference& both : differences.both_nan) PrintWarning(DifferenceText(both));
@@ -113,7 +122,37 @@ class Diff : public Command {
                     {b.model, session_flags_.Options(b.names, b.feeds, b.outputs), b.feeds}, a.outputs, tolerance_);
   }
 
+  // Without --fetch, one output each pairs up whatever their names are.
+  ExitStatus CompareOnItems() const {
+    if (least_agreement_ > 1)
+      Fail(ErrorKind::kUsage, "--min-agreement is a share from 0 to 1, not {}", least_agreement_);
+    OpenModel a(paths_[0], model_flags_, tensors_);
+    OpenModel b(paths_[1], model_flags_, tensors_);
+    if (a.outputs.size() != 1 || b.outputs.size() != 1) {
+      b.outputs = a.outputs;
+      for (Endpoint& output : b.outputs) output = At(paths_[1], [&] { return b.names.Output(output.name); });
+    }
+    MeasuredModel first(a, items_, session_flags_);
+    MeasuredModel second(b, items_, session_flags_);
+    Agreement agreement(tolerance_);
+    JobOptions job{.batch_size = items_.batch_size, .fail_fast = items_.fail_fast, .twin = &second.runner()};
+    job.measure = [&](const Item& /*item*/, const ItemOutcome& outcome, int64_t /*position*/) {
+      const std::span<const NamedTensor> results = outcome.results;
+      agreement.Add(outcome.id, results.first(a.outputs.size()), results.subspan(a.outputs.size()));
+    };
+    const JobSummary summary =
+        RunAndReport(*OpenItems(first.arguments(), tensors_.pixels.Options()), first.runner(), job);
+    if (summary.stopped_early) return kCheckFailed;
+    Require(agreement.items() > 0, "no item could be compared");
+    Require(least_agreement_ < 0 || agreement.share(), "--min-agreement needs a classifier's results");
+    PrintResult(json_ ? agreement.Json(summary.reached.failed) : agreement.Text());
+    const bool passes = least_agreement_ >= 0 ? agreement.share() >= least_agreement_ : agreement.differing() == 0;
+    return passes && summary.reached.failed == 0 ? kDone : kCheckFailed;
+  }
+
   std::string paths_[2];
+  ItemFlags items_;
+  double least_agreement_ = -1;
   Tolerance tolerance_;
   bool json_ = false;
   ModelFlags model_flags_;
@@ -127,6 +166,7 @@ CommandInfo DiffCommand() {
   return {"diff", "Compare two models, their outputs, or two files of tensors",
           "  tensorctl diff old.pb new.pbtxt\n"
           "  tensorctl diff saved_model/ frozen.pb --feed inputs.npz --atol 1e-5\n"
+          "  tensorctl diff model.keras int8.tflite --each photos/ --resize 224x224 --min-agreement 0.98\n"
           "  tensorctl diff golden.npz results/ --json",
           Make<Limited<Diff>>};
 }

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/shared_flags.h"
+#include "cli/item_flags.h"
 #include "lib/batch/results.h"
 
 namespace tensorctl::cli {
@@ -21,13 +21,11 @@ class EachFlags {
                  const std::string& output) const;
 
  private:
-  std::vector<std::string> sources_;
+  ItemFlags items_;
   std::string shard_;
   std::string labels_;
   int64_t top_k_ = 0;
-  int64_t batch_size_ = 0;
   bool resume_ = false;
-  bool fail_fast_ = false;
   bool keeps_state_ = false;
   bool dequantizes_ = false;
 };

@@ -18,6 +18,7 @@ struct Item {
   int64_t line = 0;               // Of a row of text, for messages.
   bool lacks_batch_axis = false;  // Known to, whatever the model declares.
   bool may_be_image = false;
+  bool is_record = false;  // Of a TFRecord file.
   // Gives named values, or one with no name. Whatever is wrong with the item is thrown here.
   std::function<std::vector<TensorSource>()> open;
 };

@@ -20,7 +20,7 @@ struct Chunk {
   std::vector<Item> items;
   double share = 0;
   std::vector<std::string> lines;
-  std::vector<std::string> errors;
+  std::vector<ItemOutcome> outcomes;  // Without the results that are in `lines`.
 };
 
 void CountItem(const Item& item, Position& position) {
@@ -121,6 +121,7 @@ class Pipeline {
   }
 
   std::string Store(const Item& item, ItemOutcome& outcome) const {
+    if (options_.measure) return "";
     if (outcome.error.empty() && options_.top.count > 0) outcome.results = options_.top.Of(outcome.results[0].tensor);
     if (form_ == ResultForm::kJsonLines) return JsonLine(outcome);
     if (form_ == ResultForm::kCsv) return CsvLine(outcome, options_.result_names.size());
@@ -128,17 +129,30 @@ class Pipeline {
     return "";
   }
 
+  std::vector<ItemOutcome> RunItems(std::span<const Item> items, bool join) {
+    std::vector<ItemOutcome> outcomes = runner_.Run(items, join);
+    if (options_.twin == nullptr) return outcomes;
+    const std::vector<ItemOutcome> others = options_.twin->Run(items, join);
+    for (size_t i = 0; i < items.size(); ++i) {
+      if (outcomes[i].error.empty() && !others[i].error.empty())
+        outcomes[i].error = "in the second model: " + others[i].error;
+      outcomes[i].results.insert(outcomes[i].results.end(), others[i].results.begin(), others[i].results.end());
+    }
+    return outcomes;
+  }
+
   void Compute(Chunk& chunk) {
     const auto started = std::chrono::steady_clock::now();
     const bool join = options_.batch_size > 0;
     const size_t step = join ? chunk.items.size() : 1;
     for (size_t first = 0; first < chunk.items.size() && !stopped_; first += step) {
-      for (ItemOutcome& outcome : runner_.Run(std::span(chunk.items).subspan(first, step), join)) {
+      for (ItemOutcome& outcome : RunItems(std::span(chunk.items).subspan(first, step), join)) {
         const Item& item = chunk.items[chunk.lines.size()];
         std::string line;
         Attempt(outcome, [&] { line = Store(item, outcome); });
         chunk.lines.push_back(line.empty() && !outcome.error.empty() ? Store(item, outcome) : std::move(line));
-        chunk.errors.push_back(std::move(outcome.error));
+        if (!options_.measure) outcome.results.clear();
+        chunk.outcomes.push_back(std::move(outcome));
       }
     }
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - started;
@@ -146,13 +160,16 @@ class Pipeline {
         std::clamp<double>(kSecondsPerChunk / taken.count() * chunk.items.size(), 1, kLargestChunk));
   }
 
-  void Write(const Chunk& chunk) {
+  void Write(Chunk& chunk) {
     if (stopped_) return;
     Position position = journal_.position();
     std::string text;
     for (size_t i = 0; i < chunk.items.size(); ++i) {
-      if (!chunk.errors[i].empty()) {
-        options_.on_failure(chunk.items[i], chunk.errors[i]);
+      ItemOutcome& outcome = chunk.outcomes[i];
+      if (options_.measure && outcome.error.empty())
+        Attempt(outcome, [&] { options_.measure(chunk.items[i], outcome, position.items); });
+      if (!outcome.error.empty()) {
+        options_.on_failure(chunk.items[i], outcome.error);
         stopped_ = options_.fail_fast;
         if (stopped_) break;
         ++position.failed;

@@ -20,9 +20,13 @@ struct JobOptions {
   bool fail_fast = false;
   uint64_t hash = 0;  // Of everything but the items that the results depend on.
 
+  ItemRunner* twin = nullptr;  // Also runs each item. Its results follow the first model's.
+
   // Called by one thread at a time, in the items' order. `share` is from 0 to 1, or 0 if it is not known.
   std::function<void(const Item&, const std::string& error)> on_failure;
   std::function<void(const Position&, double share)> on_progress;
+  // If it is set, it gets the results and nothing is written. What it throws is the item's failure.
+  std::function<void(const Item&, const ItemOutcome&, int64_t position)> measure;
 };
 
 struct JobSummary {

@@ -174,7 +174,7 @@ class TfRecords : public StreamedFile {
     const std::string checksum = Take(4);
     Require(checksum.size() == 4, "the file ends inside record {}", count_++);
     const auto stored = FieldAt<uint32_t>(checksum, 0);
-    return Item{.content = stored, .open = [record, stored]() -> std::vector<TensorSource> {
+    return Item{.content = stored, .is_record = true, .open = [record, stored]() -> std::vector<TensorSource> {
                   Require(Checksum().Add(record.scalar<std::string>()).Masked() == stored, "its checksum is wrong");
                   return {{"", [record](DType dtype) { return ExactCast(record, dtype); }}};
                 }};

@@ -23,14 +23,14 @@ bool InitializesFromFeeds(const Names& names, const SessionOptions& options) {
   });
 }
 
+}  // namespace
+
 std::string IdOf(const TensorSource& value) {
   if (value.json && !value.json().starts_with('"')) return value.json();
   // A cell has no dtype, and is read as the text that it is.
   const Tensor id = value.read(value.json ? DType::kString : DType::kUnknown);
   return id.dtype() == DType::kString ? id.scalar<std::string>() : JsonTensor(id);
 }
-
-}  // namespace
 
 void Attempt(ItemOutcome& outcome, FunctionRef<void()> action) {
   try {
@@ -167,21 +167,38 @@ std::vector<Tensor> ItemRunner::RunOnce(std::span<const Tensor> feeds) {
 }
 
 // A batch size that the model fixes is reached by repeating the last row.
+std::vector<Tensor> ItemRunner::Joined(std::span<const Request> rows, int64_t size) const {
+  std::vector<Tensor> feeds = rows[0].feeds;
+  for (size_t k = 0; k < per_item_.size() && size > 1; ++k) {
+    Tensor& batch = feeds[per_item_[k]];
+    const int64_t width = batch.size();
+    batch = Tensor(batch.dtype(), Shape{size} + batch.shape().Slice(1));
+    for (int64_t i = 0; i < size; ++i)
+      CopyElements(rows[std::min(i, std::ssize(rows) - 1)].feeds[per_item_[k]], 0, batch, i * width, width);
+  }
+  return feeds;
+}
+
+std::vector<Tensor> ItemRunner::FeedsFor(const Item& item) const {
+  std::string id;
+  const Request request = Read(item, id);
+  std::vector<Tensor> feeds =
+      request.is_row ? Joined({&request, 1}, session_.inputs()[per_item_[0]].shape[0]) : request.feeds;
+  for (size_t i = 0; i < feeds.size(); ++i) {
+    const Shape& declared = session_.inputs()[i].shape;
+    Require(Compatible(feeds[i].shape(), declared), "{} takes {}, but it gives {}", feeds_[i].input.name, declared,
+            feeds[i].shape());
+  }
+  return feeds;
+}
+
 std::vector<std::vector<Tensor>> ItemRunner::RunRows(std::span<const Request> rows) {
   const int64_t fixed = session_.inputs()[per_item_[0]].shape[0];
   const int64_t size = fixed > 0 ? fixed : std::ssize(rows);
   std::vector<std::vector<Tensor>> results(rows.size());
   for (int64_t first = 0; first < std::ssize(rows); first += size) {
     const int64_t count = std::min(size, std::ssize(rows) - first);
-    std::vector<Tensor> feeds = rows[first].feeds;
-    for (size_t k = 0; k < per_item_.size() && size > 1; ++k) {
-      Tensor& batch = feeds[per_item_[k]];
-      const int64_t width = batch.size();
-      batch = Tensor(batch.dtype(), Shape{size} + batch.shape().Slice(1));
-      for (int64_t i = 0; i < size; ++i)
-        CopyElements(rows[first + std::min(i, count - 1)].feeds[per_item_[k]], 0, batch, i * width, width);
-    }
-    for (const Tensor& output : RunOnce(feeds)) {
+    for (const Tensor& output : RunOnce(Joined(rows.subspan(first, count), size))) {
       const bool has_rows = output.rank() > 0 && output.dim(0) == size;
       Require(has_rows || count == 1, "a result of shape {} does not have a row for each of {} items", output.shape(),
               size);

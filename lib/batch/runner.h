@@ -21,6 +21,9 @@ struct ItemOutcome {
   std::string error;  // Empty unless it failed.
 };
 
+// The text that a value has as an item's id.
+std::string IdOf(const TensorSource& value);
+
 // Records what is wrong with an item. Running out of memory or disk is not the item's fault.
 void Attempt(ItemOutcome& outcome, FunctionRef<void()> action);
 
@@ -37,6 +40,9 @@ class ItemRunner {
 
   // With `join`, items of one shape go through the model as one batch. Only a lack of resources is thrown.
   std::vector<ItemOutcome> Run(std::span<const Item> items, bool join);
+
+  // What the model would be fed for that item alone.
+  std::vector<Tensor> FeedsFor(const Item& item) const;
 
   bool keeps_state() const { return item_options_.keeps_state; }
   // Whether a run changes a variable or a table.
@@ -59,6 +65,7 @@ class ItemRunner {
   void ReadAsFeatures(std::span<const TensorSource> values, Request& request) const;
   Tensor ReadValue(const TensorSource& value, size_t feed) const;
   std::vector<Tensor> RunOnce(std::span<const Tensor> feeds);
+  std::vector<Tensor> Joined(std::span<const Request> rows, int64_t size) const;
   std::vector<std::vector<Tensor>> RunRows(std::span<const Request> rows);
   bool AreAlike(std::span<const Request> requests) const;
 

@@ -256,6 +256,17 @@ class Converter {
   std::map<std::string, std::string> lifted_;  // From an input inside a function to its placeholder.
 };
 
+// Under its key, if it has one: a cut may have moved the tensor.
+std::string ConvertedTensor(const Names& converted, const Conversion& conversion, const Endpoint& endpoint,
+                            std::vector<Signature::Entry> Signature::*side) {
+  for (const Signature::Entry& entry :
+       converted.signature() != nullptr ? converted.signature()->*side : std::vector<Signature::Entry>()) {
+    if (entry.key == endpoint.name || entry.key == conversion.Renamed(endpoint.name))
+      return ToString(TensorName::Parse(entry.tensor));
+  }
+  return conversion.Renamed(endpoint.tensor);
+}
+
 }  // namespace
 
 bool Conversion::ChangesNothing() const {
@@ -282,6 +293,26 @@ Model Convert(const Names& original, const Conversion& conversion) {
   return model;
 }
 
+ConvertedEnds EndsOf(const Names& original, const Names& converted, const Conversion& conversion) {
+  ConvertedEnds ends;
+  const std::vector<Endpoint> outputs = conversion.outputs.empty() ? original.Outputs({}) : conversion.outputs;
+  std::vector<Feed> feeds = conversion.inputs;
+  feeds.insert(feeds.end(), conversion.constants.begin(), conversion.constants.end());
+  AddNeededInputs(original, outputs, feeds);
+  const auto add = [&](std::vector<Endpoint>& all, const Endpoint& end,
+                       std::vector<Signature::Entry> Signature::*side) {
+    const Endpoint moved{conversion.Renamed(end.name), ConvertedTensor(converted, conversion, end, side)};
+    if (std::ranges::count(all, moved.name, &Endpoint::name) == 0) all.push_back(moved);
+  };
+  for (const Endpoint& output : outputs) add(ends.outputs, output, &Signature::outputs);
+  for (const Feed& feed : feeds) {
+    if (!feed.read) add(ends.inputs, feed.input, &Signature::inputs);
+  }
+  // Those that a --set has made needless are gone.
+  std::erase_if(ends.inputs, [&](const Endpoint& input) { return converted.nodes().Find(input.tensor) == nullptr; });
+  return ends;
+}
+
 std::vector<std::string> Verify(const Names& original, const Model& converted, const Conversion& conversion,
                                 std::vector<Feed> feeds, Tolerance tolerance) {
   const std::vector<Endpoint> outputs = conversion.outputs.empty() ? original.Outputs({}) : conversion.outputs;
@@ -306,25 +337,17 @@ std::vector<std::string> Verify(const Names& original, const Model& converted, c
   const std::vector<Tensor> expected = before.Run(values);
 
   const Names names(converted);
-  // Under its key, if it has one: a cut may have moved the tensor.
-  const auto translate = [&](const Endpoint& endpoint, std::vector<Signature::Entry> Signature::*side) {
-    for (const Signature::Entry& entry :
-         names.signature() != nullptr ? names.signature()->*side : std::vector<Signature::Entry>()) {
-      if (entry.key == endpoint.name || entry.key == conversion.Renamed(endpoint.name))
-        return ToString(TensorName::Parse(entry.tensor));
-    }
-    return conversion.Renamed(endpoint.tensor);
-  };
   options = {.device = options.device, .seed = options.seed};
   std::vector<Tensor> kept_values;
   for (size_t i = 0; i < feeds.size(); ++i) {
-    const std::string tensor = translate(feeds[i].input, &Signature::inputs);
+    const std::string tensor = ConvertedTensor(names, conversion, feeds[i].input, &Signature::inputs);
     const Node* node = names.nodes().Find(tensor);
     if (node == nullptr || Is(*node, ops::kConst)) continue;
     options.inputs.push_back(tensor);
     kept_values.push_back(values[i]);
   }
-  for (const Endpoint& output : outputs) options.outputs.push_back(translate(output, &Signature::outputs));
+  for (const Endpoint& output : outputs)
+    options.outputs.push_back(ConvertedTensor(names, conversion, output, &Signature::outputs));
   const std::vector<Tensor> actual = Session(converted, options).Run(kept_values);
 
   std::vector<std::string> differences;

@@ -29,6 +29,13 @@ struct Conversion {
 // The result has no checkpoint and no assets.
 Model Convert(const Names& original, const Conversion& conversion);
 
+// Under the names that were typed, or else the signature's keys.
+struct ConvertedEnds {
+  std::vector<Endpoint> inputs;
+  std::vector<Endpoint> outputs;
+};
+ConvertedEnds EndsOf(const Names& original, const Names& converted, const Conversion& conversion);
+
 // Runs both on the feeds, of which those without a value get a seeded one. Returns a line for each output that differs.
 std::vector<std::string> Verify(const Names& original, const Model& converted, const Conversion& conversion,
                                 std::vector<Feed> feeds, Tolerance tolerance);

@@ -9,6 +9,7 @@
 #include "lib/codecs/wire.h"
 #include "lib/codecs/zip.h"
 #include "lib/formats/checkpoint/table.h"
+#include "lib/formats/onnx/schema.h"
 #include "lib/formats/proto/graph_proto.h"
 
 namespace tensorctl {
@@ -127,16 +128,6 @@ std::optional<Container> IdentifyText(std::string_view text) {
   Fail("it is text, but not a TensorFlow graph: it starts with \"{:.40}\"", text.substr(0, text.find_first_of("\r\n")));
 }
 
-// It begins with a number, as a SavedModel does.
-bool IsOnnx(std::string_view content) {
-  constexpr int kOnnxGraph = 7;
-  if (!content.starts_with('\x08')) return false;
-  for (const WireField& field : WireFields(content)) {
-    if (field.number == kOnnxGraph) return true;
-  }
-  return false;
-}
-
 std::optional<Container> IdentifyBinary(std::string_view content) {
   // All three begin with field 1 or 2. A graph with no nodes may begin with its versions.
   constexpr std::string_view kFirstTags = "\x08\x0a\x12\x18\x22";
@@ -170,6 +161,15 @@ const Foreign* FindByMagic(std::string_view content) {
 bool HasMagic(std::string_view content) { return FindByMagic(content) != nullptr || IsTable(content); }
 
 }  // namespace
+
+// It begins with a number, as a SavedModel does.
+bool IsOnnx(std::string_view content) {
+  if (!content.starts_with('\x08')) return false;
+  for (const WireField& field : WireFields(content)) {
+    if (field.number == onnx::kModelGraph) return true;
+  }
+  return false;
+}
 
 void RefuseStandIn(std::string_view content) {
   std::string head(Trimmed(WithoutByteOrderMark(content.substr(0, 256))));
@@ -235,7 +235,6 @@ void RefuseForeignFile(std::string_view content) {
     Refuse("a checkpoint, which holds only values", "name the model's .meta or graph, and give this as --checkpoint");
   }
   if (IsText(content)) RefuseText(Trimmed(WithoutByteOrderMark(content)));
-  if (IsOnnx(content)) Refuse("an ONNX model", "run it with ONNX Runtime", ErrorKind::kUnsupported);
   Fail(
       "it is not a TensorFlow graph, nor any other model format that is known here; if it holds only weights, name "
       "the .meta, saved_model.pb or model.json that goes with it");

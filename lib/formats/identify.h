@@ -42,4 +42,6 @@ bool IsForeignModel(std::string_view content);
 // Refuses what a failed download leaves in the place of any file: a Git LFS pointer or a web page.
 void RefuseStandIn(std::string_view content);
 
+bool IsOnnx(std::string_view content);
+
 }  // namespace tensorctl

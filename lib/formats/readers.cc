@@ -2,6 +2,7 @@
 
 #include "lib/formats/checkpoint/attach_checkpoint.h"
 #include "lib/formats/keras/read_keras.h"
+#include "lib/formats/onnx/read_onnx.h"
 #include "lib/formats/proto/read_proto.h"
 #include "lib/formats/scoped/scoped_json.h"
 #include "lib/formats/tfjs.h"
@@ -15,6 +16,7 @@ constexpr ModelReader kReaders[] = {
     {IsTflite, ReadTflite},
     {IsKerasHdf5, ReadKerasHdf5},
     {IsKerasArchive, ReadKerasArchive},
+    {IsOnnxModel, ReadOnnx},
     {IsSavedModel, ReadSavedModel, AttachVariablesFolder, "saved_model.pb saved_model.pbtxt"},
     {IsKerasJson, ReadKerasJson},
     {IsTfjsLayersModel, ReadTfjsLayersModel},

@@ -32,6 +32,8 @@ constexpr ModelWriter kWriters[] = {
      .write = [](const Model& model, const WriteOptions& options) { return WriteSavedModel(model, options.path); },
      .check = CheckSavedModelFolder,
      .needs_frozen = true},
+    {.name = "onnx", .extensions = ".onnx", .needs_frozen = true, .exports = ExportFormat::kOnnx},
+    {.name = "tflite", .extensions = ".tflite", .needs_frozen = true, .exports = ExportFormat::kTflite},
     {.name = "npz", .extensions = ".npz", .encode_tensors = EncodeNpz},
     {.name = "npy",
      .extensions = ".npy",

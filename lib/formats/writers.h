@@ -27,10 +27,13 @@ struct WrittenModel {
   std::vector<std::string> notes;   // What whoever loads it has to know.
 };
 
+// The formats of other runtimes, which lib/export writes after the passes.
+enum class ExportFormat { kNone, kOnnx, kTflite };
+
 struct ModelWriter {
   std::string_view name;
   std::string_view extensions;  // Between spaces, the usual one first. "/" for a folder.
-  // Writes it whole or not at all. Null for a format of tensors alone, which gets a model's weights.
+  // Writes it whole or not at all. Null for an export, and for a format of tensors alone.
   WrittenModel (*write)(const Model&, const WriteOptions&) = nullptr;
   // Refuses, before any work is done, to write a model there. May be null.
   void (*check)(const WriteOptions&) = nullptr;
@@ -38,6 +41,9 @@ struct ModelWriter {
   // Null for a format that cannot hold bare tensors.
   std::string (*encode_tensors)(std::span<const NamedTensor>) = nullptr;
   bool holds_one_tensor = false;
+  ExportFormat exports = ExportFormat::kNone;
+
+  bool holds_graph() const { return write != nullptr || exports != ExportFormat::kNone; }
 };
 
 // A format that is unknown, or a path that names none, is a usage error.

@@ -13,45 +13,47 @@ TENSORCTL_PASS("lookups", JoinLookups, kStored, kRuns,
                "Makes one table of all that is computed from a single byte, such as swish")
 
 // Simplification.
-TENSORCTL_PASS("constant-branches", InlineConstantBranches, kPortable, kRuns | kOptimizing | kSetting,
+TENSORCTL_PASS("constant-branches", InlineConstantBranches, kPortable, kRuns | kOptimizing | kSetting | kExporting,
                "Puts in the place of an If or Case the branch that a constant picks")
-TENSORCTL_PASS("dead-branches", RemoveDeadBranches, kPortable, kRuns | kOptimizing | kSetting,
+TENSORCTL_PASS("dead-branches", RemoveDeadBranches, kPortable, kRuns | kOptimizing | kSetting | kExporting,
                "Removes the side of a Switch that a constant rules out")
-TENSORCTL_PASS("check-numerics", DropNumericChecks, kPortable, kOptimizing,
+TENSORCTL_PASS("check-numerics", DropNumericChecks, kPortable, kOptimizing | kExporting,
                "Drops CheckNumerics")
-TENSORCTL_PASS("constants", FoldConstants, kPortable, kRuns | kOptimizing,
+TENSORCTL_PASS("constants", FoldConstants, kPortable, kRuns | kOptimizing | kExporting,
                "Makes constants of known values, and drops assertions that pass")
-TENSORCTL_PASS("identities", BypassIdentities, kPortable, kRuns | kOptimizing,
+TENSORCTL_PASS("identities", BypassIdentities, kPortable, kRuns | kOptimizing | kExporting,
                "Bypasses identities, and control inputs that order nothing")
 
 // Canonical forms.
-TENSORCTL_PASS("channels-last", PutChannelsLast, kPortable, kCpuRuns | kRepairing,
+TENSORCTL_PASS("channels-last", PutChannelsLast, kPortable, kCpuRuns | kRepairing | kExporting,
                "Runs NCHW convolutions and pools as NHWC, between transposes")
-TENSORCTL_PASS("batch-norm", DecomposeBatchNorms, kPortable, kRuns | kPlainGpuRuns | kOptimizing,
+TENSORCTL_PASS("batch-norm", DecomposeBatchNorms, kPortable, kRuns | kPlainGpuRuns | kOptimizing | kExporting,
                "Makes an inference batch norm a Mul and a BiasAdd")
-TENSORCTL_PASS("layer-norm", CanonicalizeLayerNorms, kPortable, kCpuRuns,
+TENSORCTL_PASS("layer-norm", CanonicalizeLayerNorms, kPortable, kCpuRuns | kExporting,
                "Spells with means the layer norm that Keras 2 spells as a batch norm")
-TENSORCTL_PASS("arithmetic", CanonicalizeArithmetic, kPortable, kRuns | kPlainGpuRuns,
+TENSORCTL_PASS("arithmetic", CanonicalizeArithmetic, kPortable, kRuns | kPlainGpuRuns | kExporting,
                "Spells squares, cubes, clips and sums of two with binary ops")
-TENSORCTL_PASS("activations", RecognizeActivations, kPortable, kRuns,
+TENSORCTL_PASS("activations", RecognizeActivations, kPortable, kRuns | kExporting,
                "Makes one op of swish, hard swish, mish, GELU or PReLU, however it is spelt")
-TENSORCTL_PASS("einsum", CanonicalizeEinsums, kPortable, kRuns,
+TENSORCTL_PASS("einsum", CanonicalizeEinsums, kPortable, kRuns | kExporting,
                "Makes a matmul of an Einsum that is one")
-TENSORCTL_PASS("transposes", SinkTransposes, kPortable, kRuns,
+TENSORCTL_PASS("transposes", SinkTransposes, kPortable, kRuns | kExporting,
                "Moves transposes down until they cancel, and drops those that move no data")
-TENSORCTL_PASS("reshapes", MergeReshapes, kPortable, kRuns,
+TENSORCTL_PASS("reshapes", MergeReshapes, kPortable, kRuns | kExporting,
                "Makes one Reshape, or none, of several, and a matrix of a batch of one")
-TENSORCTL_PASS("slices", CancelSlices, kPortable, kRuns,
+TENSORCTL_PASS("slices", CancelSlices, kPortable, kRuns | kExporting,
                "Takes a piece of a concatenation from where it was before")
-TENSORCTL_PASS("windows", AbsorbIntoWindows, kPortable, kRuns,
+TENSORCTL_PASS("windows", AbsorbIntoWindows, kPortable, kRuns | kExporting,
                "Moves Pad, and the SpaceToBatchND pair that spells dilation, into a convolution")
 
 // For a smaller file.
-TENSORCTL_PASS("scaled-weights", ScaleWeights, kPortable, kOptimizing,
+TENSORCTL_PASS("layer-tails", CanonicalizeLayerTails, kPortable, kExporting,
+               "Spells a layer's scale and bias one way, and moves them and its ReLU ahead of a reshape")
+TENSORCTL_PASS("scaled-weights", ScaleWeights, kPortable, kOptimizing | kExporting,
                "Moves a scale per channel into the weights before it")
-TENSORCTL_PASS("bodies", RewriteBodies, kPortable, kOptimizing | kSetting | kRepairing,
+TENSORCTL_PASS("bodies", RewriteBodies, kPortable, kOptimizing | kSetting | kRepairing | kExporting,
                "Runs the passes inside loops, branches and calls; a run does so when it plans them")
-TENSORCTL_PASS("duplicates", MergeDuplicates, kPortable, kOptimizing,
+TENSORCTL_PASS("duplicates", MergeDuplicates, kPortable, kOptimizing | kExporting,
                "Merges nodes that compute the same")
 
 // Fusion.

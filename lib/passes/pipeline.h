@@ -28,8 +28,9 @@ enum PassUse : uint32_t {
   kOptimizing = 1 << 3,    // These three are convert's, and leave only ops that TensorFlow has.
   kSetting = 1 << 4,
   kRepairing = 1 << 5,
+  kExporting = 1 << 6,  // For ONNX and TFLite.
   // No use, but a mark: the pass makes a kernel that multiplies only in float32, so it is left out for bfloat16.
-  kOnlyFloat32 = 1 << 6,
+  kOnlyFloat32 = 1 << 7,
 };
 
 struct Pass {

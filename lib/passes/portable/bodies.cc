@@ -79,7 +79,8 @@ void RewriteBodies(Editor& editor) {
       RunPasses(body, Stage::kPortable, editor.context());
       bodies.push_back(std::make_shared<Flow>(std::move(body)));
     }
-    if (std::ranges::none_of(bodies, &Flow::is_rewritten)) continue;
+    // An exporter needs the shapes inside them, too.
+    if (std::ranges::none_of(bodies, &Flow::is_rewritten) && editor.context().use != kExporting) continue;
     editor.Update(i, [&](FlowNode& caller) { caller.bodies = std::move(bodies); });
     if (editor.context().use == kOptimizing) EmptyUnreadConstants(editor, i);
   }

@@ -67,8 +67,8 @@ void PutChannelsLast(Editor& editor) {
     const FlowNode& node = editor.node(i);
     if (node.is_broken || !NeedsChannelsLast(*node.op, node.attrs)) continue;
     const auto is_known = [&](Port port) { return editor.info(port).shape.size() > 0; };
-    if (editor.context().use == kRepairing || (editor.IsSound(i) && std::ranges::all_of(node.inputs, is_known)))
-      WrapInTransposes(editor, i);
+    const bool is_checked = editor.context().use == kExporting || std::ranges::all_of(node.inputs, is_known);
+    if (editor.context().use == kRepairing || (editor.IsSound(i) && is_checked)) WrapInTransposes(editor, i);
   }
 }
 

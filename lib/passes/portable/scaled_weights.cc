@@ -33,7 +33,10 @@ bool IsMergeableAt(const Editor& editor, Port port) {
 Shape ScaleShape(const Editor& editor, const FlowNode& layer) {
   const Shape& weights = editor.info(layer.inputs[1]).shape;
   if (layer.Is(ops::kDepthwiseConv2dNative)) return weights.Slice(2);
-  return layer.Is(ops::kMatMul) && layer.attrs.Bool("transpose_b") ? Shape{weights[0], 1} : weights.Slice(-1);
+  const bool has_channels_in_rows = layer.Is(ops::kConv2DBackpropInput, ops::kConv3DBackpropInputV2) ||
+                                    (layer.Is(ops::kMatMul) && layer.attrs.Bool("transpose_b")) ||
+                                    (layer.Is(ops::kBatchMatMulV2) && layer.attrs.Bool("adj_y"));
+  return has_channels_in_rows ? Shape{weights[-2], 1} : weights.Slice(-1);
 }
 
 void FoldScale(Editor& editor, int index) {
@@ -42,7 +45,9 @@ void FoldScale(Editor& editor, int index) {
   const int before = in[1 - side].node;
   const bool has_bias = IsLayer(editor, before, ops::kBiasAdd);
   const int layer = has_bias ? editor.node(before).inputs[0].node : before;
-  if (!StoredAt(editor, in[side]) || !IsLayer(editor, layer, ops::kConv2D, ops::kDepthwiseConv2dNative, ops::kMatMul))
+  if (!StoredAt(editor, in[side]) ||
+      !IsLayer(editor, layer, ops::kConv2D, ops::kConv3D, ops::kDepthwiseConv2dNative, ops::kConv2DBackpropInput,
+               ops::kConv3DBackpropInputV2, ops::kMatMul, ops::kBatchMatMulV2))
     return;
   const Tensor scale = StoredAt(editor, in[side]).Aligned();
   const Shape shape = ScaleShape(editor, editor.node(layer));

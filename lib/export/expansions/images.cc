@@ -1,0 +1,199 @@
+// Ops on the rows and columns of images.
+#include "lib/export/expansions/expansion.h"
+
+namespace tensorctl::exporter {
+namespace {
+
+Expr AsFloat(const Extent& extent, const Expr& beside) { return CastTo(extent.Beside(beside), DType::kFloat32); }
+
+// Each spatial axis is split in two, and the lesser parts join the batch.
+Expr SpaceToBatch(Expr x, const Ints& block, const Expr& paddings, const Shape& result) {
+  const int count = static_cast<int>(block.size());
+  Extents amounts;
+  for (int k = 0; k < 2 * count; ++k) amounts.push_back(ElementOf(paddings, k));
+  const Extents given = ExtentsOf(x);
+  Extents split = {given[0]};
+  Extents merged = {given[0]};
+  Ints order;
+  for (int k = 0; k < count; ++k) {
+    merged[0] = merged[0] * block[k];
+    merged.push_back((given[k + 1] + amounts[2 * k] + amounts[2 * k + 1]) / block[k]);
+    split.insert(split.end(), {merged.back(), block[k]});
+    order.push_back(2 * k + 2);
+  }
+  order.push_back(0);
+  for (int k = 0; k < count; ++k) order.push_back(2 * k + 1);
+  for (int axis = count + 1; axis < x.rank(); ++axis) {
+    order.push_back(std::ssize(split));
+    split.push_back(given[axis]);
+    merged.push_back(given[axis]);
+  }
+  return WithShape(Reshape(Transpose(Reshape(PadAxes(x, 1, amounts), split), order), merged), result);
+}
+
+Expr BatchToSpace(Expr x, const Ints& block, const Expr& crops, const Shape& result) {
+  const int count = static_cast<int>(block.size());
+  const Extents given = ExtentsOf(x);
+  Extents split(block.begin(), block.end());
+  Extents merged = given;
+  merged[0] = given[0] / Shape(block).size();
+  split.insert(split.end(), merged.begin(), merged.end());
+  Ints order = {count};
+  for (int k = 0; k < count; ++k) {
+    order.insert(order.end(), {count + 1 + k, k});
+    merged[k + 1] = merged[k + 1] * block[k];
+  }
+  for (const int64_t axis : AxesFrom(2 * count + 1, count + x.rank())) order.push_back(axis);
+  x = Reshape(Transpose(Reshape(x, split), order), merged);
+  for (int k = 0; k < count; ++k) {
+    const Extent before = ElementOf(crops, 2 * k);
+    const Extent after = ElementOf(crops, 2 * k + 1);
+    if (before.known != 0 || after.known != 0) x = SliceAxis(x, k + 1, before, merged[k + 1] - before - after);
+  }
+  return WithShape(x, result);
+}
+
+template <Expr (*kMove)(Expr, const Ints&, const Expr&, const Shape&)>
+Exprs ExpandBlocks(ExpansionCall& call) {
+  return {kMove(call[0], call.IntsAt(1), call[2], call.out().shape)};
+}
+
+template <const std::string_view& kOp>
+Exprs ExpandSquareBlocks(ExpansionCall& call) {
+  return {Apply(kOp, {call[0], IntsBeside(call[0], Ints(2, call.attrs().Int("block_size"))), call[1]})};
+}
+
+// Any resizing that is linear is a matrix for each axis, which the op itself gives when it resizes an identity matrix.
+Exprs ExpandLinearResize(ExpansionCall& call) {
+  constexpr int64_t kLargestMatrix = 1 << 22;
+  const Ints size = call.IntsAt(1);
+  Expr x = CastTo(call[0], DType::kFloat32);
+  for (const int axis : {1, 2}) {
+    const int64_t from = call.shape()[axis];
+    if (from <= 0 || from * std::max(from, size[axis - 1]) > kLargestMatrix)
+      FailUnsupported("it can be written only for images of a fixed and moderate size; --shape fixes it");
+    Tensor identity = Tensor::Zeros(DType::kFloat32, {from, from, 1, 1});
+    for (int64_t i = 0; i < from; ++i) identity.mutable_data<float>()[i * (from + 1)] = 1;
+    std::vector<Tensor> inputs = {identity, Tensor::Vector<int32_t>({static_cast<int32_t>(size[axis - 1]), 1})};
+    for (int i = 2; i < call.input_count(); ++i)  // A scale and a translation.
+      inputs.push_back(Tensor::Vector<float>({call.ConstantAt(i).data<float>()[axis - 1], i == 2 ? 1.0F : 0.0F}));
+    AttrMap attrs = call.attrs();
+    attrs.Set("T", DType::kFloat32);
+    const Tensor matrix = ComputeOp({call.node().op->name}, inputs, attrs)[0].Reshaped({from, size[axis - 1]});
+    x = MoveAxis(MatMulLast(MoveAxis(x, axis, 3), call.Constant(matrix)), 3, axis);
+  }
+  return {x};
+}
+
+// The same float32 arithmetic picks the same pixels.
+Exprs ExpandNearest(ExpansionCall& call) {
+  const bool aligns = call.attrs().Bool("align_corners");
+  Expr x = WithRank(call[0], 4);
+  for (const int axis : {1, 2}) {
+    const Extent from = ExtentOf(x, axis);
+    const Extent to = ElementOf(call[1], axis - 1);
+    const Expr scale =
+        aligns ? AsFloat(from - 1, x) / AsFloat(Larger(to - 1, 1), x) : AsFloat(from, x) / AsFloat(to, x);
+    const Expr positions =
+        (CastTo(CountTo(x, to), DType::kFloat32) + (call.attrs().Bool("half_pixel_centers") ? 0.5 : 0)) * scale;
+    x = Gather(x, Apply("Minimum", {CastTo(positions + (aligns ? 0.5 : 0), DType::kInt32), (from - 1).Beside(x)}),
+               axis);
+  }
+  return {x};
+}
+
+Exprs ExpandFusedResize(ExpansionCall& call) {
+  const AttrMap& attrs = call.attrs();
+  const Expr resized =
+      Apply("ResizeBilinear", {call[0], call[1]}, {{"align_corners", attrs.Bool("resize_align_corners")}});
+  const Expr padded = Apply("MirrorPad", {CastTo(resized, call.dtype()), call[2]}, {{"mode", attrs.String("mode")}});
+  return {
+      Apply("Conv2D", {padded, call[3]}, {{"strides", *attrs.Find("strides")}, {"padding", attrs.String("padding")}})};
+}
+
+// Where the pixels of all crops lie along one axis, as [crop, row, 1] or [crop, 1, column].
+struct CropAxis {
+  Expr lower;
+  Expr upper;
+  Expr fraction;
+  Expr is_inside;
+};
+
+CropAxis SampleAxis(const ExpansionCall& call, int axis) {
+  const int64_t count = call.IntsAt(3)[axis];
+  const Expr last = AsFloat(ExtentOf(call[0], axis + 1) - 1, call[0]);
+  const Expr from = SliceAxis(call[1], 1, axis, 1);
+  const Expr to = SliceAxis(call[1], 1, axis + 2, 1);
+  Expr positions = count == 1 ? (from + to) * 0.5 * last
+                              : from * last + CastTo(CountTo(last, count), DType::kFloat32) *
+                                                  ((to - from) * last / static_cast<double>(count - 1));
+  positions = ExpandDims(positions, 2 - axis);
+  const Expr is_inside =
+      Apply("LogicalAnd", {ApplyWith("GreaterEqual", positions, 0), Apply("LessEqual", {positions, last})});
+  positions = Select(is_inside, positions, 0);
+  if (call.attrs().String("method") == "nearest") positions = Apply("Floor", {positions + 0.5});
+  const Expr lower = Apply("Floor", {positions});
+  return {CastTo(lower, DType::kInt32), CastTo(Apply("Ceil", {positions}), DType::kInt32),
+          ExpandDims(positions - lower, 3), is_inside};
+}
+
+Exprs ExpandCropAndResize(ExpansionCall& call) {
+  const Extents image = ExtentsOf(WithRank(call[0], 4));
+  const Expr pixels = Reshape(CastTo(call[0], DType::kFloat32), {-1, image[3]});
+  const CropAxis rows = SampleAxis(call, 0);
+  const CropAxis columns = SampleAxis(call, 1);
+  const Expr first_row = ExpandDims(ExpandDims(call[2], 1), 2) * image[1].Beside(pixels);
+  const auto along = [&](const Expr& row) {
+    const Expr start = (first_row + row) * image[2].Beside(pixels);
+    const Expr left = Gather(pixels, start + columns.lower, 0);
+    return left + (Gather(pixels, start + columns.upper, 0) - left) * columns.fraction;
+  };
+  const Expr top = along(rows.lower);
+  const Expr is_inside = ExpandDims(Apply("LogicalAnd", {rows.is_inside, columns.is_inside}), 3);
+  return {
+      Select(is_inside, top + (along(rows.upper) - top) * rows.fraction, call.attrs().Float("extrapolation_value"))};
+}
+
+// All forms become version 3, whose result is just the boxes that are kept.
+Exprs ExpandSuppression(ExpansionCall& call) {
+  const auto number = [&](float value) { return call.Constant(Tensor::Scalar(value)); };
+  if (call.input_count() > 5 && call.NumberAt(5) != 0) FailUnsupported("soft suppression cannot be written");
+  RequireFloats(call[0]);
+  const Expr kept =
+      Apply("NonMaxSuppressionV3",
+            {call[0], call[1], call[2], call.input_count() > 3 ? call[3] : number(call.attrs().Float("iou_threshold")),
+             call.input_count() > 4 ? call[4] : number(std::numeric_limits<float>::lowest())});
+  if (call.output_count() == 1) return {kept};
+  const Extent count = ExtentOf(kept, 0);
+  Exprs results = {kept};
+  if (call.output_count() == 3) results.push_back(Gather(call[1], kept, 0));
+  for (Expr& result : results) {
+    if (call.attrs().Bool("pad_to_max_output_size"))
+      result = WithShape(PadAxes(result, 0, {0, Extent(call[2]) - count}), call.out().shape);
+  }
+  results.push_back(count.Beside(kept));
+  return results;
+}
+
+constexpr Expansion kOps[] = {
+    {"SpaceToBatchND", ExpandBlocks<SpaceToBatch>},
+    {"BatchToSpaceND", ExpandBlocks<BatchToSpace>},
+    {"SpaceToBatch", ExpandSquareBlocks<ops::kSpaceToBatchND.name>},
+    {"BatchToSpace", ExpandSquareBlocks<ops::kBatchToSpaceND.name>},
+    {"ResizeBicubic", ExpandLinearResize},
+    {"ResizeArea", ExpandLinearResize},
+    {"ScaleAndTranslate", ExpandLinearResize},
+    {"ResizeNearestNeighbor", ExpandNearest},
+    {"FusedResizeAndPadConv2D", ExpandFusedResize},
+    {"CropAndResize", ExpandCropAndResize},
+    {"NonMaxSuppression", ExpandSuppression},
+    {"NonMaxSuppressionV2", ExpandSuppression},
+    {"NonMaxSuppressionV4", ExpandSuppression},
+    {"NonMaxSuppressionV5", ExpandSuppression},
+};
+
+}  // namespace
+
+std::span<const Expansion> ImageExpansions() { return kOps; }
+
+}  // namespace tensorctl::exporter

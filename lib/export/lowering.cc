@@ -1,0 +1,291 @@
+#include "lib/export/lowering.h"
+
+#include <algorithm>
+#include <set>
+
+#include "lib/base/cast.h"
+#include "lib/base/stored_tensor.h"
+#include "lib/ops/quantized/fake_quant.h"
+
+namespace tensorctl::exporter {
+namespace {
+
+bool IsEmpty(const TensorInfo& info) { return info.shape.size() == 0; }
+
+// Shape inference has folded most such nodes, and the runtimes differ on the rest.
+void RefuseEmptyOperands(const NodeView& view) {
+  if (view.Is(OpRole::kLoop, OpRole::kBranch, ops::kConcatV2, ops::kShape, ops::kEnsureShape)) return;
+  for (int i = 0; i < view.input_count(); ++i) {
+    const bool is_list = view.in(i).value && kIndexTypes.contains(view.dtype(i)) && view.shape(i).rank() == 1 && i > 0;
+    if (IsEmpty(view.in(i)) && !is_list) FailUnsupported("its input {} has no elements", view.shape(i));
+  }
+}
+
+Values LowerNode(LoweringCall& call) {
+  const Lowering& lowering = call.lowering();
+  if (!lowering.target.Takes(call)) {
+    const auto obstacle = lowering.obstacles.find(call.node().name);
+    if (obstacle != lowering.obstacles.end()) FailUnsupported("{}", obstacle->second);
+    FailUnsupported("{} has no op for {}", lowering.target.name(),
+                    lowering.target.RowFor(call.node()) != nullptr ? "this form of it" : "it");
+  }
+  RefuseEmptyOperands(call);
+  return lowering.target.RowFor(call.node())->lower(call);
+}
+
+// The tensors that a node has added for its results get its name, and what the flow knows of them.
+void Describe(Lowering& lowering, const FlowNode& node, const Values& results, TensorId first_new) {
+  for (size_t k = 0; k < std::min(results.size(), node.outputs.size()); ++k) {
+    if (results[k].id < first_new) continue;
+    TargetTensor& tensor = lowering.model.tensors[results[k].id];
+    const TensorInfo& info = node.outputs[k];
+    if (tensor.value || kHandles.contains(info.dtype)) continue;
+    if (tensor.dtype != info.dtype)
+      Fail(ErrorKind::kInternal, "{} ({}) was lowered to {}, not {}", node.name, node.op_name, tensor.dtype,
+           info.dtype);
+    tensor.name = k == 0 ? node.name : fmt::format("{}:{}", node.name, k);
+    if (info.shape.has_rank()) tensor.shape = Permuted(info.shape, results[k].order);
+  }
+}
+
+// Goes on past a node that is refused, so that all such are found.
+TensorIds LowerFlow(Lowering& lowering, const Flow& flow, const TensorIds& arguments, bool is_main) {
+  const FlowIndex index(flow);
+  std::vector<Values> values(flow.nodes.size());
+  for (size_t k = 0; k < arguments.size(); ++k) values[flow.inputs[k]] = {arguments[k]};
+  for (int i = 0; i < std::ssize(flow.nodes); ++i) {
+    const FlowNode& node = flow.nodes[i];
+    if (!values[i].empty() || std::ranges::all_of(node.outputs, [](const auto& out) { return !!out.value; })) continue;
+    if (is_main) lowering.outermost = node.name;
+    LoweringCall call(lowering, {index, i}, values);
+    const auto first_new = static_cast<TensorId>(lowering.model.tensors.size());
+    const int graph = lowering.graph;
+    try {
+      values[i] = LowerNode(call);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kUnsupported) throw;
+      lowering.graph = graph;
+      lowering.refusals.push_back({node.name, node.stated_op(), error.what(), lowering.outermost});
+      values[i].clear();
+      for (const TensorInfo& output : node.outputs) values[i].emplace_back(lowering.model.Add({"", output.dtype}));
+    }
+    Describe(lowering, node, values[i], first_new);
+  }
+  TensorIds results;
+  for (const Port port : flow.outputs) {
+    LoweringCall call(lowering, {index, port.node}, values);
+    results.push_back(call.InOrder(call.ValueOf(port)));
+    TargetTensor& tensor = lowering.model.tensors[results.back()];
+    if (!tensor.shape.has_rank() && !kHandles.contains(flow.info(port).dtype)) tensor.shape = flow.info(port).shape;
+  }
+  return results;
+}
+
+// Large ones are the same only if they lie in one place.
+size_t HashOf(const Tensor& value) {
+  constexpr size_t kLargestCompared = 256;
+  const bool is_small = kPlainTypes.contains(value.dtype()) && value.byte_size() <= kLargestCompared;
+  return is_small ? std::hash<std::string_view>()(ElementBytes(value)) : std::hash<const void*>()(value.bytes());
+}
+
+}  // namespace
+
+void LowerModel(Lowering& lowering, const Flow& flow) {
+  TargetModel& model = lowering.model;
+  TargetGraph& main = model.graphs.emplace_back(TargetGraph{"main"});
+  for (const int input : flow.inputs)
+    main.inputs.push_back(model.Add({"", flow.info({input}).dtype, flow.info({input}).shape}));
+  const TensorIds results = LowerFlow(lowering, flow, main.inputs, true);
+  const auto attempt = [&](const std::string& name, const char* role, FunctionRef<void()> action) {
+    try {
+      action();
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kUnsupported) throw;
+      lowering.refusals.push_back({name, role, error.what()});
+    }
+  };
+  if (!lowering.refusals.empty()) return;
+  for (size_t i = 0; i < main.inputs.size(); ++i)
+    attempt(model.input_names[i], "input", [&] { lowering.target.CheckEnd(model.tensors[main.inputs[i]]); });
+  for (size_t i = 0; i < results.size(); ++i)
+    attempt(model.output_names[i], "output", [&] { lowering.target.CheckEnd(model.tensors[results[i]]); });
+  if (!lowering.refusals.empty()) return;
+  const FlowIndex index(flow);
+  std::vector<Values> none;
+  attempt(model.output_names[0], "output", [&] {
+    main.outputs = LoweringCall(lowering, {index, flow.outputs[0].node}, none).AsOutputs(results);
+  });
+}
+
+Value LoweringCall::ValueOf(Port port) const {
+  const Tensor& value = flow().info(port).value;
+  if (!value) return values_[port.node].at(port.output);
+  const auto first_new = static_cast<TensorId>(lowering_.model.tensors.size());
+  const TensorId id = Constant(value);
+  if (id >= first_new) tensor(id).name = flow().nodes[port.node].name;
+  return id;
+}
+
+TensorId LoweringCall::Once(const std::string& key, FunctionRef<TensorId()> make) {
+  if (const auto found = lowering_.conversions.find(key); found != lowering_.conversions.end()) return found->second;
+  return lowering_.conversions[key] = make();
+}
+
+// Only ONNX's rows leave a value in another order.
+TensorId LoweringCall::InOrder(const Value& value, const Ints& order) {
+  const auto rank = static_cast<int>(std::max(value.order.size(), order.size()));
+  const Ints have = value.order.empty() ? AxesFrom(0, rank) : value.order;
+  Ints permutation = order.empty() ? AxesFrom(0, rank) : order;
+  for (int64_t& axis : permutation) axis = std::ranges::find(have, axis) - have.begin();
+  if (std::ranges::is_sorted(permutation)) return value.id;
+  const TargetTensor source = tensor(value.id);
+  if (source.value) return Constant(Transposed(source.value, permutation));
+  return Once(fmt::format("{} {}", value.id, ListText(permutation)), [&] {
+    const TensorInfo result{source.dtype, Permuted(source.shape, permutation)};
+    Ints moved = permutation;
+    std::erase_if(moved, [&](int64_t axis) { return source.shape[axis] == 1; });
+    const std::optional<Ints> dims = FixedReshape(result.shape);
+    if (dims && std::ranges::is_sorted(moved))
+      return EmitAs(result, "Reshape", {value.id, Constant(*dims, DType::kInt64)});
+    return EmitAs(result, "Transpose", {value.id}, {{"perm", Attr::ListOf(permutation)}});
+  });
+}
+
+TensorIds LoweringCall::Inputs() {
+  TensorIds ids;
+  for (int i = 0; i < input_count(); ++i) ids.push_back(Input(i));
+  return ids;
+}
+
+TensorId LoweringCall::Constant(const Tensor& value) const {
+  if ((kHandles | kQuantized).contains(value.dtype()))
+    FailUnsupported("{} has no tensors of {}", target().name(), value.dtype());
+  const size_t hash = HashOf(value);
+  for (auto [entry, end] = lowering_.constants.equal_range(hash); entry != end; ++entry) {
+    if (Identical(tensor(entry->second).value, value)) return entry->second;
+  }
+  return lowering_.constants.emplace(hash, lowering_.model.AddConstant(node().name + "/constant", value))->second;
+}
+
+TensorId LoweringCall::Constant(const Ints& values, DType dtype) const {
+  return Constant(Cast(Tensor::Vector(values), dtype));
+}
+
+TensorId LoweringCall::Scalar(double value, DType dtype) const { return Constant(Cast(Tensor::Scalar(value), dtype)); }
+
+TensorId LoweringCall::CastTo(TensorId id, DType dtype) {
+  const TargetTensor source = tensor(id);
+  if (source.dtype == dtype) return id;
+  if (source.value) return Constant(Cast(source.value.Aligned(), dtype));
+  const std::string_view op = target().RowFor(MakeNode("", ops::kCast, {Port()}, {{"DstT", dtype}}))->target_op;
+  return Once(fmt::format("{} {}", id, dtype), [&] {
+    return EmitAs({dtype, source.shape}, op, {id}, {{"to", dtype}});
+  });
+}
+
+TensorId LoweringCall::Emit(std::string_view op, TensorIds inputs, AttrMap attrs) {
+  const DType dtype = tensor(inputs[0]).dtype;
+  return EmitAs({dtype}, op, std::move(inputs), std::move(attrs));
+}
+
+TensorId LoweringCall::EmitAs(const TensorInfo& result, std::string_view op, TensorIds inputs, AttrMap attrs) {
+  return EmitAll({&result, 1}, {std::string(op), std::move(inputs), {}, std::move(attrs)})[0];
+}
+
+TensorIds LoweringCall::EmitAll(std::span<const TensorInfo> results, TargetNode node) {
+  node.origin = this->node().name;
+  for (const TensorInfo& result : results)
+    node.outputs.push_back(lowering_.model.Add({node.origin + '/' + node.op, result.dtype, result.shape}));
+  target().Check(lowering_.model, node);
+  return lowering_.model.graphs[lowering_.graph].nodes.emplace_back(std::move(node)).outputs;
+}
+
+TensorId LoweringCall::EmitConversion(TensorId from, DType dtype, Quantization quantization) {
+  const TensorId to = lowering_.model.Add(
+      {fmt::format("{}/{}", node().name, dtype), dtype, tensor(from).shape, {}, std::move(quantization)});
+  TargetNode conversion = target().Conversion(lowering_.model, from, to);
+  conversion.origin = node().name;
+  lowering_.model.graphs[lowering_.graph].nodes.push_back(std::move(conversion));
+  return to;
+}
+
+void LoweringCall::Define(const NodeView& later, Value value) {
+  values_[later.number()] = {std::move(value)};
+  Describe(lowering_, later.node(), values_[later.number()], 0);
+}
+
+int LoweringCall::AddGraph(std::string_view role, std::span<const TensorInfo> arguments,
+                           FunctionRef<TensorIds(const TensorIds&)> build) {
+  const int number = static_cast<int>(lowering_.model.graphs.size());
+  TargetGraph& graph = lowering_.model.graphs.emplace_back(TargetGraph{fmt::format("{}/{}", node().name, role)});
+  for (const TensorInfo& info : arguments)
+    graph.inputs.push_back(lowering_.model.Add({graph.name + "/argument", info.dtype, info.shape}));
+  const int outer = std::exchange(lowering_.graph, number);
+  std::map<std::string, TensorId> conversions = std::exchange(lowering_.conversions, {});
+  graph.outputs = build(graph.inputs);
+  lowering_.conversions = std::move(conversions);
+  lowering_.graph = outer;
+  return number;
+}
+
+TensorIds LoweringCall::Inline(int body, const TensorIds& arguments) {
+  return LowerFlow(lowering_, *node().bodies[body], arguments, false);
+}
+
+TensorIds LoweringCall::AsOutputs(TensorIds ids) {
+  std::set<TensorId> computed;
+  for (const TargetNode& node : lowering_.model.graphs[lowering_.graph].nodes)
+    computed.insert(node.outputs.begin(), node.outputs.end());
+  for (TensorId& id : ids) {
+    if (computed.erase(id) == 0 && lowering_.refusals.empty()) id = target().Copy(*this, id);
+  }
+  return ids;
+}
+
+Values LowerUnchanged(LoweringCall& call) { return {call.Laid(0)}; }
+
+// A table is no tensor in the file: whatever reads it finds it by this one's name.
+Values LowerTable(LoweringCall& call) {
+  const std::string name = ResourceName(call.node());
+  if (!call.lowering().tables.contains(name)) FailUnsupported("a run changes the table, or nothing fills it");
+  return {call.lowering().model.Add({name, DType::kResource})};
+}
+
+const TableEntries& TableAt(LoweringCall& call, int input) {
+  const auto table = call.lowering().tables.find(call.tensor(call.Laid(input).id).name);
+  if (table == call.lowering().tables.end()) FailUnsupported("its table cannot be written");
+  if (table->second.keys.rank() != 1 || table->second.values.rank() != 1 || table->second.keys.size() == 0)
+    FailUnsupported("only a table that has entries, and scalars in them, can be written");
+  return table->second;
+}
+
+bool TakesFakeQuantization(const NodeView& view, const Target& target) {
+  const bool has_range =
+      view.input_count() == 1 || (view.NumberAt(1) && view.NumberAt(2) && view.NumberAt(1) < view.NumberAt(2));
+  return target.keeps_fake_quantization && has_range && view.attrs().Int("num_bits") == 8 &&
+         !view.attrs().Bool("narrow_range");
+}
+
+Values LowerFakeQuantization(LoweringCall& call) {
+  const bool has_inputs = call.input_count() > 1;
+  const NudgedRange range(has_inputs ? static_cast<float>(*call.NumberAt(1)) : call.attrs().Float("min"),
+                          has_inputs ? static_cast<float>(*call.NumberAt(2)) : call.attrs().Float("max"), 0, 255);
+  const Value x = call.Laid(0);
+  const TensorId integers =
+      call.EmitConversion(x.id, DType::kInt8, {{range.step}, {static_cast<int32_t>(range.zero) - 128}});
+  return {{call.EmitConversion(integers, DType::kFloat32), x.order}};
+}
+
+std::optional<Ints> FixedReshape(const Shape& shape) {
+  if (!shape.has_rank() || shape.size() == 0 || std::ranges::count(shape.dims(), kUnknownDim) > 1) return std::nullopt;
+  return shape.dims();
+}
+
+Shape Permuted(const Shape& shape, const Ints& order) {
+  if (order.empty()) return shape;
+  Shape permuted;
+  for (const int64_t axis : order) permuted.Append(shape[axis]);
+  return permuted;
+}
+
+}  // namespace tensorctl::exporter
