@@ -118,7 +118,7 @@ class ConvertModel : public Command {
 
   // Quantization changes the outputs, so it is verified only to a tolerance that the user has chosen.
   ExitStatus WriteExport(const Names& names, ExportFormat format) const {
-    const Model frozen = At(path_, [&] { return Convert(names, conversion_); });
+    const Model frozen = At(path_, [&] { return exporter::FreezeForExport(names, conversion_); });
     const bool has_own_tolerance =
         tolerance_.relative != kUsualTolerance.relative || tolerance_.absolute != kUsualTolerance.absolute;
     std::function<bool(const exporter::Export&)> verify = [&](const exporter::Export& result) {

@@ -31,7 +31,9 @@ void Visit(Flow& flow, int root, std::vector<int>& position, int& count, Finding
     if (position[dependency] == kOnPath) {
       const std::string message =
           fmt::format("it depends on itself through {}, outside any loop", flow.nodes[dependency].name);
-      ReportBroken(node, "cycle", Error(ErrorKind::kBadInput, message), findings);
+      // TensorFlow runs a loop that has no LoopCond.
+      const ErrorKind kind = node.Is(ops::kNextIteration) ? ErrorKind::kUnsupported : ErrorKind::kBadInput;
+      ReportBroken(node, "cycle", Error(kind, message), findings);
       node.inputs.clear();
       node.control_inputs.clear();
     } else if (position[dependency] == kUnseen) {

@@ -5,6 +5,7 @@
 #include "lib/analysis/propagate.h"
 #include "lib/analysis/state_use.h"
 #include "lib/base/subnormals.h"
+#include "lib/export/input_ranks.h"
 #include "lib/runtime/initialize.h"
 
 namespace tensorctl::exporter {
@@ -12,35 +13,16 @@ namespace {
 
 constexpr int kMostRounds = 8;  // No expansion is spelt in ops that need more.
 
-bool Propagates(Flow flow, std::span<const TensorInfo> inputs, const Environment& environment) {
-  Findings findings;
-  PropagateShapes(flow, inputs, environment, findings);
-  return std::ranges::none_of(findings, [](const Finding& finding) { return finding.severity == Severity::kError; });
-}
-
-// Both formats need every input's rank. Where the model states none, it is the only one that fits the ops, or else 0 if
-// that fits, as for a rate of dropout.
-std::vector<Refusal> SettleRanks(const Flow& flow, std::span<const Endpoint> names, std::vector<TensorInfo>& inputs,
-                                 const Environment& environment, const Warn& warn) {
-  constexpr int kHighestTried = 6;
-  std::vector<Refusal> refusals;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i].shape.has_rank()) continue;
-    std::vector<int> ranks;
-    for (int rank = 0; rank <= kHighestTried && (ranks.empty() || ranks[0] > 0); ++rank) {
-      inputs[i].shape = Shape::OfRank(rank);
-      if (Propagates(flow, inputs, environment)) ranks.push_back(rank);
-    }
-    inputs[i].shape = ranks.size() == 1 ? Shape::OfRank(ranks[0]) : Shape::Unknown();
-    const std::string& name = names[i].name;
-    if (ranks.size() != 1) {
-      refusals.push_back({name, "input", fmt::format("its rank is not known; give it as in --shape '{}=?x10'", name)});
-    } else if (ranks[0] == 0) {
-      warn(
-          fmt::format("the model states no rank for {}, so it is written as a scalar; --shape gives it another", name));
-    }
-  }
-  return refusals;
+// Where TensorFlow promises no one answer, the file would have ours, or the runtime's.
+std::string_view OpenChoiceOf(const Flow& flow, int index) {
+  const FlowNode& node = flow.nodes[index];
+  if (node.is_broken) return "";
+  if (node.Is(OpHandle{"Svd"}) && node.attrs.Bool("compute_uv"))
+    return "the signs of its vectors could differ from TensorFlow's";
+  const bool is_output = std::ranges::count(flow.outputs, index, &Port::node) > 0;
+  return node.Is(ops::kTopK, ops::kTopKV2) && !node.attrs.Bool("sorted") && is_output
+             ? "it is unsorted, so its order could differ from TensorFlow's"
+             : "";
 }
 
 }  // namespace
@@ -52,10 +34,10 @@ CanonicalFlow::CanonicalFlow(const Model& model, std::span<const Endpoint> input
   Findings findings;
   stated_ = BuildModelFlow(model, {TensorsOf(inputs), TensorsOf(outputs)}, findings);
   ReportMissingFeeds(stated_, findings);
-  RefuseMissingOps(findings);
+  RefuseBeforePasses(findings);
   ThrowIfErrors(findings);
   std::vector<TensorInfo> declared = DeclaredInputs(stated_);
-  if (const auto refusals = SettleRanks(stated_, inputs, declared, environment_, warn); !refusals.empty())
+  if (const auto refusals = SettleInputRanks(stated_, inputs, declared, environment_, warn); !refusals.empty())
     Refuse(refusals);
 
   const std::map<std::string, StateUse> uses = FindStateUses(stated_);
@@ -67,18 +49,26 @@ CanonicalFlow::CanonicalFlow(const Model& model, std::span<const Endpoint> input
   Simplify(flow_, declared);
   PropagateShapes(stated_, declared, environment_, findings);
   for (const FlowNode& node : stated_.nodes) sources_[node.name] = node.name;
-  while (rounds_.empty() || (rounds_.back().has_expanded && std::ssize(rounds_) < kMostRounds)) {
-    const int round = static_cast<int>(rounds_.size());
-    Rebuilt& rebuilt = rounds_.emplace_back();
-    RebuildFlow(flow_, target, round, rebuilt);
-    std::map<std::string, std::string> sources;
-    for (const auto& [name, source] : rebuilt.sources) sources[name] = sources_[flow_.nodes[source].name];
-    sources_ = std::move(sources);
-    findings.clear();
-    flow_ = BuildFlow(rebuilt.model.graph, rebuilt.request, findings);
-    ThrowIfErrors(findings);
-    Simplify(flow_, declared);
+  try {
+    while (rounds_.empty() || (rounds_.back().has_expanded && std::ssize(rounds_) < kMostRounds)) RunRound(declared);
+  } catch (const Error& error) {
+    // The model itself has passed, so the fault is in what was made of it: an update of an empty list, say.
+    if (error.kind() != ErrorKind::kBadInput && error.kind() != ErrorKind::kUnsupported) throw;
+    FailUnsupported("it cannot be written as {}: {}", target.name(), error.what());
   }
+}
+
+void CanonicalFlow::RunRound(std::span<const TensorInfo> inputs) {
+  const int round = static_cast<int>(rounds_.size());
+  Rebuilt& rebuilt = rounds_.emplace_back();
+  RebuildFlow(flow_, target_, round, rebuilt);
+  std::map<std::string, std::string> sources;
+  for (const auto& [name, source] : rebuilt.sources) sources[name] = sources_[flow_.nodes[source].name];
+  sources_ = std::move(sources);
+  Findings findings;
+  flow_ = BuildFlow(rebuilt.model.graph, rebuilt.request, findings);
+  ThrowIfErrors(findings);
+  Simplify(flow_, inputs);
 }
 
 void CanonicalFlow::Simplify(Flow& flow, std::span<const TensorInfo> inputs) const {
@@ -88,10 +78,13 @@ void CanonicalFlow::Simplify(Flow& flow, std::span<const TensorInfo> inputs) con
   RunPasses(flow, Stage::kPortable, {kExporting, environment_, passes_});
 }
 
-// Without them nothing can be inferred, so the other nodes are judged by their ops alone.
-void CanonicalFlow::RefuseMissingOps(const Findings& findings) const {
+// What would stop inference, or be folded before a target sees it.
+void CanonicalFlow::RefuseBeforePasses(const Findings& findings) const {
   std::vector<Refusal> refusals;
-  for (const FlowNode& node : stated_.nodes) {
+  for (int i = 0; i < std::ssize(stated_.nodes); ++i) {
+    const FlowNode& node = stated_.nodes[i];
+    if (const std::string_view choice = OpenChoiceOf(stated_, i); !choice.empty())
+      refusals.push_back({node.name, node.stated_op(), std::string(choice), node.name});
     if (node.Is(ops::kUniformQuantize, ops::kUniformDequantize))
       FailUnsupported(
           "it is quantized already, and no export would round as it does; convert the float model that it was made "

@@ -23,13 +23,13 @@ class CanonicalFlow {
 
   const Flow& flow() const { return flow_; }
   const std::map<std::string, TableEntries>& tables() const { return tables_; }
-  const std::map<std::string, std::string>& obstacles() const { return rounds_.back().obstacles; }
 
   // Lists them, with the flags that would cut them off.
   [[noreturn]] void Refuse(std::vector<Refusal> refusals) const;
 
  private:
-  void RefuseMissingOps(const Findings& findings) const;
+  void RefuseBeforePasses(const Findings& findings) const;
+  void RunRound(std::span<const TensorInfo> inputs);
   void Simplify(Flow& flow, std::span<const TensorInfo> inputs) const;
 
   const Target& target_;

@@ -6,6 +6,7 @@
 #include "lib/export/canonical.h"
 #include "lib/export/onnx/onnx_target.h"
 #include "lib/export/tflite/tflite_target.h"
+#include "lib/runtime/initialize.h"
 
 namespace tensorctl::exporter {
 namespace {
@@ -36,6 +37,27 @@ void NameEnds(TargetModel& model, std::span<const Endpoint> inputs, std::span<co
 
 }  // namespace
 
+Model FreezeForExport(const Names& original, Conversion conversion) {
+  conversion.warn = [](const std::string& /*warning*/) {};  // They are of state and files, which are refused later.
+  try {
+    return Convert(original, conversion);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kBadInput) throw;
+    Findings findings;
+    const Flow flow = BuildModelFlow(
+        original.model(),
+        {.outputs = TensorsOf(conversion.outputs.empty() ? original.Outputs({}) : conversion.outputs)}, findings);
+    const auto is_about_state = [](const FlowNode& node) {
+      return node.op != nullptr &&
+             (node.op->has(kWritesState) || node.Is(ops::kVarIsInitializedOp, ops::kIsVariableInitialized));
+    };
+    const auto node = std::ranges::find_if(flow.nodes, is_about_state);
+    if (node == flow.nodes.end() || original.model().checkpoint || !original.model().restore_op.empty()) throw;
+    FailUnsupported("{} ({}) sets or tests a variable as the model runs, and the file would keep no state", node->name,
+                    node->stated_op());
+  }
+}
+
 Export::Export(const Model& frozen, std::span<const Endpoint> inputs, std::span<const Endpoint> outputs,
                const ExportOptions& options)
     : target_(options.format == ExportFormat::kOnnx ? MakeOnnxTarget(options.opset) : MakeTfliteTarget()) {
@@ -43,7 +65,7 @@ Export::Export(const Model& frozen, std::span<const Endpoint> inputs, std::span<
   target_->keeps_fake_quantization = options.precision == Precision::kInt8;
   target_->largest_inline_weights = options.largest_inline_weights.value_or(target_->largest_inline_weights);
   const CanonicalFlow canonical(frozen, inputs, outputs, *target_, options.passes, options.warn);
-  Lowering lowering{*target_, canonical.tables(), canonical.obstacles()};
+  Lowering lowering{*target_, canonical.tables()};
   TargetModel& model = lowering.model;
   for (const Endpoint& input : inputs) model.input_names.push_back(input.name);
   for (const Endpoint& output : outputs) model.output_names.push_back(output.name);

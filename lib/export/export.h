@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "lib/analysis/names.h"
-#include "lib/convert/rewrites.h"
+#include "lib/convert/convert.h"
 #include "lib/export/quantize/report.h"
 #include "lib/formats/writers.h"
 
@@ -28,6 +28,9 @@ struct ExportOptions {
   PassOptions passes;
   Warn warn;
 };
+
+// Convert, but a variable that only a run gives its value is unsupported, and not a fault of the model.
+Model FreezeForExport(const Names& original, Conversion conversion);
 
 class Export {
  public:

@@ -24,8 +24,8 @@ void RefuseEmptyOperands(const NodeView& view) {
 Values LowerNode(LoweringCall& call) {
   const Lowering& lowering = call.lowering();
   if (!lowering.target.Takes(call)) {
-    const auto obstacle = lowering.obstacles.find(call.node().name);
-    if (obstacle != lowering.obstacles.end()) FailUnsupported("{}", obstacle->second);
+    if (const auto* obstacle = call.attrs().FindAs<std::string>(kObstacleAttr)) FailUnsupported("{}", *obstacle);
+    if (call.Is(OpRole::kVariable)) FailUnsupported("a run changes it, and the file would keep no state");
     FailUnsupported("{} has no op for {}", lowering.target.name(),
                     lowering.target.RowFor(call.node()) != nullptr ? "this form of it" : "it");
   }
@@ -52,6 +52,7 @@ void Describe(Lowering& lowering, const FlowNode& node, const Values& results, T
 TensorIds LowerFlow(Lowering& lowering, const Flow& flow, const TensorIds& arguments, bool is_main) {
   const FlowIndex index(flow);
   std::vector<Values> values(flow.nodes.size());
+  std::vector<bool> is_refused(flow.nodes.size());
   for (size_t k = 0; k < arguments.size(); ++k) values[flow.inputs[k]] = {arguments[k]};
   for (int i = 0; i < std::ssize(flow.nodes); ++i) {
     const FlowNode& node = flow.nodes[i];
@@ -65,7 +66,13 @@ TensorIds LowerFlow(Lowering& lowering, const Flow& flow, const TensorIds& argum
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kUnsupported) throw;
       lowering.graph = graph;
-      lowering.refusals.push_back({node.name, node.stated_op(), error.what(), lowering.outermost});
+      // What is wrong with a variable or a list has been said where it is made.
+      const auto is_refused_handle = [&](Port port) {
+        return is_refused[port.node] && kHandles.contains(flow.info(port).dtype);
+      };
+      is_refused[i] = true;
+      if (std::ranges::none_of(node.inputs, is_refused_handle))
+        lowering.refusals.push_back({node.name, node.stated_op(), error.what(), lowering.outermost});
       values[i].clear();
       for (const TensorInfo& output : node.outputs) values[i].emplace_back(lowering.model.Add({"", output.dtype}));
     }
@@ -81,11 +88,13 @@ TensorIds LowerFlow(Lowering& lowering, const Flow& flow, const TensorIds& argum
   return results;
 }
 
-// Large ones are the same only if they lie in one place.
-size_t HashOf(const Tensor& value) {
+// Large ones are the same only if they lie in one place. Each graph has its own small ones, where shape inference sees
+// them.
+size_t HashOf(const Tensor& value, int graph) {
   constexpr size_t kLargestCompared = 256;
   const bool is_small = kPlainTypes.contains(value.dtype()) && value.byte_size() <= kLargestCompared;
-  return is_small ? std::hash<std::string_view>()(ElementBytes(value)) : std::hash<const void*>()(value.bytes());
+  return is_small ? std::hash<std::string_view>()(ElementBytes(value)) + graph
+                  : std::hash<const void*>()(value.bytes());
 }
 
 }  // namespace
@@ -106,9 +115,9 @@ void LowerModel(Lowering& lowering, const Flow& flow) {
   };
   if (!lowering.refusals.empty()) return;
   for (size_t i = 0; i < main.inputs.size(); ++i)
-    attempt(model.input_names[i], "input", [&] { lowering.target.CheckEnd(model.tensors[main.inputs[i]]); });
+    attempt(model.input_names[i], "input", [&] { lowering.target.CheckEnd(model.tensors[main.inputs[i]], false); });
   for (size_t i = 0; i < results.size(); ++i)
-    attempt(model.output_names[i], "output", [&] { lowering.target.CheckEnd(model.tensors[results[i]]); });
+    attempt(model.output_names[i], "output", [&] { lowering.target.CheckEnd(model.tensors[results[i]], true); });
   if (!lowering.refusals.empty()) return;
   const FlowIndex index(flow);
   std::vector<Values> none;
@@ -160,7 +169,7 @@ TensorIds LoweringCall::Inputs() {
 TensorId LoweringCall::Constant(const Tensor& value) const {
   if ((kHandles | kQuantized).contains(value.dtype()))
     FailUnsupported("{} has no tensors of {}", target().name(), value.dtype());
-  const size_t hash = HashOf(value);
+  const size_t hash = HashOf(value, lowering_.graph);
   for (auto [entry, end] = lowering_.constants.equal_range(hash); entry != end; ++entry) {
     if (Identical(tensor(entry->second).value, value)) return entry->second;
   }
@@ -218,6 +227,7 @@ int LoweringCall::AddGraph(std::string_view role, std::span<const TensorInfo> ar
                            FunctionRef<TensorIds(const TensorIds&)> build) {
   const int number = static_cast<int>(lowering_.model.graphs.size());
   TargetGraph& graph = lowering_.model.graphs.emplace_back(TargetGraph{fmt::format("{}/{}", node().name, role)});
+  graph.is_branch = Is(OpRole::kBranch);
   for (const TensorInfo& info : arguments)
     graph.inputs.push_back(lowering_.model.Add({graph.name + "/argument", info.dtype, info.shape}));
   const int outer = std::exchange(lowering_.graph, number);
@@ -243,6 +253,16 @@ TensorIds LoweringCall::AsOutputs(TensorIds ids) {
 }
 
 Values LowerUnchanged(LoweringCall& call) { return {call.Laid(0)}; }
+
+// No other runtime draws TensorFlow's numbers from a seed. In a branch, as Keras has its dropout, they are for
+// training.
+void RequireFreeRandomNumbers(const LoweringCall& call) {
+  if (call.out().dtype != DType::kFloat32) FailUnsupported("only random float32 can be written");
+  const bool is_in_branch = call.lowering().model.graphs[call.lowering().graph].is_branch;
+  if ((call.attrs().Int("seed") != 0 || call.attrs().Int("seed2") != 0) && !is_in_branch)
+    FailUnsupported(
+        "no other runtime draws the same numbers from its seed; if it is dropout, --set its rate so that it keeps all");
+}
 
 // A table is no tensor in the file: whatever reads it finds it by this one's name.
 Values LowerTable(LoweringCall& call) {

@@ -14,8 +14,7 @@ namespace tensorctl::exporter {
 
 struct Lowering {
   const Target& target;
-  const std::map<std::string, TableEntries>& tables;    // Those that no run changes.
-  const std::map<std::string, std::string>& obstacles;  // By node, why it could not be expanded.
+  const std::map<std::string, TableEntries>& tables;  // Those that no run changes.
   TargetModel model;
   std::vector<Refusal> refusals;
 
@@ -79,6 +78,7 @@ class LoweringCall : public NodeView {
 
 // The rows of both targets use these.
 Values LowerUnchanged(LoweringCall& call);
+void RequireFreeRandomNumbers(const LoweringCall& call);
 Values LowerTable(LoweringCall& call);
 const TableEntries& TableAt(LoweringCall& call, int input);
 Values LowerFakeQuantization(LoweringCall& call);

@@ -28,8 +28,13 @@ struct RebuildState {
 // One flow: the main one, or a body. It recurses only as deep as bodies and branches nest.
 class FlowCopier {
  public:
-  FlowCopier(RebuildState& state, const Flow& flow, const Exprs& arguments)
-      : state_(state), builder_(state.builder), flow_(flow), index_(flow), branching_(flow) {
+  FlowCopier(RebuildState& state, const Flow& flow, const Exprs& arguments, std::string caller = "")
+      : state_(state),
+        builder_(state.builder),
+        flow_(flow),
+        index_(flow),
+        branching_(flow),
+        caller_(std::move(caller)) {
     for (size_t k = 0; k < arguments.size(); ++k) {
       if (arguments[k]) values_[{flow.inputs[k], 0}] = arguments[k];
     }
@@ -70,12 +75,19 @@ class FlowCopier {
     return result;
   }
 
+  // A body's nodes get the name of their loop or branch before theirs again when the flow is built.
+  std::string NameOf(const FlowNode& node) const {
+    std::string_view name = node.name;
+    const std::string_view outer = flow_.call ? std::string_view(flow_.call->prefix) : caller_;
+    if (name.starts_with(outer) && name.size() > outer.size()) name.remove_prefix(outer.size());
+    return node.is_intermediate ? fmt::format("{}/{}", name, node.op_name) : std::string(name);
+  }
+
   Expr Get(Port port) {
     if (const auto found = values_.find(port); found != values_.end() && !flow_.info(port).value) return found->second;
     if (!flow_.info(port).value) FailUnsupported("it depends on a branch in a way that If cannot express");
     const FlowNode& node = flow_.nodes[port.node];
-    return {builder_,
-            builder_.AddConstant(node.is_intermediate ? node.name + "/Const" : node.name, flow_.info(port).value)};
+    return {builder_, builder_.AddConstant(NameOf(node), flow_.info(port).value)};
   }
 
   Exprs CopyNode(const NodeView& view, const std::vector<int>& wanted, const std::set<BranchFact>& facts) {
@@ -100,12 +112,13 @@ class FlowCopier {
     const bool is_retyped =
         !std::ranges::equal(inputs, node.inputs, {}, &Expr::dtype, [&](Port port) { return flow_.info(port).dtype; });
     const bool is_taken = !is_retyped && state_.target.Takes(view);
-    const std::string name = node.is_intermediate ? fmt::format("{}/{}", node.name, node.op_name) : node.name;
+    const std::string name = NameOf(node);
     std::string obstacle;
     // Our own ops have no spelling in a graph. The passes will find them again.
     if (const Expansion* row = ExpansionOf(node); row != nullptr && (!is_taken || node.op->is_internal())) {
       try {
-        const Exprs results = Expand(*row, {view, inputs, builder_, state_.round}, name);
+        const auto earlier = [&](Port port) { return Get(port); };
+        const Exprs results = Expand(*row, {view, inputs, builder_, state_.round, earlier}, name);
         state_.rebuilt.has_expanded = state_.rebuilt.has_expanded || !is_taken;
         if (!results.empty()) return results;
       } catch (const Error& error) {
@@ -116,7 +129,7 @@ class FlowCopier {
     if (is_retyped) FailUnsupported("it uses a list or a TensorArray in a way that cannot be written");
     NodeSpec spec{builder_.UniqueName(name), node.op, AsBuilt(inputs), node.attrs};
     if (node.op->holds_state()) spec.attrs.Set("shared_name", ResourceName(node));
-    if (!obstacle.empty()) state_.rebuilt.obstacles[spec.name] = obstacle;
+    if (!obstacle.empty()) spec.attrs.Set(kObstacleAttr, obstacle);
     return ExprsOf(builder_, builder_.AddNode(std::move(spec)));
   }
 
@@ -129,7 +142,7 @@ class FlowCopier {
     const Flow& flow = *view.node().bodies[body];
     std::vector<Port> roots;
     for (const int k : results) roots.push_back(flow.outputs[k]);
-    return FlowCopier(state_, flow, arguments).Copy(roots);
+    return FlowCopier(state_, flow, arguments, view.node().name + '/').Copy(roots);
   }
 
   // What a loop only hands on is captured, and so is a variable only if its bodies read it.
@@ -151,7 +164,7 @@ class FlowCopier {
       return all;
     };
     return bound(builder_.AddWhile(
-        view.node().name, initial,
+        NameOf(view.node()), initial,
         [&](const BuiltTensors& values) -> BuiltTensors { return {TruthOf(CopyBody(view, 0, bound(values), {0})[0])}; },
         [&](const BuiltTensors& values) {
           BuiltTensors next = AsBuilt(CopyBody(view, 1, bound(values), carried));
@@ -165,8 +178,9 @@ class FlowCopier {
     const auto arm = [&](const BuiltTensors&) { return AsBuilt(CopyBody(view, first, arguments, wanted)); };
     if (first + 1 == std::ssize(view.node().bodies)) return arm({});
     const Expr selector = Get(view.port(0));
-    return builder_.AddIf(view.node().name, view.Is(ops::kIf) ? TruthOf(selector) : ApplyWith("Equal", selector, first),
-                          {}, arm, [&](const BuiltTensors&) { return CopyArms(view, first + 1, arguments, wanted); });
+    return builder_.AddIf(NameOf(view.node()),
+                          view.Is(ops::kIf) ? TruthOf(selector) : ApplyWith("Equal", selector, first), {}, arm,
+                          [&](const BuiltTensors&) { return CopyArms(view, first + 1, arguments, wanted); });
   }
 
   Exprs CopyBranch(const NodeView& view, const std::vector<int>& wanted) {
@@ -198,7 +212,7 @@ class FlowCopier {
     };
     return ExprsOf(builder_,
                    builder_.AddIf(
-                       view.node().name, Get(choice->first), {}, [&](const BuiltTensors&) { return arm(true); },
+                       NameOf(view.node()), Get(choice->first), {}, [&](const BuiltTensors&) { return arm(true); },
                        [&](const BuiltTensors&) { return arm(false); }));
   }
 
@@ -207,6 +221,7 @@ class FlowCopier {
   const Flow& flow_;
   const FlowIndex index_;
   const Branching branching_;
+  const std::string caller_;  // With a slash.
   std::map<Port, Expr> values_;
   std::set<int> copied_random_;
 };

@@ -13,10 +13,9 @@ namespace tensorctl::exporter {
 
 struct Rebuilt {
   Model model;
-  FlowRequest request;                           // For the same inputs and outputs.
-  bool has_expanded = false;                     // Or has put an expansion off, so that another round may do more.
-  std::map<std::string, std::string> obstacles;  // By node, why it could not be expanded.
-  std::map<std::string, int> sources;            // By top-level node, the flow's node that it came from.
+  FlowRequest request;                 // For the same inputs and outputs.
+  bool has_expanded = false;           // Or has put an expansion off, so that another round may do more.
+  std::map<std::string, int> sources;  // By top-level node, the flow's node that it came from.
 };
 
 // The flow's shapes are propagated, and so are those of its bodies. Rounds count from 0.

@@ -34,6 +34,15 @@ double WeightOf(const Flow& flow, const NodeSet& set) {
   return weight;
 }
 
+// A TensorArray's flow is a float, but no more of a value than its handle.
+bool IsBoundToHandle(const Flow& flow, Port port) {
+  const FlowNode& node = flow.nodes[port.node];
+  const auto is_resource = [&](Port input) { return flow.info(input).dtype == DType::kResource; };
+  const bool may_be_flow = flow.info(port).dtype == DType::kFloat32 && flow.info(port).shape.rank() == 0;
+  return kHandles.contains(flow.info(port).dtype) ||
+         (may_be_flow && (node.Is(ops::kTensorArrayV3) || std::ranges::any_of(node.inputs, is_resource)));
+}
+
 std::string Flag(std::string_view flag, const std::string& name) {
   const bool is_plain = std::ranges::all_of(
       name, [](unsigned char c) { return std::isalnum(c) != 0 || std::strchr("_./:-", c) != nullptr; });
@@ -64,12 +73,17 @@ std::string CutAround(const Flow& flow, const std::vector<int>& refused, std::sp
     AddDescendants(flow, after);
     (WeightOf(flow, before) <= WeightOf(flow, after) ? front : back)[node] = true;
   }
-  AddDescendants(flow, back);
-  // What lies between two of them goes too, and so does whatever reads a handle that goes.
+  // No cut can go through a handle.
   for (size_t i = 0; i < front.size(); ++i) {
     for (const Port port : flow.nodes[i].inputs)
-      front[i] = front[i] || (front[port.node] && kHandles.contains(flow.info(port).dtype));
+      front[i] = front[i] || (front[port.node] && IsBoundToHandle(flow, port));
   }
+  for (size_t i = back.size(); i-- > 0;) {
+    for (const Port port : flow.nodes[i].inputs)
+      back[port.node] = back[port.node] || (back[i] && IsBoundToHandle(flow, port));
+  }
+  AddDescendants(flow, back);
+  // What lies between two of them goes too.
   NodeSet tainted = front;
   AddDescendants(flow, tainted);
   AddAncestors(flow, front);

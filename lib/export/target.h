@@ -16,6 +16,11 @@ namespace tensorctl::exporter {
 class LoweringCall;
 class Target;
 
+// Of a node that could not be expanded: why not.
+inline constexpr std::string_view kObstacleAttr = "_tensorctl_obstacle";
+// Of a node whose inputs an expansion has made safe for the target's op, which would otherwise differ.
+inline constexpr std::string_view kMendedAttr = "_tensorctl_mended";
+
 // One of the flow's tensors in the target.
 struct Value {
   Value(TensorId tensor = kAbsent, Ints axes = {}) : id(tensor), order(std::move(axes)) {}
@@ -73,7 +78,7 @@ class Target {
   // The op that makes a tensor of its own with the same value.
   virtual TensorId Copy(LoweringCall& call, TensorId tensor) const = 0;
   // Throws what an input or output of the model cannot be.
-  virtual void CheckEnd(const TargetTensor& tensor) const = 0;
+  virtual void CheckEnd(const TargetTensor& tensor, bool is_output) const = 0;
 
   virtual IntegerForm IntegerFormOf(const TargetModel& model, const TargetNode& node) const = 0;
   // The node between a float tensor and one of float16 or of quantized integers, in either direction.

@@ -38,6 +38,7 @@ struct TargetGraph {
   TensorIds inputs;
   TensorIds outputs;
   std::vector<TargetNode> nodes;  // In order.
+  bool is_branch = false;
 };
 
 struct TargetModel {

@@ -23,6 +23,8 @@ TENSORCTL_PASS("constants", FoldConstants, kPortable, kRuns | kOptimizing | kExp
                "Makes constants of known values, and drops assertions that pass")
 TENSORCTL_PASS("identities", BypassIdentities, kPortable, kRuns | kOptimizing | kExporting,
                "Bypasses identities, and control inputs that order nothing")
+TENSORCTL_PASS("idle-dropout", DropIdleDropout, kPortable, kExporting,
+               "Drops the random numbers of a dropout that keeps everything")
 
 // Canonical forms.
 TENSORCTL_PASS("channels-last", PutChannelsLast, kPortable, kCpuRuns | kRepairing | kExporting,

@@ -13,6 +13,7 @@ struct ExpansionCall : NodeView {
   Exprs inputs;
   GraphBuilder& builder;
   int round;
+  FunctionRef<Expr(Port)> earlier;  // Any tensor that the inputs were computed from.
 
   const Expr& operator[](int input) const { return inputs[input]; }
   Expr Constant(const Tensor& value) const { return {builder, builder.AddConstant("Const", value)}; }
@@ -35,6 +36,7 @@ std::span<const Expansion> ImageExpansions();
 std::span<const Expansion> LayerExpansions();
 std::span<const Expansion> ListExpansions();
 std::span<const Expansion> QuantizedExpansions();
+std::span<const Expansion> SignalExpansions();
 
 // For a row that is one expression.
 template <Expr (*kSpell)(const Expr&)>

@@ -1,5 +1,6 @@
 // Ops on the rows and columns of images.
 #include "lib/export/expansions/expansion.h"
+#include "lib/export/target.h"
 
 namespace tensorctl::exporter {
 namespace {
@@ -103,6 +104,8 @@ Exprs ExpandNearest(ExpansionCall& call) {
 }
 
 Exprs ExpandFusedResize(ExpansionCall& call) {
+  if (call.shape()[0] != 1)
+    FailUnsupported("TensorFlow's kernel mixes the images of a batch, so only one can be written");
   const AttrMap& attrs = call.attrs();
   const Expr resized =
       Apply("ResizeBilinear", {call[0], call[1]}, {{"align_corners", attrs.Bool("resize_align_corners")}});
@@ -175,6 +178,26 @@ Exprs ExpandSuppression(ExpansionCall& call) {
   return results;
 }
 
+// TFLite's operator takes equal scores in any order, keeps a box without area again and again, and drops one whose
+// overlap just equals the threshold. So it gets ranks for scores, and in the place of such boxes some that touch
+// nothing.
+Exprs ExpandToPaddedSuppression(ExpansionCall& call) {
+  const Expr count = ExtentOf(call[1], 0).Beside(call[1]);
+  const Exprs best = ApplyAll("TopKV2", {WithRank(call[1], 1), count});
+  const Expr boxes = Gather(WithShape(call[0], {kUnknownDim, 4}), best[1], 0);
+  const Expr places = CastTo(CountTo(count, count), DType::kFloat32);
+  const Expr ranks = Select(Apply("Greater", {best[0], call[4]}), CastTo(count, DType::kFloat32) - places, 0);
+  const Expr sides = SliceAxis(boxes, 1, 2, 2) - SliceAxis(boxes, 1, 0, 2);
+  const Expr has_area = ApplyWith("NotEqual", SliceAxis(sides, 1, 0, 1) * SliceAxis(sides, 1, 1, 1), 0);
+  constexpr float kFarAway = -0x1p22F;
+  const Expr apart = ExpandDims(places, 1) * -2 + call.Constant(Tensor::Vector<float>({kFarAway, 0, kFarAway + 1, 1}));
+  const Expr threshold = ApplyWith("Minimum", call[3] * (1 + 0x1p-23) + std::numeric_limits<float>::min(), 1);
+  const Exprs kept =
+      ApplyAll("NonMaxSuppressionV4", {Select(has_area, boxes, apart), ranks, call[2], threshold, ScalarLike(ranks, 0)},
+               {{"pad_to_max_output_size", true}, {std::string(kMendedAttr), true}});
+  return {Gather(best[1], SliceAxis(kept[0], 0, 0, kept[1]), 0)};
+}
+
 constexpr Expansion kOps[] = {
     {"SpaceToBatchND", ExpandBlocks<SpaceToBatch>},
     {"BatchToSpaceND", ExpandBlocks<BatchToSpace>},
@@ -188,6 +211,7 @@ constexpr Expansion kOps[] = {
     {"CropAndResize", ExpandCropAndResize},
     {"NonMaxSuppression", ExpandSuppression},
     {"NonMaxSuppressionV2", ExpandSuppression},
+    {"NonMaxSuppressionV3", ExpandToPaddedSuppression},
     {"NonMaxSuppressionV4", ExpandSuppression},
     {"NonMaxSuppressionV5", ExpandSuppression},
 };

@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "lib/export/idioms/layer_norm.h"
-#include "lib/export/idioms/random.h"
 #include "lib/export/onnx/onnx_target.h"
 #include "lib/passes/channels.h"
 

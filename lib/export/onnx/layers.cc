@@ -188,10 +188,12 @@ Values LowerResize(LoweringCall& call) {
     return {{call.Emit("Resize", {x, kAbsent, scales}, attrs), ChannelsFirst(4)}};
   }
   const Shape& shape = call.out().shape;
-  const TensorId sizes =
-      shape.is_known()
-          ? Int64s(call, Permuted(shape, ChannelsFirst(4)).dims())
-          : call.Emit("Concat", {LengthsOf(call, x, {0, 1}), call.InputAs(1, DType::kInt64)}, {{"axis", int64_t{0}}});
+  // ONNX's checker rejects sizes whose number it cannot infer.
+  const auto computed = [&] {
+    const TensorIds parts = {LengthsOf(call, x, {0, 1}), call.InputAs(1, DType::kInt64)};
+    return Reshaped(call, call.Emit("Concat", parts, {{"axis", int64_t{0}}}), {4});
+  };
+  const TensorId sizes = shape.is_known() ? Int64s(call, Permuted(shape, ChannelsFirst(4)).dims()) : computed();
   return {{call.Emit("Resize", {x, kAbsent, kAbsent, sizes}, attrs), ChannelsFirst(4)}};
 }
 

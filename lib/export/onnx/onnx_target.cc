@@ -24,8 +24,9 @@ struct KernelGroup {
 };
 
 constexpr KernelGroup kKernels[] = {
-    {"Identity Reshape Flatten Squeeze Unsqueeze Transpose Concat Slice Gather GatherND Shape Expand", kMovable},
-    {"Split Tile ReverseSequence ScatterND", kArithmetic | kBools | DTypeSet{DType::kUInt8, DType::kInt8}},
+    {"Split Tile Identity Reshape Flatten Squeeze Unsqueeze Transpose Concat Slice Gather GatherND Shape Expand",
+     kMovable},
+    {"ReverseSequence ScatterND", kArithmetic | kBools | DTypeSet{DType::kUInt8, DType::kInt8}},
     {"Cast", kReals | kBools | DTypeSet{DType::kFloat16}},
     {"Pad", kArithmetic | DTypeSet{DType::kUInt8, DType::kInt8}},
     {"Where", kArithmetic | kStrings | DTypeSet{DType::kUInt8}, 0, 1},
@@ -36,10 +37,11 @@ constexpr KernelGroup kKernels[] = {
     {"Equal", kStrings, 19},
     {"ArgMax ArgMin", kFloats | DTypeSet{DType::kInt32}},
     {"ReduceProd", kSingles | kIndexTypes},
-    {"Pow Reciprocal Sqrt Exp Log Sin Round IsNaN Relu Sigmoid Tanh Softmax LogSoftmax ReduceMean Gemm MaxPool "
+    {"Floor Ceil Pow Reciprocal Sqrt Exp Log Sin Round IsNaN Relu Sigmoid Tanh Softmax LogSoftmax ReduceMean Gemm "
+     "MaxPool "
      "DepthToSpace SpaceToDepth",
      kFloats},
-    {"Floor Ceil Erf Cos Tan Asin Acos Atan Sinh Cosh Asinh Acosh Atanh LeakyRelu PRelu Elu Selu Softplus Softsign "
+    {"Erf Cos Tan Asin Acos Atan Sinh Cosh Asinh Acosh Atanh LeakyRelu PRelu Elu Selu Softplus Softsign "
      "HardSigmoid HardSwish Gelu Conv ConvTranspose AveragePool GlobalAveragePool LRN LayerNormalization Resize "
      "NonMaxSuppression LSTM GRU RNN RandomUniformLike RandomNormalLike",
      kSingles},
@@ -80,7 +82,7 @@ class OnnxTarget : public Target {
     return call.EmitAs({call.tensor(tensor).dtype, call.tensor(tensor).shape}, "Identity", {tensor});
   }
 
-  void CheckEnd(const TargetTensor& tensor) const override {
+  void CheckEnd(const TargetTensor& tensor, bool /*is_output*/) const override {
     CheckTensor(tensor);
     if (!tensor.shape.has_rank()) FailUnsupported("its rank is not known; --shape may settle it");
   }

@@ -1,5 +1,4 @@
 // Elementwise ops and reductions.
-#include "lib/export/idioms/random.h"
 #include "lib/export/tflite/tflite_target.h"
 #include "lib/passes/channels.h"
 

@@ -108,17 +108,15 @@ TensorId TableHandle(LoweringCall& call, const Tensor& keys, const Tensor& value
   return handle();
 }
 
-// TFLite's tables go from strings to int64, or back. Other values are gathered by the number of their row.
+// TFLite's tables go from strings to int64. Other values are gathered by the number of their row.
 Values LowerFind(LoweringCall& call) {
   const TableEntries& table = TableAt(call, 0);
-  if (call.shape(2).rank() != 0) FailUnsupported("its default must be a scalar");
-  const TensorId fallback = Reshaped(call, call.Input(2), {1});
-  if (table.keys.dtype() == DType::kInt64
-          ? table.values.dtype() == DType::kString
-          : table.keys.dtype() == DType::kString && table.values.dtype() == DType::kInt64)
-    return EmitResults(call, "HASHTABLE_FIND", {TableHandle(call, table.keys, table.values), call.Input(1), fallback});
-  if (table.keys.dtype() != DType::kString)
-    FailUnsupported("TFLite has no table from {} to {}", table.keys.dtype(), table.values.dtype());
+  if (call.shape(2).rank() != 0 || table.keys.dtype() != DType::kString)
+    FailUnsupported("only a table of strings, with a scalar for its default, can be written");
+  if (table.values.dtype() == DType::kInt64) {
+    const TensorId handle = TableHandle(call, table.keys, table.values);
+    return EmitResults(call, "HASHTABLE_FIND", {handle, call.Input(1), Reshaped(call, call.Input(2), {1})});
+  }
   const int64_t count = table.keys.size();
   const TensorId handle = TableHandle(call, table.keys, Tensor::Vector(AxesFrom(0, static_cast<int>(count))));
   const TensorId rows = call.EmitAs({DType::kInt64, call.shape(1)}, "HASHTABLE_FIND",

@@ -2,7 +2,6 @@
 #include "lib/export/idioms/layers.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "lib/export/tflite/tflite_target.h"
 
@@ -105,17 +104,6 @@ Values LowerWithAttrs(LoweringCall& call) {
   return EmitResults(call, call.op(), inputs, call.attrs());
 }
 
-// The operator pads its result, and also drops a box whose overlap just equals the threshold.
-Values LowerSuppression(LoweringCall& call) {
-  TensorIds inputs = call.Inputs();
-  if (const std::optional<double> threshold = call.NumberAt(3))
-    inputs[3] = call.Scalar(std::nextafter(static_cast<float>(*threshold), 1.0F), DType::kFloat32);
-  const TensorInfo results[] = {{DType::kInt32, {static_cast<int64_t>(call.NumberAt(2).value_or(kUnknownDim))}},
-                                {DType::kInt32, {}}};
-  const TensorIds padded = call.EmitAll(results, {"NON_MAX_SUPPRESSION_V4", inputs});
-  return EmitResults(call, "SLICE", {padded[0], Int32s(call, {0}), Reshaped(call, padded[1], {1})});
-}
-
 constexpr LoweringRow kOps[] = {
     {"Conv2D", LowerConvolution},
     {"Conv3D", LowerConvolution},
@@ -132,7 +120,9 @@ constexpr LoweringRow kOps[] = {
     {"ResizeBilinear", LowerWithAttrs, "RESIZE_BILINEAR"},
     {"ResizeNearestNeighbor", LowerWithAttrs, "RESIZE_NEAREST_NEIGHBOR",
      [](const NodeView& view, const Target&) { return view.dtype() == DType::kFloat32; }},
-    {"NonMaxSuppressionV3", LowerSuppression},
+    {"NonMaxSuppressionV4",
+     [](LoweringCall& call) { return EmitResults(call, "NON_MAX_SUPPRESSION_V4", call.Inputs()); }, "",
+     [](const NodeView& view, const Target&) { return view.attrs().Find(kMendedAttr) != nullptr; }},
 };
 
 }  // namespace

@@ -23,10 +23,11 @@ class TfliteTarget : public Target {
     return call.EmitAs(info, "RESHAPE", {tensor, shape});
   }
 
-  void CheckEnd(const TargetTensor& tensor) const override {
+  void CheckEnd(const TargetTensor& tensor, bool is_output) const override {
     constexpr DTypeSet kTaken =
         kIndexTypes | kBools | kStrings | DTypeSet{DType::kFloat32, DType::kUInt8, DType::kInt8, DType::kInt16};
     if (!kTaken.contains(tensor.dtype)) FailUnsupported("LiteRT does not compute in {}", tensor.dtype);
+    if (is_output && tensor.dtype == DType::kString) FailUnsupported("a string cannot be written as an output");
     if (!tensor.shape.has_rank()) FailUnsupported("its rank is not known; --shape may settle it");
   }
 

@@ -20,6 +20,9 @@ Kernel UnaryFloatKernel(cpu::SpecialFunction function) {
       cpu::EvaluateWhereAccurate(function, in + begin, out + begin, end - begin);
       for (int64_t i = begin; i < end; ++i) {
         if (std::isnan(out[i])) out[i] = static_cast<float>(cpu::Evaluate(function, in[i], 0, 0));
+        // TensorFlow multiplies by exp(|x|), which overflows a little before the result would.
+        if ((function == kBesselI0 || function == kBesselI1) && std::isinf(std::exp(std::abs(in[i]))))
+          out[i] = std::copysign(HUGE_VALF, function == kBesselI1 ? in[i] : 1);
       }
     });
   };

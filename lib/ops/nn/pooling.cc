@@ -38,6 +38,7 @@ void InferPool(InferContext& c) {
   auto strides = c.num_inputs() > 1 ? c.Ints(2) : c.attrs().Ints("strides");
   Shape shape = Shape::OfRank(format.rank);
   if (sizes && strides) {
+    if (c.num_outputs() > 1 && sizes->back() > 1) FailUnsupported("an argmax over channels is not supported");
     const int64_t group = ChannelWindow(c, *sizes, *strides);
     const Window window = WindowOf(c, *sizes, *strides);
     shape = format.OutputShape(window, window.channels == kUnknownDim ? kUnknownDim : window.channels / group);

@@ -37,10 +37,12 @@ class Hasher {
   size_t hash_ = 0;
 };
 
-// An identity that is still there has a place to keep, and two Merges of the same inputs may choose differently.
+// An identity that is still there has a place to keep, two Merges of the same inputs may choose differently, and a list
+// that is shared must be copied to be filled.
 bool CanMerge(const Flow& flow, const FlowNode& node) {
   return IsPure(flow, node) && !node.op->has(kRandom) && node.bodies.empty() && !node.outputs.empty() &&
-         !IsIdentity(node) && !node.Is(ops::kInput, OpRole::kSwitch, OpRole::kMerge);
+         node.outputs[0].dtype != DType::kVariant && !IsIdentity(node) &&
+         !node.Is(ops::kInput, OpRole::kSwitch, OpRole::kMerge);
 }
 
 bool AreTwins(const FlowNode& a, const FlowNode& b) {
