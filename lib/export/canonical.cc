@@ -17,7 +17,7 @@ constexpr int kMostRounds = 8;  // No expansion is spelt in ops that need more.
 std::string_view OpenChoiceOf(const Flow& flow, int index) {
   const FlowNode& node = flow.nodes[index];
   if (node.is_broken) return "";
-  if (node.Is(OpHandle{"Svd"}) && node.attrs.Bool("compute_uv"))
+  if (node.Is(ops::kSvd) && node.attrs.Bool("compute_uv"))
     return "the signs of its vectors could differ from TensorFlow's";
   const bool is_output = std::ranges::count(flow.outputs, index, &Port::node) > 0;
   return node.Is(ops::kTopK, ops::kTopKV2) && !node.attrs.Bool("sorted") && is_output

@@ -14,9 +14,9 @@ std::optional<Flow> Propagated(Flow flow, std::span<const TensorInfo> inputs, co
   return flow;
 }
 
-// Whether only arithmetic, which would broadcast any other shape, is done with the scalar and with the scalars that
+// Whether only elementwise ops, which would take any other shape too, work on the scalar and with the scalars that
 // come of it, or it is handed to a loop.
-bool ActsAsNumber(const Flow& flow, int input) {
+bool ActsAsScalar(const Flow& flow, int input) {
   std::vector<bool> is_derived(flow.nodes.size());
   is_derived[input] = true;
   for (size_t i = 0; i < flow.nodes.size(); ++i) {
@@ -24,10 +24,12 @@ bool ActsAsNumber(const Flow& flow, int input) {
     if (std::ranges::none_of(node.inputs, [&](Port port) -> bool { return is_derived[port.node]; }) ||
         node.Is(OpRole::kLoop))
       continue;
-    if (!node.op->function && !IsIdentity(node) && !node.Is(ops::kCast, ops::kGreaterEqual, ops::kPow)) return false;
+    if (!node.op->function && !IsIdentity(node) &&
+        !node.Is(ops::kCast, ops::kGreaterEqual, ops::kPow, ops::kLookupTableFindV2))
+      return false;
     is_derived[i] = node.outputs[0].shape.rank() == 0;
   }
-  return kFloats.contains(flow.info({input, 0}).dtype);
+  return true;
 }
 
 }  // namespace
@@ -41,15 +43,15 @@ std::vector<Refusal> SettleInputRanks(const Flow& flow, std::span<const Endpoint
     if (inputs[i].shape.has_rank()) continue;
     const std::string& name = names[i].name;
     std::vector<int> ranks;
-    bool is_number = false;
+    bool is_scalar = false;
     for (int rank = 0; rank <= kHighestTried && ranks.size() < 2; ++rank) {
       inputs[i].shape = Shape::OfRank(rank);
       const std::optional<Flow> fitting = Propagated(flow, inputs, environment);
       if (fitting) ranks.push_back(rank);
-      if (fitting && rank == 0) is_number = ActsAsNumber(*fitting, flow.inputs[i]);
+      if (fitting && rank == 0) is_scalar = ActsAsScalar(*fitting, flow.inputs[i]);
     }
-    inputs[i].shape = ranks.size() == 1 || is_number ? Shape::OfRank(ranks[0]) : Shape::Unknown();
-    if (ranks.size() > 1 && is_number)
+    inputs[i].shape = ranks.size() == 1 || is_scalar ? Shape::OfRank(ranks[0]) : Shape::Unknown();
+    if (ranks.size() > 1 && is_scalar)
       warn(
           fmt::format("the model states no rank for {}, so it is written as a scalar; --shape gives it another", name));
     if (!inputs[i].shape.has_rank())

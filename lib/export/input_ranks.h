@@ -10,7 +10,7 @@
 
 namespace tensorctl::exporter {
 
-// Gives an input the only rank that fits the ops. One that only ever acts as a number, such as a rate of dropout,
+// Gives an input the only rank that fits the ops. One that only elementwise ops read, such as a rate of dropout,
 // becomes a scalar. The rest are returned.
 std::vector<Refusal> SettleInputRanks(const Flow& flow, std::span<const Endpoint> names,
                                       std::vector<TensorInfo>& inputs, const Environment& environment,

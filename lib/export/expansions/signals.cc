@@ -12,7 +12,7 @@ namespace {
 Exprs PartsOfSpectrum(const ExpansionCall& call) {
   constexpr int64_t kLongest = 4096;
   const NodeView transform = call.Producer(0);
-  if (!transform.Is(OpHandle{"RFFT"}) || transform.dtype() != DType::kFloat32)
+  if (!transform.Is(ops::kRFFT) || transform.dtype() != DType::kFloat32)
     FailUnsupported("complex numbers can be written only where they come straight from an RFFT of float32");
   const int64_t length = transform.IntsAt(1)[0];
   if (length < 1 || length > kLongest) FailUnsupported("only a transform of up to {} samples can be written", kLongest);

@@ -135,7 +135,7 @@ int VersionForOptions(const TargetModel& model, const TargetNode& node) {
     return node.attrs.FindAs<bool>(option) != nullptr && node.attrs.Bool(option);
   };
   const auto is_hybrid = [&] { return input(1).quantization && !input(0).quantization; };
-  if (node.op == "CONV_2D") return input(1).shape[3] != input(0).shape[3] ? 6 : is_hybrid() ? 5 : 1;
+  if (node.op == "CONV_2D") return !Compatible(input(1).shape[3], input(0).shape[3]) ? 6 : is_hybrid() ? 5 : 1;
   if (node.op == "DEPTHWISE_CONV_2D")
     return is_hybrid() ? 6 : std::ranges::max(node.attrs.Ints("dilations")) > 1 ? 2 : 1;
   if (node.op == "FULLY_CONNECTED")

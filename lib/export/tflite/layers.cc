@@ -48,17 +48,17 @@ Values LowerConvolution(LoweringCall& call) {
   const Shape& filter = call.shape(1);
   const WindowGeometry window = GeometryOf(call, call.shape(), &filter);
   AttrMap options = WindowOptions(window, call.shape());
-  if (call.shape()[-1] == kUnknownDim) FailUnsupported("the number of its channels is not known; --shape fixes it");
+  const int64_t given = call.shape()[-1] != kUnknownDim ? call.shape()[-1] : filter[-2];
   const TensorId x = PaddedImage(call, window);
   if (call.Is(ops::kConv3D)) {
-    if (filter[3] != call.shape()[-1]) FailUnsupported("TFLite has no groups in three dimensions");
+    if (filter[3] != given) FailUnsupported("TFLite has no groups in three dimensions");
     return EmitLayer(call, "CONV_3D", {x, call.Input(1)}, options, filter[-1]);
   }
-  const bool is_depthwise = call.Is(ops::kDepthwiseConv2dNative) || (filter[2] == 1 && call.shape()[-1] > 1);
+  const bool is_depthwise = call.Is(ops::kDepthwiseConv2dNative) || (filter[2] == 1 && given > 1);
   if (!is_depthwise)
     return EmitLayer(call, "CONV_2D", {x, Permute(call, call.Input(1), {3, 0, 1, 2})}, options, filter[3]);
   const int64_t channels = filter[2] * filter[3];
-  options.Set("multiplier", channels / call.shape()[-1]);
+  options.Set("multiplier", channels / given);
   return EmitLayer(call, "DEPTHWISE_CONV_2D", {x, Reshaped(call, call.Input(1), {1, filter[0], filter[1], channels})},
                    options, channels);
 }
