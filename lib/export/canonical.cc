@@ -74,6 +74,10 @@ void CanonicalFlow::RunRound(std::span<const TensorInfo> inputs) {
 void CanonicalFlow::Simplify(Flow& flow, std::span<const TensorInfo> inputs) const {
   Findings findings;
   PropagateShapes(flow, inputs, environment_, findings, Folding::kAll);
+  // A run may never get to a fault in a branch, but a file has to have every branch.
+  if (std::ranges::any_of(flow.nodes, [](const FlowNode& node) { return node.Is(OpRole::kSwitch, OpRole::kBranch); })) {
+    for (Finding& finding : findings) finding.kind = ErrorKind::kUnsupported;
+  }
   ThrowIfErrors(findings);
   RunPasses(flow, Stage::kPortable, {kExporting, environment_, passes_});
 }

@@ -16,7 +16,8 @@ bool IsEmpty(const TensorInfo& info) { return info.shape.size() == 0; }
 void RefuseEmptyOperands(const NodeView& view) {
   if (view.Is(OpRole::kLoop, OpRole::kBranch, ops::kConcatV2, ops::kShape, ops::kEnsureShape)) return;
   for (int i = 0; i < view.input_count(); ++i) {
-    const bool is_list = view.in(i).value && kIndexTypes.contains(view.dtype(i)) && view.shape(i).rank() == 1 && i > 0;
+    const bool is_list = view.in(i).value && kIndexTypes.contains(view.dtype(i)) && view.shape(i).rank() == 1 &&
+                         (i > 0 || view.Is(ops::kFill));
     if (IsEmpty(view.in(i)) && !is_list) FailUnsupported("its input {} has no elements", view.shape(i));
   }
 }
@@ -291,8 +292,9 @@ Values LowerFakeQuantization(LoweringCall& call) {
   const NudgedRange range(has_inputs ? static_cast<float>(*call.NumberAt(1)) : call.attrs().Float("min"),
                           has_inputs ? static_cast<float>(*call.NumberAt(2)) : call.attrs().Float("max"), 0, 255);
   const Value x = call.Laid(0);
-  const TensorId integers =
-      call.EmitConversion(x.id, DType::kInt8, {{range.step}, {static_cast<int32_t>(range.zero) - 128}});
+  const DType dtype = call.target().byte_type();
+  const int32_t zero_point = static_cast<int32_t>(range.zero) + IntegerRangeOf(dtype).lowest;
+  const TensorId integers = call.EmitConversion(x.id, dtype, {{range.step}, {zero_point}});
   return {{call.EmitConversion(integers, DType::kFloat32), x.order}};
 }
 

@@ -86,6 +86,7 @@ class Target {
   virtual bool IsConversion(const TargetNode& node) const = 0;
   // Whether an op is given integers itself. Otherwise the runtime fuses it with the conversions around it.
   virtual bool has_integer_ops() const = 0;
+  virtual DType byte_type() const = 0;  // Of quantized activations and of the weights that multiply them.
 
   // `external_name` is the file that `external` will be, in the same folder.
   virtual EncodedModel Encode(const TargetModel& model, const std::string& external_name) const = 0;

@@ -57,7 +57,9 @@ Expr Erf(const Expr& x) {
 // The sign of a zero counts, and its reciprocal shows it.
 Expr Atan2(const Expr& y, const Expr& x) {
   const auto has_sign = [](const Expr& z) { return Apply("LogicalOr", {IsNegative(z), IsNegative(Inverse(z))}); };
-  const Expr angle = Of("Atan", ZeroWhere(Apply("LogicalAnd", {IsZero(y), IsZero(x)}), y / x));
+  // The quotient of two zeros or of two infinities is no number.
+  const Expr is_diagonal = Apply("Equal", {Of("Abs", y), Of("Abs", x)});
+  const Expr angle = Of("Atan", Select(is_diagonal, Of("Sign", y) * Of("Sign", x), y / x));
   const Expr turn = Select(has_sign(y), ScalarLike(x, -std::numbers::pi), std::numbers::pi);
   return Select(has_sign(x), angle + turn, angle);
 }
@@ -82,7 +84,9 @@ Expr TruncateDivide(const Expr& a, const Expr& b) {
 }
 
 Expr FloorDivide(const Expr& a, const Expr& b) {
-  return kInts.contains(a.dtype()) ? Apply("Div", {a - Apply("FloorMod", {a, b}), b}) : Of("Floor", a / b);
+  if (!kInts.contains(a.dtype())) return Of("Floor", a / b);
+  const Expr truncated = Apply("Div", {a, b});
+  return truncated - CastTo(IsNegative(Of("Sign", a - truncated * b) * Of("Sign", b)), a.dtype());
 }
 
 Expr FloorModulo(const Expr& a, const Expr& b) {
@@ -92,6 +96,7 @@ Expr FloorModulo(const Expr& a, const Expr& b) {
 }
 
 Expr Modulo(const Expr& a, const Expr& b) {
+  if (kInts.contains(a.dtype())) return a - Apply("Div", {a, b}) * b;
   const Expr rest = Apply("FloorMod", {Of("Abs", a), Of("Abs", b)});
   return Select(IsNegative(a), Of("Neg", rest), rest);
 }

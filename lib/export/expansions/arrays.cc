@@ -181,19 +181,26 @@ Exprs ExpandMatrixDiagPart(ExpansionCall& call) {
   return {Gather(Reshape(call[0], shape), positions, std::ssize(shape) - 1)};
 }
 
-Exprs ExpandScatterNd(ExpansionCall& call) {
-  return {Apply("TensorScatterAdd", {Apply("Fill", {call[2], ScalarLike(call[1], 0)}), call[0], call[1]})};
+Exprs ExpandSetDiag(ExpansionCall& call) {
+  if (call.input_count() > 2 && call.NumberAt(2) != 0) FailUnsupported("only the main diagonal can be written");
+  const Extent rows = ExtentOf(call[0], -2);
+  const Expr diagonal = PadAxes(call[1], call.rank(1) - 1, {0, rows - ExtentOf(call[1], -1)});
+  return {Select(ApplyWith("Equal", DiagonalNumbers(call[0], rows, ExtentOf(call[0], -1)), 0), ExpandDims(diagonal, -1),
+                 call[0])};
 }
 
-Exprs ExpandSegmentSum(ExpansionCall& call) {
-  if (call.rank(1) != 1) FailUnsupported("only a vector of segments can be written");
-  // A negative segment drops its row. Here that goes to one more, which is cut off.
-  const Expr ids = CastTo(call[1], DType::kInt32);
-  const Extent count = Reshape(call[2], {});
-  Extents shape = ExtentsOf(call[0]);
-  shape[0] = count + 1;
-  const Expr rows = ExpandDims(Select(ApplyWith("Less", ids, 0), count.Beside(ids), ids), 1);
-  return {SliceAxis(Apply("ScatterNd", {rows, call[0], VectorOf(ids, shape)}), 0, 0, count)};
+template <int kRank, Exprs (*kExpand)(ExpansionCall&)>
+Exprs IfOfRank(ExpansionCall& call) {
+  if (call.rank() != kRank) FailUnsupported("only its form for matrices can be written");
+  return kExpand(call);
+}
+
+// Where a length is 1, the other counts, even if that is 0.
+Exprs ExpandBroadcastArgs(ExpansionCall& call) {
+  const Extent length = Larger(ExtentOf(call[0], 0), ExtentOf(call[1], 0));
+  const auto widened = [&](const Expr& shape) { return PadAxes(shape, 0, {length - ExtentOf(shape, 0), 0}, 1); };
+  const Expr first = widened(call[0]);
+  return {Select(ApplyWith("Equal", first, 1), widened(call[1]), first)};
 }
 
 constexpr Expansion kOps[] = {
@@ -235,12 +242,12 @@ constexpr Expansion kOps[] = {
     {"MatrixDiagPart", ExpandMatrixDiagPart},
     {"MatrixDiagPartV2", ExpandMatrixDiagPart},
     {"MatrixDiagPartV3", ExpandMatrixDiagPart},
-    {"ScatterNd", ExpandScatterNd},
-    {"TensorScatterAdd",
-     [](ExpansionCall& call) -> Exprs {
-       return {call[0] + Apply("ScatterNd", {call[1], call[2], CastTo(Apply("Shape", {call[0]}), call.dtype(1))})};
-     }},
-    {"UnsortedSegmentSum", ExpandSegmentSum},
+    {"MatrixSetDiag", ExpandSetDiag},
+    {"MatrixSetDiagV2", ExpandSetDiag},
+    {"MatrixSetDiagV3", ExpandSetDiag},
+    {"Diag", IfOfRank<1, ExpandMatrixDiag>},
+    {"DiagPart", IfOfRank<2, ExpandMatrixDiagPart>},
+    {"BroadcastArgs", ExpandBroadcastArgs},
 };
 
 }  // namespace

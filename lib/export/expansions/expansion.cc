@@ -8,7 +8,7 @@ namespace tensorctl::exporter {
 
 const Expansion* ExpansionOf(const FlowNode& node) {
   for (const auto table : {ArithmeticExpansions, ArrayExpansions, ImageExpansions, LayerExpansions, ListExpansions,
-                           QuantizedExpansions, SignalExpansions}) {
+                           QuantizedExpansions, ScatterExpansions, SignalExpansions}) {
     for (const Expansion& row : table()) {
       if (node.Is(OpHandle{row.op})) return &row;
     }

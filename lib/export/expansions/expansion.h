@@ -36,6 +36,7 @@ std::span<const Expansion> ImageExpansions();
 std::span<const Expansion> LayerExpansions();
 std::span<const Expansion> ListExpansions();
 std::span<const Expansion> QuantizedExpansions();
+std::span<const Expansion> ScatterExpansions();
 std::span<const Expansion> SignalExpansions();
 
 // For a row that is one expression.

@@ -103,6 +103,31 @@ Exprs ExpandNearest(ExpansionCall& call) {
   return {x};
 }
 
+// Patches that tile the image, as a vision transformer has them, are a transpose. Others are gathered tap by tap.
+Exprs ExpandPatches(ExpansionCall& call) {
+  const Ints sizes = call.attrs().Ints("ksizes");
+  const Ints strides = call.attrs().Ints("strides");
+  const Ints rates = call.attrs().Ints("rates");
+  const Extents image = ExtentsOf(WithRank(call[0], 4));
+  Expr x = call[0];
+  Extents counts;
+  for (const int axis : {2, 1}) {
+    const int64_t span = (sizes[axis] - 1) * rates[axis] + 1;
+    const bool is_same = call.attrs().String("padding") == "SAME";
+    const Extent count = (image[axis] - (is_same ? 1 : span)) / strides[axis] + 1;
+    const Extent missing = Larger((count - 1) * strides[axis] + span - image[axis], 0);
+    if (is_same) x = PadAxes(x, axis, {missing / 2, missing - missing / 2});
+    counts.insert(counts.begin(), count);
+    if (rates[axis] == 1 && sizes[axis] == strides[axis] && count.is_known() &&
+        count.known * sizes[axis] == x.shape()[axis])
+      continue;
+    const Expr starts = ExpandDims(CountTo(x, count) * static_cast<double>(strides[axis]), 1);
+    x = Gather(x, Reshape(starts + CountTo(x, sizes[axis]) * static_cast<double>(rates[axis]), {-1}), axis);
+  }
+  x = Reshape(x, {image[0] * counts[0], sizes[1], counts[1], image[3] * sizes[2]});
+  return {Reshape(Transpose(x, {0, 2, 1, 3}), {image[0], counts[0], counts[1], image[3] * (sizes[1] * sizes[2])})};
+}
+
 Exprs ExpandFusedResize(ExpansionCall& call) {
   if (call.shape()[0] != 1)
     FailUnsupported("TensorFlow's kernel mixes the images of a batch, so only one can be written");
@@ -208,6 +233,7 @@ constexpr Expansion kOps[] = {
     {"ScaleAndTranslate", ExpandLinearResize},
     {"ResizeNearestNeighbor", ExpandNearest},
     {"FusedResizeAndPadConv2D", ExpandFusedResize},
+    {"ExtractImagePatches", ExpandPatches},
     {"CropAndResize", ExpandCropAndResize},
     {"NonMaxSuppression", ExpandSuppression},
     {"NonMaxSuppressionV2", ExpandSuppression},

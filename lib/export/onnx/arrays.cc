@@ -144,7 +144,8 @@ Values LowerFind(LoweringCall& call) {
   const TensorId rows = call.EmitAs({DType::kInt64}, "ai.onnx.ml.LabelEncoder",
                                     {has_texts ? call.Input(1) : call.InputAs(1, DType::kInt64)}, attrs);
   const TensorId values =
-      call.Emit("Concat", {call.Constant(table.values), Unsqueezed(call, call.Input(2), {0})}, {{"axis", int64_t{0}}});
+      call.EmitAs({table.values.dtype(), {table.values.size() + 1}}, "Concat",
+                  {call.Constant(table.values), Unsqueezed(call, call.Input(2), {0})}, {{"axis", int64_t{0}}});
   return {call.Emit("Gather", {values, rows})};
 }
 

@@ -66,6 +66,10 @@ class OnnxTarget : public Target {
         if (id != kAbsent) CheckTensor(model.tensors[id]);
       }
     }
+    // It copies only the first string of each block.
+    if (node.op == "Gather" && model.tensors[node.inputs[0]].dtype == DType::kString &&
+        model.tensors[node.inputs[0]].shape.rank() != 1)
+      FailUnsupported("ONNX Runtime gathers strings correctly only from a vector");
     DType dtype = DType::kUnknown;
     for (auto [group, end] = kernels_.equal_range(node.op); group != end; ++group) {
       dtype = model.tensors[node.inputs[group->second->input]].dtype;
@@ -128,6 +132,8 @@ class OnnxTarget : public Target {
     return node.op == "QuantizeLinear" || node.op == "DequantizeLinear";
   }
   bool has_integer_ops() const override { return false; }
+  // With signed weights, ONNX Runtime's sums saturate on an x86 processor that lacks VNNI.
+  DType byte_type() const override { return DType::kUInt8; }
 
   EncodedModel Encode(const TargetModel& model, const std::string& external_name) const override {
     return EncodeModel(model, *this, external_name);

@@ -130,16 +130,18 @@ class GraphQuantizer {
     if (!integers_.contains(from) || integers_[from] != to) graph_.nodes.push_back(std::move(node));
   }
 
+  Quantization Covering(const Range& range) const { return AsymmetricQuantization(range, bytes_); }
+
   // With that quantization if one is given, and else with the one that it has, or that its range gives.
   TensorId IntegersOf(TensorId id, const Quantization& wanted = {}) {
     if (const Tensor value = tensor(id).value)
-      return QuantizedConstant(id, wanted ? wanted : AsymmetricQuantization(Range::Of(value)), DType::kInt8);
+      return QuantizedConstant(id, wanted ? wanted : Covering(Range::Of(value)), bytes_);
     const auto known = integers_.find(id);
     if (known == integers_.end())
-      return integers_[id] = Convert(
-                 id, AddLike(id, "int8", DType::kInt8, wanted ? wanted : AsymmetricQuantization(plan_.ranges.at(id))));
+      return integers_[id] =
+                 Convert(id, AddLike(id, "quantized", bytes_, wanted ? wanted : Covering(plan_.ranges.at(id))));
     if (!wanted || tensor(known->second).quantization == wanted) return known->second;
-    return Convert(Operand(known->second), AddLike(id, "requantized", DType::kInt8, wanted));
+    return Convert(Operand(known->second), AddLike(id, "requantized", bytes_, wanted));
   }
 
   // The sums have the product of the two scales, in which the bias must fit 32 bits. Returns the largest such product.
@@ -150,7 +152,9 @@ class GraphQuantizer {
     for (int64_t c = 0; bias && c < bias.size(); ++c)
       least.push_back(std::abs(bias.data<float>()[c]) / (input_scale * 0x1p30F));
     Quantization quantization = SymmetricQuantization(tensor(weights).value, form.channel_axis, least);
-    node.inputs[form.weights[0]] = Operand(QuantizedConstant(weights, quantization, DType::kInt8));
+    std::ranges::fill(quantization.zero_points, IntegerRangeOf(bytes_).lowest + 128);
+    node.inputs[form.weights[0]] = Operand(QuantizedConstant(weights, quantization, bytes_));
+    std::ranges::fill(quantization.zero_points, 0);
     for (float& scale : quantization.scales) scale *= input_scale;
     quantization.axis = 0;
     if (bias) node.inputs[form.bias] = Operand(QuantizedConstant(node.inputs[form.bias], quantization, DType::kInt32));
@@ -158,8 +162,7 @@ class GraphQuantizer {
   }
 
   Quantization PlannedFor(TensorId id) {
-    return plan_.pinned.contains(id) ? tensor(plan_.pinned[id]).quantization
-                                     : AsymmetricQuantization(plan_.ranges.at(id));
+    return plan_.pinned.contains(id) ? tensor(plan_.pinned[id]).quantization : Covering(plan_.ranges.at(id));
   }
 
   void MakeInteger(TargetNode node, const IntegerForm& form) {
@@ -175,7 +178,10 @@ class GraphQuantizer {
     }
     if (!form.weights.empty()) input_scale = QuantizeLayer(node, form, input_scale);
     ++summary_.integer_count;
-    if (plan_.clamped.contains(node.outputs[0])) return graph_.nodes.push_back(std::move(node));
+    if (plan_.clamped.contains(node.outputs[0])) {
+      unclamped_[node.outputs[0]] = {node.origin, node.op};
+      return graph_.nodes.push_back(std::move(node));
+    }
     if (!result) {
       result = PlannedFor(node.outputs[0]);
       // Kernels scale their sums up by less than 256. A result that is all but 0 would ask for more.
@@ -189,10 +195,12 @@ class GraphQuantizer {
     for (TensorId& output : node.outputs) {
       const bool is_pinned = plan_.pinned.contains(output) && tensor(plan_.pinned[output]).quantization == quantization;
       const TensorId integers = integers_[output] =
-          is_pinned ? plan_.pinned[output] : AddLike(output, "int8", DType::kInt8, quantization);
+          is_pinned ? plan_.pinned[output] : AddLike(output, "quantized", bytes_, quantization);
       output = target_.has_integer_ops() ? integers : AddLike(output, "unrounded", DType::kFloat32);
     }
-    if (loses) summary_.nodes.push_back({node.origin, node.op, results[0], integers_[results[0]]});
+    const auto layer = unclamped_.find(node.inputs[0]);
+    const auto [origin, op] = layer != unclamped_.end() ? layer->second : std::pair(node.origin, node.op);
+    if (loses) summary_.nodes.push_back({origin, op, results[0], integers_[results[0]]});
     const TensorIds computed = graph_.nodes.emplace_back(std::move(node)).outputs;
     for (size_t k = 0; k < results.size(); ++k) {
       const TensorId integers = integers_[results[k]];
@@ -205,10 +213,13 @@ class GraphQuantizer {
   TargetGraph& graph_;
   const Target& target_;
   const QuantizeRequest& request_;
+  const DType bytes_ = target_.byte_type();
   NarrowedWeights& weights_;
   IntegerPlan plan_;
   std::map<TensorId, TensorId> integers_;  // From a float tensor to its integers.
   std::map<TensorId, TensorId> floats_;    // And back.
+  // By its result, the origin and op of a layer that is reported together with its ReLU.
+  std::map<TensorId, std::pair<std::string, std::string>> unclamped_;
   QuantizeSummary summary_;
 };
 

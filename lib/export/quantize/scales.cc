@@ -39,10 +39,11 @@ Range Range::Of(const Tensor& values) {
   return range;
 }
 
-Quantization AsymmetricQuantization(Range range) {
+Quantization AsymmetricQuantization(Range range, DType dtype) {
   range.Include({0, 0});
   const float scale = std::max((range.highest - range.lowest) / 255, 1e-8F);
-  return {{scale}, {static_cast<int32_t>(std::clamp(std::round(-128 - range.lowest / scale), -128.0F, 127.0F))}};
+  return {{scale},
+          {IntegerRangeOf(dtype).lowest + static_cast<int32_t>(std::min(std::round(-range.lowest / scale), 255.0F))}};
 }
 
 Quantization SymmetricQuantization(const Tensor& weights, int axis, std::span<const float> least) {

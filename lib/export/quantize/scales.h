@@ -1,4 +1,4 @@
-// Choosing scales and zero points for int8.
+// Choosing scales and zero points for bytes.
 #pragma once
 
 #include <span>
@@ -8,7 +8,7 @@
 namespace tensorctl::exporter {
 
 // Covers the range and 0, which it has exactly.
-Quantization AsymmetricQuantization(Range range);
+Quantization AsymmetricQuantization(Range range, DType dtype);
 
 // With zero points of 0, and a scale for each index of `axis`, or one if that is -1. Weights that lie on a grid
 // already, as quantization-aware training leaves them, keep their values. No scale is below its entry of `least`, if it

@@ -71,6 +71,7 @@ class TfliteTarget : public Target {
 
   bool IsConversion(const TargetNode& node) const override { return node.op == "QUANTIZE" || node.op == "DEQUANTIZE"; }
   bool has_integer_ops() const override { return true; }
+  DType byte_type() const override { return DType::kInt8; }
 
   EncodedModel Encode(const TargetModel& model, const std::string& /*external_name*/) const override {
     return {EncodeModel(model, *this)};
