@@ -103,12 +103,12 @@ class OnnxTarget : public Target {
     if (IsAmong(node.op, "Add Mul"))
       return {.kind = kRescaling, .activations = {0, 1}, .absorbs_clamp = true, .is_sum = node.op == "Add"};
     if (IsAmong(node.op, "Relu Clip")) return {.kind = kRescaling, .activations = {0}, .is_clamp = true};
-    if (IsAmong(node.op, "Sigmoid LeakyRelu AveragePool GlobalAveragePool")) return {kRescaling, {0}};
+    if (IsAmong(node.op, "Sigmoid LeakyRelu AveragePool GlobalAveragePool Resize")) return {kRescaling, {0}};
     if (node.op == "Concat") {
       const Ints all = AxesFrom(0, static_cast<int>(node.inputs.size()));
       return {kMoving, {all.begin(), all.end()}};
     }
-    if (IsAmong(node.op, "MaxPool Reshape Flatten Squeeze Unsqueeze Transpose Gather Resize")) return {kMoving, {0}};
+    if (IsAmong(node.op, "MaxPool Reshape Flatten Squeeze Unsqueeze Transpose Gather Slice")) return {kMoving, {0}};
     return {};
   }
 

@@ -17,7 +17,8 @@ class IntegerPlanner {
       const TargetNode& node = graph.nodes[i];
       const bool is_kept = std::ranges::any_of(
           request.float_scopes, [&](const std::string& scope) { return LiesInScope(node.origin, scope); });
-      plan_.forms.push_back(is_kept ? IntegerForm() : target.IntegerFormOf(model, node));
+      const IntegerForm form = target.IntegerFormOf(model, node);
+      plan_.forms.push_back(is_kept && !HandsIntegersOn(node, form) ? IntegerForm() : form);
       for (const TensorId input : node.inputs) readers_.emplace(input, i);
       if (target.IsConversion(node) && model.tensors[node.outputs[0]].quantization && uses_[node.inputs[0]] == 1)
         plan_.pinned[node.inputs[0]] = node.outputs[0];
@@ -36,7 +37,7 @@ class IntegerPlanner {
       ForgetMaskedRange(node, form);
       const bool follows =
           std::ranges::any_of(form.activations, [&](int k) { return integers_.contains(node.inputs[k]); });
-      plan_.is_integer[i] = IsEmbedding(node, form) ||
+      plan_.is_integer[i] = IsEmbedding(node, form) || (follows && HandsIntegersOn(node, form)) ||
                             (request_.precision == Precision::kInt8 && (form.is_layer || follows) && IsPossible(i));
       if (plan_.is_integer[i] || target_.IsConversion(node)) integers_.insert(node.outputs.begin(), node.outputs.end());
       if (plan_.is_integer[i] && IsClamped(i)) plan_.clamped.insert(node.outputs[0]);
@@ -49,6 +50,12 @@ class IntegerPlanner {
   }
 
  private:
+  // It loses nothing. ONNX Runtime would move the conversions past it anyway, and aborts if a loop then reads the result.
+  bool HandsIntegersOn(const TargetNode& node, const IntegerForm& form) const {
+    return !target_.has_integer_ops() && form.kind == IntegerForm::kMoving && form.activations.size() == 1 &&
+           !model_.tensors[node.inputs[0]].value;
+  }
+
   bool IsEmbedding(const TargetNode& node, const IntegerForm& form) const {
     if (form.kind != IntegerForm::kMoving || form.activations.size() != 1) return false;
     const Tensor& table = model_.tensors[node.inputs[form.activations[0]]].value;
