@@ -6,6 +6,7 @@
 #include "cli/export_flags.h"
 #include "cli/limits.h"
 #include "cli/shared_flags.h"
+#include "lib/analysis/infer_tensors.h"
 #include "lib/base/place.h"
 #include "lib/base/text.h"
 #include "lib/formats/tensor_set.h"
@@ -100,10 +101,23 @@ class ConvertModel : public Command {
         shaped->input = input;
       }
     }
+    if (writer.exports != ExportFormat::kNone) TakeRanksFromFeeds(names);
     conversion_.session = session_flags_.Options(names);
     conversion_.keeps_one_signature = !model_flags_.signature.empty();
     conversion_.freezes = conversion_.freezes || writer.needs_frozen || !session_flags_.init.empty();
     conversion_.warn = PrintWarning;
+  }
+
+  // An export must state each input's rank, which an old graph may not.
+  void TakeRanksFromFeeds(const Names& names) {
+    for (const Feed& feed : OpenFeeds(names, conversion_.outputs, tensors_.feeds, {}, tensors_.pixels.Options())) {
+      const TensorInfo declared = InferTensors(names.model().graph, std::vector{feed.input.tensor})[0];
+      if (declared.shape.has_rank()) continue;
+      auto input = std::ranges::find(conversion_.inputs, feed.input.tensor,
+                                     [](const Feed& named) { return named.input.tensor; });
+      if (input == conversion_.inputs.end()) input = conversion_.inputs.insert(input, {feed.input});
+      if (!input->shape) input->shape = Shape::OfRank(feed.read(declared).rank());
+    }
   }
 
   bool AgreesWithOriginal(const Names& names, const Model& result) const {

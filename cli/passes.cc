@@ -9,8 +9,9 @@ namespace {
 
 // As the user asks for each: by device, or by convert's flag.
 std::vector<std::string> UsesOf(const Pass& pass) {
-  constexpr std::pair<PassUse, const char*> kNames[] = {
-      {kCpuRuns, "cpu"}, {kGpuRuns, "gpu"}, {kOptimizing, "optimize"}, {kSetting, "set"}, {kRepairing, "repair"}};
+  constexpr std::pair<PassUse, const char*> kNames[] = {{kCpuRuns, "cpu"},         {kGpuRuns, "gpu"},
+                                                        {kOptimizing, "optimize"}, {kSetting, "set"},
+                                                        {kRepairing, "repair"},    {kExporting, "export"}};
   std::vector<std::string> uses;
   for (const auto& [use, name] : kNames) {
     if ((pass.uses & use) != 0) uses.emplace_back(name);
@@ -30,7 +31,7 @@ class ListPasses : public Command {
                           : pass.stage == Stage::kPortable ? "portable"
                                                            : "device";
       std::vector<std::string> uses = UsesOf(pass);
-      lines += fmt::format("{:<19}{:<10}{:<25}{}\n", pass.name, stage, JoinNames(uses), pass.summary);
+      lines += fmt::format("{:<19}{:<10}{:<33}{}\n", pass.name, stage, JoinNames(uses), pass.summary);
       for (std::string& use : uses) use = JsonString(use);
       JsonObject object;
       object.AddString("name", pass.name).AddString("stage", stage).Add("uses", JsonList(uses));

@@ -18,7 +18,7 @@ namespace {
 class RunModel : public Command {
  public:
   void Declare(Flags& flags) override {
-    flags.Argument("MODEL", path_, "A GraphDef, SavedModel, MetaGraph, Keras, TFLite or TensorFlow.js model");
+    flags.Argument("MODEL", path_, "A GraphDef, SavedModel, MetaGraph, Keras, TFLite, ONNX or TensorFlow.js model");
     tensors_.Declare(flags);
     flags.Text("-o,--output", "PATH", output_, "Where to write: .npz, .npy, .json or a folder ending in /");
     flags.Switch("--json", json_, "Print JSON, even to a terminal");

@@ -91,7 +91,8 @@ std::vector<std::string_view> SplitText(std::string_view text, char separator) {
 
 std::vector<std::string> TrimmedLines(std::string_view text) {
   std::vector<std::string> lines;
-  for (const std::string_view line : SplitText(WithoutByteOrderMark(text), '\n')) lines.emplace_back(Trimmed(line));
+  const char line_end = text.find('\n') == std::string_view::npos ? '\r' : '\n';
+  for (const std::string_view line : SplitText(WithoutByteOrderMark(text), line_end)) lines.emplace_back(Trimmed(line));
   while (!lines.empty() && lines.back().empty()) lines.pop_back();
   return lines;
 }

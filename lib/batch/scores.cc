@@ -35,7 +35,8 @@ Scores::Scores(std::vector<std::string> labels, Task task)
 
 int64_t Scores::NumberOf(const std::string& name, bool may_add) {
   if (may_add && numbers_.emplace(name, labels_.size()).second) labels_.push_back(name);
-  Require(!labels_.empty(), "its class is {}, a name; give the classes' names in order with --labels", name);
+  if (labels_.empty())
+    Fail(ErrorKind::kUsage, "the truth names classes, such as {}; give their names in order with --labels", name);
   Require(numbers_.contains(name), "its class {} is not among the labels", name);
   return numbers_[name];
 }

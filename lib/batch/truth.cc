@@ -94,7 +94,8 @@ std::vector<TruthRow> ReadRows(const std::string& path) {
 }  // namespace
 
 TruthSource TruthUnderKey(std::string key) {
-  return [key = std::move(key)](const Item& item, const ItemOutcome& /*outcome*/, int64_t /*position*/) {
+  return [key = std::move(key), misses = int64_t{0}](const Item& item, const ItemOutcome& /*outcome*/,
+                                                     int64_t position) mutable {
     const std::vector<TensorSource> values = item.open();
     if (const auto found = std::ranges::find(values, key, &TensorSource::name); found != values.end())
       return At(key, [&] { return TruthOf(*found); });
@@ -102,7 +103,11 @@ TruthSource TruthUnderKey(std::string key) {
       if (const Tensor feature = FeatureOfExample(values[0].read(DType::kString).scalar<std::string>(), key))
         return AsTruth(feature);
     }
-    Fail("it has no value named {}, and there is no such file", key);
+    // By then it is the flag that is wrong, and not the items.
+    constexpr int64_t kMostMissesAtFirst = 5;
+    if (++misses > position && misses == kMostMissesAtFirst)
+      Fail(ErrorKind::kUsage, "--truth {} is no file, and none of the first items has a value of that name", key);
+    Fail("it has no value named {}", key);
   };
 }
 

@@ -98,6 +98,18 @@ size_t HashOf(const Tensor& value, int graph) {
                   : std::hash<const void*>()(value.bytes());
 }
 
+Ints PermutationTo(const Value& value, const Ints& order) {
+  const auto rank = static_cast<int>(std::max(value.order.size(), order.size()));
+  const Ints have = value.order.empty() ? AxesFrom(0, rank) : value.order;
+  Ints permutation = order.empty() ? AxesFrom(0, rank) : order;
+  for (int64_t& axis : permutation) axis = std::ranges::find(have, axis) - have.begin();
+  return permutation;
+}
+
+std::string TransposeKey(const Value& value, const Ints& permutation) {
+  return fmt::format("{} {}", value.id, ListText(permutation));
+}
+
 }  // namespace
 
 void LowerModel(Lowering& lowering, const Flow& flow) {
@@ -141,16 +153,17 @@ TensorId LoweringCall::Once(const std::string& key, FunctionRef<TensorId()> make
   return lowering_.conversions[key] = make();
 }
 
+bool LoweringCall::HasInOrder(const Value& value) const {
+  return value.order.empty() || lowering_.conversions.contains(TransposeKey(value, PermutationTo(value, {})));
+}
+
 // Only ONNX's rows leave a value in another order.
 TensorId LoweringCall::InOrder(const Value& value, const Ints& order) {
-  const auto rank = static_cast<int>(std::max(value.order.size(), order.size()));
-  const Ints have = value.order.empty() ? AxesFrom(0, rank) : value.order;
-  Ints permutation = order.empty() ? AxesFrom(0, rank) : order;
-  for (int64_t& axis : permutation) axis = std::ranges::find(have, axis) - have.begin();
+  const Ints permutation = PermutationTo(value, order);
   if (std::ranges::is_sorted(permutation)) return value.id;
   const TargetTensor source = tensor(value.id);
   if (source.value) return Constant(Transposed(source.value, permutation));
-  return Once(fmt::format("{} {}", value.id, ListText(permutation)), [&] {
+  return Once(TransposeKey(value, permutation), [&] {
     const TensorInfo result{source.dtype, Permuted(source.shape, permutation)};
     Ints moved = permutation;
     std::erase_if(moved, [&](int64_t axis) { return source.shape[axis] == 1; });

@@ -42,6 +42,7 @@ class LoweringCall : public NodeView {
   Value Laid(int input) const { return ValueOf(port(input)); }  // In whatever order of axes it has.
   // With its axes in that order, or in the flow's own.
   TensorId InOrder(const Value& value, const Ints& order = {});
+  bool HasInOrder(const Value& value) const;  // In the flow's own, with no further transpose.
   TensorId Input(int input) { return InOrder(Laid(input)); }
   TensorId InputAs(int input, DType dtype) { return CastTo(Input(input), dtype); }
   TensorIds Inputs();

@@ -53,18 +53,20 @@ std::vector<std::string> KerasFilesIn(const std::string& folder) {
   return architectures.empty() || others.empty() ? others : architectures;
 }
 
-// A TFLite file is usually made from the model beside it, so it comes last.
+// A TFLite or ONNX file is usually made from the model beside it, so these come last.
 std::vector<std::string> LesserModelFilesIn(const std::string& folder) {
+  const auto files_with = [&](std::initializer_list<std::string_view> extensions) {
+    std::vector<std::string> paths = PathsIn(folder);
+    std::erase_if(paths,
+                  [&](const std::string& path) { return !HasExtension(path, extensions) || !IsRegularFile(path); });
+    return paths;
+  };
   std::vector<std::string> found = KerasFilesIn(folder);
-  if (!found.empty()) return found;
-  found = PathsIn(folder);
-  std::erase_if(found, [](const std::string& path) {
-    return !HasExtension(path, {".tflite", ".lite"}) || !IsRegularFile(path);
-  });
-  return found;
+  if (found.empty()) found = files_with({".tflite", ".lite"});
+  return found.empty() ? files_with({".onnx"}) : found;
 }
 
-// The files that may be the folder's model. Keras and TFLite files count only where there is none of these.
+// The files that may be the folder's model. Keras, TFLite and ONNX files count only where there is none of these.
 std::vector<std::string> ModelFilesIn(const std::string& folder) {
   if (std::string main = MainFileIn(folder); !main.empty()) return {main};
   if (std::string latest = LatestVersionIn(folder); !latest.empty()) return {latest};
@@ -93,7 +95,7 @@ std::vector<std::string> ModelFilesIn(const std::string& folder) {
     const Bytes file = MapFile(path);
     if (IsForeignModel(file.view)) At(path, [&] { RefuseForeignFile(file.view); });
   }
-  Fail("{}: the folder has no saved_model.pb, model.json, .meta, .pb, .keras, .h5 or .tflite file{}", folder,
+  Fail("{}: the folder has no saved_model.pb, model.json, .meta, .pb, .keras, .h5, .tflite or .onnx file{}", folder,
        FindCheckpoint(folder).empty() ? "" : "; it has a checkpoint, which can be given as --checkpoint");
 }
 

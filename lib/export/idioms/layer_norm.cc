@@ -94,6 +94,7 @@ class NormMatcher {
     if (!a) return std::nullopt;
     if (AveragesRows(node)) {
       const Polynomial deviation = SumOf(Term({1, 0, 0, 0}), Term({0, 1, 0, 0}), -1);
+      if (*a == deviation) return Polynomial();
       if (*a == ProductOf(deviation, deviation)) return Term(kVariance);
       return *a == Term({2, 0, 0, 0}) ? std::optional(SumOf(Term(kVariance), Term({0, 2, 0, 0}), 1)) : std::nullopt;
     }

@@ -1,6 +1,7 @@
 #include "lib/export/idioms/recurrent.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 namespace tensorctl::exporter {
@@ -16,6 +17,13 @@ struct Affine {
     for (const auto& [port, matrix] : terms)
       part.terms[port] = matrix.Part(first * matrix.dim(1), {count, matrix.dim(1)});
     return part;
+  }
+
+  Affine Times(double factor) && {
+    const Tensor scale = Tensor::Scalar(static_cast<float>(factor));
+    for (auto& [port, matrix] : terms) matrix = ComputeOp(ops::kMul, {matrix, scale})[0];
+    for (float& value : bias) value *= static_cast<float>(factor);
+    return std::move(*this);
   }
 };
 
@@ -37,6 +45,35 @@ std::optional<std::pair<int64_t, int64_t>> ColumnsOf(const NodeView& node, int o
     return std::nullopt;
   const int64_t first = (attrs.Int("begin_mask") & 2) != 0 ? 0 : node.IntsAt(1)[1];
   return first >= 0 ? std::optional(std::pair(first, count)) : std::nullopt;
+}
+
+struct Scaled {
+  Port port;
+  double factor;
+};
+
+std::optional<Scaled> AsScaled(const NodeView& node) {
+  if (node.Is(ops::kRealDiv) && node.NumberAt(1)) return {{node.port(0), 1 / *node.NumberAt(1)}};
+  for (int k = 0; k < 2 && node.Is(ops::kMul); ++k) {
+    if (node.NumberAt(k)) return {{node.port(1 - k), *node.NumberAt(k)}};
+  }
+  return std::nullopt;
+}
+
+// What it clips to between 0 and 1, as a hard sigmoid does.
+std::optional<Scaled> AsUnitClip(const NodeView& node) {
+  if (const std::optional<Scaled> scaled = AsScaled(node)) {
+    const NodeView clip(node.index(), scaled->port.node);
+    const bool is_sixth = std::abs(scaled->factor * 6 - 1) < 1e-6;
+    return is_sixth && clip.Is(ops::kRelu6) ? std::optional(Scaled{clip.port(0), scaled->factor}) : std::nullopt;
+  }
+  const auto is_floor = [](const NodeView& op) {
+    return op.Is(ops::kRelu) || (op.Is(ops::kMaximum) && op.NumberAt(1) == 0);
+  };
+  const auto is_ceiling = [](const NodeView& op) { return op.Is(ops::kMinimum) && op.NumberAt(1) == 1; };
+  if ((is_floor(node) && is_ceiling(node.Producer(0))) || (is_ceiling(node) && is_floor(node.Producer(0))))
+    return {{node.Producer(0).port(0), 1}};
+  return std::nullopt;
 }
 
 class CellMatcher {
@@ -87,7 +124,7 @@ class CellMatcher {
   }
 
   std::optional<Affine> AffineAt(Port port, int depth = 0) const {
-    constexpr int kDeepest = 8;
+    constexpr int kDeepest = 10;
     const NodeView node = At(port);
     const TensorInfo& info = node.out(port.output);
     if (depth > kDeepest || info.shape.rank() != 2 || info.shape[1] <= 0 || info.dtype != DType::kFloat32)
@@ -96,6 +133,10 @@ class CellMatcher {
     if (const auto columns = ColumnsOf(node, port.output)) {
       const std::optional<Affine> whole = AffineAt(node.port(node.Is(ops::kSplit) ? 1 : 0), depth + 1);
       return whole ? std::optional(whole->Columns(columns->first, columns->second)) : std::nullopt;
+    }
+    if (const std::optional<Scaled> scaled = AsScaled(node)) {
+      std::optional<Affine> whole = AffineAt(scaled->port, depth + 1);
+      return whole ? std::optional(std::move(*whole).Times(scaled->factor)) : std::nullopt;
     }
     if (!node.Is(ops::kAddV2, ops::kBiasAdd)) return std::nullopt;
     Affine sum{.bias = std::vector<float>(info.shape[1])};
@@ -127,7 +168,13 @@ class CellMatcher {
     return true;
   }
 
-  bool AddSigmoidGate(Port port) { return At(port).Is(ops::kSigmoid) && AddGate(AffineAt(At(port).port(0)), hidden_); }
+  bool AddSigmoidGate(Port port) {
+    const std::optional<Scaled> clipped = AsUnitClip(At(port));
+    if (layer_.gates.empty()) layer_.has_hard_gates = clipped.has_value();
+    if (!layer_.has_hard_gates) return At(port).Is(ops::kSigmoid) && AddGate(AffineAt(At(port).port(0)), hidden_);
+    std::optional<Affine> sum = clipped ? AffineAt(clipped->port) : std::nullopt;
+    return sum && AddGate(std::move(*sum).Times(clipped->factor), hidden_);
+  }
 
   bool IsSquashed(Port port) const { return At(port).Is(layer_.has_relu ? ops::kRelu : ops::kTanh); }
 

@@ -27,8 +27,9 @@ struct RecurrentLayer {
   // An LSTM's are input, forget, candidate and output; a GRU's are update, reset and candidate. Only the candidate has
   // another activation than the sigmoid.
   std::vector<Gate> gates;
-  bool has_relu = false;      // In the place of tanh.
-  bool resets_after = false;  // A GRU's reset gate applies to the result of the candidate's matmul.
+  bool has_relu = false;        // In the place of tanh.
+  bool has_hard_gates = false;  // In the place of the sigmoid, a clip to between 0 and 1.
+  bool resets_after = false;    // A GRU's reset gate applies to the result of the candidate's matmul.
   CountedLoop count;
   Port sequence;    // Outside the loop, with time first.
   int hidden = -1;  // The variables of the state.

@@ -83,10 +83,15 @@ Values LowerRecurrentLayer(LoweringCall& call, const RecurrentLayer& layer) {
   while (node.inputs.back() == kAbsent) node.inputs.pop_back();
   node.attrs.Set("hidden_size", layer.units());
   if (layer.resets_after) node.attrs.Set("linear_before_reset", int64_t{1});
-  if (layer.has_relu) {
-    AttrList activations(is_lstm ? 2 : 1, std::string("Relu"));
-    if (layer.kind != RecurrentLayer::kSimple) activations.insert(activations.begin(), std::string("Sigmoid"));
+  if (layer.has_relu || layer.has_hard_gates) {
+    AttrList activations(is_lstm ? 2 : 1, std::string(layer.has_relu ? "Relu" : "Tanh"));
+    if (layer.kind != RecurrentLayer::kSimple)
+      activations.insert(activations.begin(), std::string(layer.has_hard_gates ? "HardSigmoid" : "Sigmoid"));
     node.attrs.Set("activations", activations);
+  }
+  if (layer.has_hard_gates) {
+    node.attrs.Set("activation_alpha", AttrList{1.0F});
+    node.attrs.Set("activation_beta", AttrList{0.0F});
   }
   const TensorIds outputs = call.EmitAll(std::vector<TensorInfo>(is_lstm ? 3 : 2, {DType::kFloat32}), std::move(node));
   Values results(call.output_count());

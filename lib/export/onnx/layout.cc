@@ -101,7 +101,8 @@ Operands InCommonOrder(LoweringCall& call, int count) {
   double largest = 0;
   for (int i = 0; i < count && rank > 0; ++i) {
     if (call.in(i).value || call.shape(i).rank() != rank) continue;
-    double size = call.Laid(i).order.empty() ? 1 : 1.5;
+    // Of equal operands, one with channels first wins, unless it has been transposed already.
+    double size = call.Laid(i).order.empty() ? 1 : call.HasInOrder(call.Laid(i)) ? 0.75 : 1.5;
     for (const int64_t dim : LengthsForMatching(call.shape(i))) size *= static_cast<double>(dim);
     if (size > largest) operands.order = call.Laid(i).order;
     largest = std::max(largest, size);

@@ -26,7 +26,8 @@ Values LowerIf(LoweringCall& call) {
 // The operator has tanh alone, a fixed batch, and no result for its cell.
 std::optional<RecurrentLayer> MatchLstm(const NodeView& loop) {
   std::optional<RecurrentLayer> layer = MatchRecurrentLayer(loop);
-  if (!layer || layer->kind != RecurrentLayer::kLstm || layer->has_relu || loop.IsRead(layer->cell))
+  if (!layer || layer->kind != RecurrentLayer::kLstm || layer->has_relu || layer->has_hard_gates ||
+      loop.IsRead(layer->cell))
     return std::nullopt;
   const Shape& sequence = loop.flow().info(layer->sequence).shape;
   if (!sequence.is_known() || layer->count.steps() != sequence[0]) return std::nullopt;

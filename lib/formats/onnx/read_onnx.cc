@@ -46,7 +46,7 @@ int64_t OpsetOf(std::string_view model) {
     const std::string_view domain = FindView(entry, kOpsetDomain);
     if (domain.empty() || domain == "ai.onnx") opset = FindInt(entry, kOpsetVersion);
   }
-  Require(opset > 0, "it begins as an ONNX model does, but names no opset; it may have been cut short");
+  if (opset == 0) FailUnsupported("it is an ONNX model that names no opset: a very old one, or one that was cut short");
   if (opset < kOldestReadOpset || opset > kNewestReadOpset)
     FailUnsupported("ONNX opset {} is not supported, only {} to {}", opset, kOldestReadOpset, kNewestReadOpset);
   return opset;

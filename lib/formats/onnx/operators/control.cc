@@ -79,10 +79,19 @@ class OnnxCell {
     if (call.HasAttribute("activations")) {
       const std::vector<std::string> all = call.Attribute("activations").Strings("activations");
       Require(all.size() >= count * (direction + 1), "it has too few activations");
-      std::copy_n(all.begin() + static_cast<int64_t>(count) * direction, count, activations_.begin());
+      const auto first = all.begin() + static_cast<int64_t>(count) * direction;
+      std::copy_n(first, count, activations_.begin());
+      // Only the activations that have parameters take one from these lists.
+      const auto taken = static_cast<size_t>(std::count(all.begin(), first, "HardSigmoid"));
+      for (const auto& [name, parameter] : {std::pair("activation_alpha", &alpha_), {"activation_beta", &beta_}}) {
+        const std::vector<float> values =
+            call.HasAttribute(name) ? call.Attribute(name).Floats(name) : std::vector<float>();
+        if (taken < values.size()) *parameter = values[taken];
+      }
     }
-    for (const std::string& name : activations_) {
-      if (name != "Sigmoid" && name != "Tanh" && name != "Relu")
+    for (size_t k = 0; k < count; ++k) {
+      const std::string& name = activations_[k];
+      if (name != "Sigmoid" && name != "Tanh" && name != "Relu" && (name != "HardSigmoid" || k > 0))
         FailUnsupported("the activation {} is not supported", name);
     }
   }
@@ -102,7 +111,9 @@ class OnnxCell {
 
  private:
   Expr Mine(int input) const { return Gather(call_[input], IntBeside(call_[input], direction_), 0); }
-  Expr Activated(int which, const Expr& x) const { return Apply(activations_[which], {x}); }
+  Expr Activated(int which, const Expr& x) const {
+    return activations_[which] == "HardSigmoid" ? Clip(x * alpha_ + beta_, 0, 1) : Apply(activations_[which], {x});
+  }
   Expr Biased(const Expr& x, int which) const { return biases_.empty() ? x : Apply("BiasAdd", {x, biases_[which]}); }
 
   // An LSTM's gates are input, output, forget and candidate; a GRU's are update, reset and candidate.
@@ -129,6 +140,8 @@ class OnnxCell {
   int direction_;
   int gates_;
   std::vector<std::string> activations_;
+  float alpha_ = 0.2F;
+  float beta_ = 0.5F;
   Expr weights_;
   Expr recurrent_;
   Exprs biases_;
