@@ -92,6 +92,7 @@ std::vector<std::string> SharedTensors(const ModelRun& a, const ModelRun& b) {
 
 std::optional<Difference> FirstDifference(const ModelRun& a, const std::vector<Tensor>& a_feeds, const ModelRun& b,
                                           const std::vector<Tensor>& b_feeds, Tolerance tolerance) {
+  if (a.model.may_reorder_axes != b.model.may_reorder_axes) return std::nullopt;
   // Computing this much takes longer than setting up a batch does, for a graph of up to some 100,000 nodes.
   constexpr size_t kBatchBytes = 64 << 20;
   const std::vector<std::string> shared = SharedTensors(a, b);

@@ -5,6 +5,7 @@
 
 #include "lib/export/canonical.h"
 #include "lib/export/onnx/onnx_target.h"
+#include "lib/export/quantize/measure.h"
 #include "lib/export/tflite/tflite_target.h"
 #include "lib/runtime/initialize.h"
 

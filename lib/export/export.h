@@ -1,33 +1,19 @@
 // Writes a frozen model as ONNX or TFLite.
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
-#include <string>
-#include <vector>
 
 #include "lib/analysis/names.h"
 #include "lib/convert/convert.h"
+#include "lib/export/options.h"
 #include "lib/export/quantize/report.h"
-#include "lib/formats/writers.h"
+#include "lib/export/target_model.h"
 
 namespace tensorctl::exporter {
 
-struct ExportOptions {
-  ExportFormat format = ExportFormat::kOnnx;
-  int opset = 0;  // 0 is the default.
-  Precision precision = Precision::kFloat32;
-  std::vector<std::string> float_scopes;
-  // Gives the next sample, for the ranges of int8 and for the report. Without one, only a model's own ranges are used.
-  std::function<std::optional<Sample>()> calibration;
-  std::optional<Sample> example;  // For the report, if there is no calibration.
-  std::string external_name;      // Of the file for weights that do not fit.
-  std::optional<uint64_t> largest_inline_weights;
-  PassOptions passes;
-  Warn warn;
-};
+class Target;
 
 // Convert, but a variable that only a run gives its value is unsupported, and not a fault of the model.
 Model FreezeForExport(const Names& original, Conversion conversion);

@@ -27,7 +27,7 @@ Values LowerNode(LoweringCall& call) {
   if (!lowering.target.Takes(call)) {
     if (const auto* obstacle = call.attrs().FindAs<std::string>(kObstacleAttr)) FailUnsupported("{}", *obstacle);
     if (call.Is(OpRole::kVariable)) FailUnsupported("a run changes it, and the file would keep no state");
-    FailUnsupported("{} has no op for {}", lowering.target.name(),
+    FailUnsupported("tensorctl has no {} ops for {}", lowering.target.name(),
                     lowering.target.RowFor(call.node()) != nullptr ? "this form of it" : "it");
   }
   RefuseEmptyOperands(call);

@@ -83,6 +83,7 @@ void RequireFreeRandomNumbers(const LoweringCall& call);
 Values LowerTable(LoweringCall& call);
 const TableEntries& TableAt(LoweringCall& call, int input);
 Values LowerFakeQuantization(LoweringCall& call);
+inline bool IsOfFloats(const NodeView& view, const Target& /*target*/) { return !kInts.contains(view.dtype()); }
 bool TakesFakeQuantization(const NodeView& view, const Target& target);
 
 // The operand of a Reshape to that shape, if it can be a constant: at most one length is free.

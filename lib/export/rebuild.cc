@@ -129,6 +129,12 @@ class FlowCopier {
     if (is_retyped) FailUnsupported("it uses a list or a TensorArray in a way that cannot be written");
     NodeSpec spec{builder_.UniqueName(name), node.op, AsBuilt(inputs), node.attrs};
     if (node.op->holds_state()) spec.attrs.Set("shared_name", ResourceName(node));
+    // Python's == answers for shapes that do not fit, which leaves its rank open. A target's op fails on them.
+    if (node.Is(ops::kEqual, ops::kNotEqual) && !node.attrs.Bool("incompatible_shape_error")) {
+      if (view.out().shape.rank() == 0 && std::max(view.shape(0).rank(), view.shape(1).rank()) > 0)
+        FailUnsupported("it compares shapes that do not broadcast");
+      spec.attrs.Set("incompatible_shape_error", true);
+    }
     if (!obstacle.empty()) spec.attrs.Set(kObstacleAttr, obstacle);
     return ExprsOf(builder_, builder_.AddNode(std::move(spec)));
   }

@@ -1,6 +1,7 @@
 #include "lib/export/refusals.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "lib/base/text.h"
@@ -74,20 +75,23 @@ std::string CutAround(const Flow& flow, const std::vector<int>& refused, std::sp
     (WeightOf(flow, before) <= WeightOf(flow, after) ? front : back)[node] = true;
   }
   // No cut can go through a handle.
-  for (size_t i = 0; i < front.size(); ++i) {
-    for (const Port port : flow.nodes[i].inputs)
-      front[i] = front[i] || (front[port.node] && IsBoundToHandle(flow, port));
-  }
   for (size_t i = back.size(); i-- > 0;) {
     for (const Port port : flow.nodes[i].inputs)
       back[port.node] = back[port.node] || (back[i] && IsBoundToHandle(flow, port));
   }
   AddDescendants(flow, back);
-  // What lies between two of them goes too.
-  NodeSet tainted = front;
-  AddDescendants(flow, tainted);
-  AddAncestors(flow, front);
-  for (size_t i = 0; i < front.size(); ++i) front[i] = front[i] && tainted[i];
+  for (NodeSet before; before != front;) {
+    before = front;
+    for (size_t i = 0; i < front.size(); ++i) {
+      for (const Port port : flow.nodes[i].inputs)
+        front[i] = front[i] || (front[port.node] && IsBoundToHandle(flow, port));
+    }
+    // What lies between two of them goes too.
+    NodeSet tainted = front;
+    AddDescendants(flow, tainted);
+    AddAncestors(flow, front);
+    for (size_t i = 0; i < front.size(); ++i) front[i] = front[i] && tainted[i];
+  }
 
   const auto is_computed = [&](Port port) {
     return !back[port.node] && !front[port.node] && !flow.info(port).value && !flow.nodes[port.node].Is(ops::kInput) &&
@@ -116,7 +120,6 @@ std::string CutAround(const Flow& flow, const std::vector<int>& refused, std::sp
     kept[port.node] = true;
     flags += Flag("--fetch", NameOf(flow, port));
   }
-  if (std::ranges::count(kept, true) == 0) return "";
 
   std::set<Port> inputs;
   for (int i = static_cast<int>(kept.size()) - 1; i >= 0; --i) {
@@ -125,6 +128,11 @@ std::string CutAround(const Flow& flow, const std::vector<int>& refused, std::sp
       if (kept[i] && !front[port.node]) kept[port.node] = true;
     }
   }
+  const auto does_work = [&](size_t i) {
+    const FlowNode& node = flow.nodes[i];
+    return kept[i] && !node.inputs.empty() && !IsIdentity(node);
+  };
+  if (std::ranges::none_of(std::views::iota(size_t{0}, kept.size()), does_work)) return "";
   std::string input_flags;
   for (const Port port : inputs) input_flags += Flag("--input", NameOf(flow, port));
   return std::string(Trimmed(input_flags + flags));

@@ -62,11 +62,6 @@ struct IntegerForm {
   bool is_sum = false;
 };
 
-struct EncodedModel {
-  std::string file;
-  std::string external;  // Weights for a file beside it.
-};
-
 class Target {
  public:
   virtual ~Target() = default;

@@ -61,4 +61,9 @@ void NameTensors(TargetModel& model);
 // By tensor, how many nodes' inputs and graphs' outputs it is.
 std::vector<int> CountUses(const TargetModel& model);
 
+struct EncodedModel {
+  std::string file;
+  std::string external;  // Weights for a file beside it.
+};
+
 }  // namespace tensorctl::exporter

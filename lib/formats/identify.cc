@@ -164,7 +164,7 @@ bool HasMagic(std::string_view content) { return FindByMagic(content) != nullptr
 
 // It begins with a number, as a SavedModel does.
 bool IsOnnx(std::string_view content) {
-  if (!content.starts_with('\x08')) return false;
+  if (!content.starts_with('\x08') || HasMagic(content)) return false;
   for (const WireField& field : WireFields(content)) {
     if (field.number == onnx::kModelGraph) return true;
   }

@@ -59,6 +59,7 @@ struct Model {
   std::vector<std::string> weights;   // The constants that were variables in the file, if it lists its layers.
   std::vector<std::string> warnings;  // What its reader had to assume.
   std::map<std::string, Quantization, std::less<>> quantizations;  // By "node:k".
+  bool may_reorder_axes = false;  // An inner tensor may have other axes than the one that it is named after.
   // The names of the classes along an output ("node:k"), if the file has them. Null if it has none at all.
   std::function<std::vector<std::string>(std::string_view tensor)> labels;
 

@@ -23,7 +23,7 @@ class FirstUse : public ProgramTest {
 
 TEST_F(FirstUse, ALostCommandLineGetsTheUsage) {
   EXPECT_THAT(Refused("", 2), HasSubstr("Compute a model's outputs"));
-  EXPECT_THAT(Refused("freeze v2", 2), HasSubstr("convert    Re-encode, freeze"));
+  EXPECT_THAT(Refused("freeze v2", 2), HasSubstr("convert    Write a model as ONNX or TFLite, quantize, freeze"));
   EXPECT_THAT(Refused("v2", 2), HasSubstr("tensorctl inspect v2"));
   EXPECT_THAT(Refused("run gray.pb photos/a.png", 2), HasSubstr("its own --feed"));
   EXPECT_THAT(Refused("run gray.pb --feeds=x", 2), HasSubstr("did you mean --feed"));

@@ -42,5 +42,21 @@ TEST_F(RecordedNetworks, GiveThemOnAnotherDeviceAndOnceConverted) {
   });
 }
 
+TEST_F(RecordedNetworks, GiveThemAsOnnxAndTflite) {
+  int written = 0;
+  int tried = 0;
+  ForEvery(3, [&](const std::string& model, const std::string& flags) {
+    for (const char* file : {"out.onnx", "out.tflite"}) {
+      const Outcome outcome = Call(fmt::format("convert {} {}", model, file));
+      ++tried;
+      if (outcome.status == 4) continue;
+      EXPECT_EQ(outcome.status, 0) << outcome.err;
+      Ok(fmt::format("run {} {}", file, flags));
+      ++written;
+    }
+  });
+  EXPECT_GT(written, 0.9 * tried);
+}
+
 }  // namespace
 }  // namespace tensorctl

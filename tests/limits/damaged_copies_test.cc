@@ -54,6 +54,10 @@ class DamagedCopies : public ProgramTest {
                                        {"tflite/flex.tflite", "--feed '[1,2,3,4]' --fetch determinant"},
                                        {"tflite/sequence.tflite", "--feed '[[[1,2]],[[3,4]],[[5,6]]]'"}})
       AddModel(model, {model}, flags);
+    Ok("convert shapes/model.pb shapes.onnx");
+    AddModel("shapes.onnx", {"shapes.onnx"}, feed);
+    Ok("convert keras/tagger.keras tagger.onnx");
+    AddModel("tagger.onnx", {"tagger.onnx"}, "--feed '[[3,1,0]]'");
     for (const std::string& name : ListFolder(Path("tutorial"))) {
       const char* feeds = name == "broadcasting.json" ? "--feed '[[1]]'"
                           : name == "sharing.json"    ? "--feed 'left=[[1,2]]' --feed 'right=[[3,4]]'"
@@ -103,8 +107,10 @@ TEST_F(DamagedCopies, EndWithAStatusOfOurOwn) {
     const std::string whole = Get(original.file);
     Put(original.file, Damaged(whole, random));
     if (!original.run.empty()) Check(original.run);
-    constexpr const char* kOthers[] = {"validate {}", "inspect {}", "convert {} out.pbtxt --optimize"};
-    if (!original.model.empty()) Check(fmt::format(fmt::runtime(kOthers[random() % 3]), original.model));
+    constexpr const char* kOthers[] = {"validate {}", "inspect {}", "convert {} out.pbtxt --optimize",
+                                       "convert {} out.onnx", "convert {} out.tflite"};
+    if (!original.model.empty())
+      Check(fmt::format(fmt::runtime(kOthers[random() % std::size(kOthers)]), original.model));
     Put(original.file, whole);
   }
   rusage usage{};

@@ -9,6 +9,7 @@
 
 #include "lib/analysis/propagate.h"
 #include "lib/base/cast.h"
+#include "lib/export/export.h"
 #include "lib/formats/load_model.h"
 #include "lib/runtime/session.h"
 #include "tests/gpu/on_device.h"
@@ -103,6 +104,46 @@ void ExpectResults(const RecordedCase& recorded, size_t fed_inputs, const char* 
   }
 }
 
+// Only the first input is fed. The file is run by our own reader.
+void ExpectResultsOnceExported(const RecordedCase& recorded, ExportFormat format) {
+  SCOPED_TRACE(fmt::format("{}, as {}", recorded.name, format == ExportFormat::kOnnx ? "ONNX" : "TFLite"));
+  Model model = recorded.model;
+  std::vector<Endpoint> inputs;
+  std::vector<Endpoint> outputs;
+  for (Node& node : model.graph.nodes) {
+    const auto input = std::ranges::find(recorded.inputs, node.name + ":0");
+    if (input == recorded.inputs.end()) continue;
+    const Tensor& feed = recorded.feeds[input - recorded.inputs.begin()];
+    if (input == recorded.inputs.begin()) {
+      node.attrs.Set("shape", feed.shape());
+      inputs.push_back({"x", *input});
+    } else {
+      node.op = "Const";
+      node.attrs.Set("value", Constant::Of(feed));
+    }
+  }
+  for (const std::string& output : recorded.outputs) outputs.push_back({fmt::format("y{}", outputs.size()), output});
+  std::optional<exporter::Export> exported;
+  try {
+    exported.emplace(model, inputs, outputs, exporter::ExportOptions{.format = format});
+  } catch (const Error& error) {
+    EXPECT_EQ(error.kind(), ErrorKind::kUnsupported) << error.what();
+    return;
+  }
+  try {
+    const Model written = exported->ReadWritten();
+    const Names names(written);
+    SessionOptions options;
+    for (const Endpoint& input : inputs) options.inputs.push_back(names.Input(input.name).tensor);
+    for (const Endpoint& output : outputs) options.outputs.push_back(names.Output(output.name).tensor);
+    const std::vector<Tensor> results = Session(written, options).Run(std::span(recorded.feeds).first(inputs.size()));
+    for (size_t i = 0; i < results.size(); ++i)
+      EXPECT_EQ(Difference(results[i], recorded.expected[i], std::max(recorded.tolerance, 1e-4)), "") << "output " << i;
+  } catch (const Error& error) {
+    ADD_FAILURE() << error.what();
+  }
+}
+
 enum class Knowledge { kValue, kShape, kRank, kNothing };
 
 // However little is known of the first input and of the others, what is inferred must be true.
@@ -163,6 +204,14 @@ TEST_P(RecordedCases, GiveThemOnCuda) {
   TENSORCTL_SKIP_WITHOUT_CARD();
   for (const RecordedCase& recorded : cases_)
     ExpectResults(recorded, std::min<size_t>(recorded.inputs.size(), 1), "cuda");
+}
+
+TEST_P(RecordedCases, GiveThemOnceExportedOrAreRefused) {
+  for (const RecordedCase& recorded : cases_) {
+    if (recorded.is_refused) continue;
+    for (const ExportFormat format : {ExportFormat::kOnnx, ExportFormat::kTflite})
+      ExpectResultsOnceExported(recorded, format);
+  }
 }
 
 TEST_P(RecordedCases, InferOnlyTrueShapes) {

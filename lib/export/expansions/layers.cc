@@ -217,11 +217,20 @@ Exprs ExpandBatchMatMul(ExpansionCall& call) {
                 {{"adj_x", call.attrs().Bool("adj_x")}, {"adj_y", call.attrs().Bool("adj_y")}})};
 }
 
+// Of integers, which models multiply only to make indices.
+Exprs ExpandIndexProduct(ExpansionCall& call) {
+  if (!kIndexTypes.contains(call.dtype())) FailUnsupported("it cannot be written for {}", call.dtype());
+  const bool is_plain = call.Is(ops::kMatMul);
+  const Expr a = call.attrs().Bool(is_plain ? "transpose_a" : "adj_x") ? MoveAxis(call[0], -1, -2) : call[0];
+  const Expr b = call.attrs().Bool(is_plain ? "transpose_b" : "adj_y") ? MoveAxis(call[1], -1, -2) : call[1];
+  return {Reduce("Sum", ExpandDims(a, -1) * ExpandDims(b, -3), {-2}, false)};
+}
+
 constexpr Expansion kOps[] = {
     {"FusedBatchNormV3", ExpandBatchNorm}, {"LRN", ExpandLocalResponse},      {"MaxPoolV2", ExpandMaxPool},
     {"MaxPool3D", ExpandPool3D},           {"AvgPool3D", ExpandPool3D},       {"Conv", ExpandConvolution},
     {"GRUBlockCell", ExpandGruCell},       {"LSTMBlockCell", ExpandLstmCell}, {"Einsum", ExpandEinsum},
-    {"BatchMatMulV3", ExpandBatchMatMul},
+    {"BatchMatMulV3", ExpandBatchMatMul},  {"MatMul", ExpandIndexProduct},    {"BatchMatMulV2", ExpandIndexProduct},
 };
 
 }  // namespace

@@ -152,7 +152,6 @@ Values LowerRandom(LoweringCall& call) {
   return {call.Emit(call.op(), {call.EmitAs({DType::kFloat32}, "ConstantOfShape", {call.InputAs(0, DType::kInt64)})})};
 }
 
-bool IsOfFloats(const NodeView& view, const Target& /*target*/) { return !kInts.contains(view.dtype()); }
 bool IsOfInts(const NodeView& view, const Target& /*target*/) { return kInts.contains(view.dtype()); }
 
 constexpr LoweringRow kOps[] = {

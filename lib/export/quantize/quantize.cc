@@ -200,7 +200,9 @@ class GraphQuantizer {
     }
     const auto layer = unclamped_.find(node.inputs[0]);
     const auto [origin, op] = layer != unclamped_.end() ? layer->second : std::pair(node.origin, node.op);
-    if (loses) summary_.nodes.push_back({origin, op, results[0], integers_[results[0]]});
+    // A range from training clamps the float model too, but after this node.
+    if (loses && !plan_.pinned.contains(results[0]))
+      summary_.nodes.push_back({origin, op, results[0], integers_[results[0]]});
     const TensorIds computed = graph_.nodes.emplace_back(std::move(node)).outputs;
     for (size_t k = 0; k < results.size(); ++k) {
       const TensorId integers = integers_[results[k]];

@@ -6,11 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "lib/export/options.h"
 #include "lib/export/target.h"
 
 namespace tensorctl::exporter {
-
-enum class Precision : uint8_t { kFloat32, kFloat16, kInt8Weights, kInt8 };
 
 struct Range {
   float lowest = std::numeric_limits<float>::infinity();

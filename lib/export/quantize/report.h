@@ -1,12 +1,32 @@
 // What quantization has saved, and what it has cost.
 #pragma once
 
+#include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
-
-#include "lib/export/quantize/measure.h"
+#include <vector>
 
 namespace tensorctl::exporter {
+
+struct OutputError {
+  std::string name;
+  double relative = 0;  // The norm of the error over that of the float result.
+  double largest = 0;
+  std::optional<double> same_top;  // The share of a classifier's rows whose best class has not changed.
+};
+
+struct LayerLoss {
+  std::string name;
+  std::string op;
+  double relative = 0;  // The error of its result.
+  double added = 0;     // By how much that is more than the largest of those before it.
+};
+
+struct QuantizationErrors {
+  std::vector<OutputError> outputs;
+  std::vector<LayerLoss> layers;  // The worst first.
+};
 
 struct QuantizationReport {
   uint64_t float_bytes = 0;

@@ -82,8 +82,6 @@ Values LowerRandom(LoweringCall& call) {
   return EmitResults(call, call.op(), {Int32Input(call, 0)});
 }
 
-bool IsOfFloats(const NodeView& view, const Target& /*target*/) { return !kInts.contains(view.dtype()); }
-
 constexpr LoweringRow kOps[] = {
     {"AddV2", LowerActivated, "ADD"},
     {"BiasAdd", LowerActivated, "ADD",

@@ -109,22 +109,36 @@ TensorId TableHandle(LoweringCall& call, const Tensor& keys, const Tensor& value
   return handle();
 }
 
+// The number of each key's row, counted from 1, or 0. Integers are compared with all keys.
+TensorId RowsOfKeys(LoweringCall& call, const Tensor& keys) {
+  constexpr int64_t kMostCompared = 1 << 16;
+  const Ints numbers = AxesFrom(1, static_cast<int>(keys.size()) + 1);
+  if (keys.dtype() == DType::kString) {
+    return call.EmitAs(
+        {DType::kInt64, call.shape(1)}, "HASHTABLE_FIND",
+        {TableHandle(call, keys, Tensor::Vector(numbers)), call.Input(1), call.Constant({0}, DType::kInt64)});
+  }
+  if (keys.size() > kMostCompared) FailUnsupported("LiteRT has no tables of integers, and it is too large to search");
+  const TensorId last = call.Scalar(call.rank(1), DType::kInt32);
+  const Shape pairs = call.shape(1) + Shape{keys.size()};
+  const TensorId column = call.EmitAs({keys.dtype(), call.shape(1) + Shape{1}}, "EXPAND_DIMS", {call.Input(1), last});
+  const TensorId is_key = call.EmitAs({DType::kBool, pairs}, "EQUAL", {column, call.Constant(keys)});
+  const TensorId marks =
+      call.EmitAs({DType::kInt32, pairs}, "MUL", {call.CastTo(is_key, DType::kInt32), Int32s(call, numbers)});
+  return call.EmitAs({DType::kInt32, call.shape(1)}, "SUM", {marks, last}, {{"keeps_axes", false}});
+}
+
 // TFLite's tables go from strings to int64. Other values are gathered by the number of their row.
 Values LowerFind(LoweringCall& call) {
   const TableEntries& table = TableAt(call, 0);
-  if (call.shape(2).rank() != 0 || table.keys.dtype() != DType::kString)
-    FailUnsupported("only a table of strings, with a scalar for its default, can be written");
-  if (table.values.dtype() == DType::kInt64) {
+  if (call.shape(2).rank() != 0) FailUnsupported("only a table with a scalar for its default can be written");
+  if (table.keys.dtype() == DType::kString && table.values.dtype() == DType::kInt64) {
     const TensorId handle = TableHandle(call, table.keys, table.values);
     return EmitResults(call, "HASHTABLE_FIND", {handle, call.Input(1), Reshaped(call, call.Input(2), {1})});
   }
-  const int64_t count = table.keys.size();
-  const TensorId handle = TableHandle(call, table.keys, Tensor::Vector(AxesFrom(0, static_cast<int>(count))));
-  const TensorId rows = call.EmitAs({DType::kInt64, call.shape(1)}, "HASHTABLE_FIND",
-                                    {handle, call.Input(1), call.Constant({count}, DType::kInt64)});
   const Tensor values =
-      ComputeOp(ops::kConcatV2, {table.values, call.ConstantAt(2).Reshaped({1}), Tensor::Scalar(0)})[0];
-  return EmitResults(call, "GATHER", {call.Constant(values), rows}, {{"axis", int64_t{0}}});
+      ComputeOp(ops::kConcatV2, {call.ConstantAt(2).Reshaped({1}), table.values, Tensor::Scalar(0)})[0];
+  return EmitResults(call, "GATHER", {call.Constant(values), RowsOfKeys(call, table.keys)}, {{"axis", int64_t{0}}});
 }
 
 constexpr LoweringRow kOps[] = {

@@ -130,6 +130,7 @@ bool IsOnnxModel(const ModelFile& file) { return !file.proto() && IsOnnx(file.by
 
 void DecodeOnnx(const Bytes& file, const onnx::ExternalFiles& external, Model& model) {
   model.format = "ONNX model";
+  model.may_reorder_axes = true;
   model.signatures.push_back({"serving_default", "tensorflow/serving/predict"});
   onnx::OnnxReading reading{file, external, onnx::OpsetOf(file.view), model, GraphBuilder(model)};
   const onnx::OnnxGraph graph = onnx::DecodeOnnxGraph(FindView(file.view, onnx::kModelGraph));

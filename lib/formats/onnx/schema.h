@@ -63,6 +63,6 @@ inline constexpr std::pair<int64_t, DType> kDataTypes[] = {
 
 inline constexpr int kOldestOpset = 13;
 inline constexpr int kDefaultOpset = 20;  // The first that has Gelu.
-inline constexpr int kNewestOpset = 22;
+inline constexpr int kNewestOpset = 21;   // ONNX Runtime lacks some ops of 22.
 
 }  // namespace tensorctl::onnx
