@@ -22,6 +22,7 @@ constexpr float kRootOfHalf = 0.70710678F;
 struct Factors {
   float number = 1;
   std::vector<Port> rest;
+  std::vector<Port> partial_products;  // That were taken apart.
 
   bool Are(float expected, const std::vector<Port>& others) const {
     return std::abs(number - expected) <= 1e-6F * std::abs(expected) && rest == others;
@@ -36,9 +37,18 @@ struct Leak {
 
 class ActivationMatcher {
  public:
-  explicit ActivationMatcher(const Editor& editor) : editor_(editor) {}
+  explicit ActivationMatcher(const Editor& editor, std::optional<Port> whole = {}) : editor_(editor), whole_(whole) {}
 
+  // x may itself be a product, as after a norm or a gate.
   std::optional<Operation> Match(Port port) const {
+    std::optional<Operation> activation = MatchProduct(port);
+    for (const Port x : FactorsOf(port).partial_products) {
+      if (!activation && x != port) activation = ActivationMatcher(editor_, x).MatchProduct(port);
+    }
+    return activation;
+  }
+
+  std::optional<Operation> MatchProduct(Port port) const {
     const Factors outer = FactorsOf(port);
     if (outer.rest.size() != 2) return std::nullopt;
     for (int order = 0; order < 2; ++order) {
@@ -131,14 +141,17 @@ class ActivationMatcher {
     for (int steps = 0; !work.empty(); ++steps) {
       const Port next = work.back();
       work.pop_back();
-      const FloatFunction function = steps < kMostSteps ? editor_.FunctionOf(next.node).value_or(kIdentity) : kIdentity;
+      const FloatFunction function =
+          steps < kMostSteps && next != whole_ ? editor_.FunctionOf(next.node).value_or(kIdentity) : kIdentity;
       if (const std::optional<float> number = Number(next)) {
         factors.number *= *number;
       } else if (function == kMul) {
         work.insert(work.end(), {Argument(next, 0), Argument(next, 1)});
+        factors.partial_products.push_back(next);
       } else if (function == kNeg || (function == kDiv && Number(Argument(next, 1)))) {
         factors.number /= function == kNeg ? -1 : *Number(Argument(next, 1));
         work.push_back(Argument(next, 0));
+        factors.partial_products.push_back(next);
       } else {
         factors.rest.push_back(next);
       }
@@ -155,6 +168,7 @@ class ActivationMatcher {
   }
 
   const Editor& editor_;
+  std::optional<Port> whole_;  // A product that counts as one factor.
 };
 
 }  // namespace
