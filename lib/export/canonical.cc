@@ -108,7 +108,7 @@ void CanonicalFlow::Refuse(std::vector<Refusal> refusals) const {
     if (number == numbers.end()) continue;
     refused.push_back(number->second);
     const FlowNode& stated = stated_.nodes[number->second];
-    if (refusal.node != refusal.outermost || !stated.bodies.empty()) continue;
+    if (refusal.node != refusal.outermost || refusal.op == "output" || !stated.bodies.empty()) continue;
     refusal.node = stated.name;
     refusal.op = stated.stated_op();
   }

@@ -118,23 +118,31 @@ void LowerModel(Lowering& lowering, const Flow& flow) {
   for (const int input : flow.inputs)
     main.inputs.push_back(model.Add({"", flow.info({input}).dtype, flow.info({input}).shape}));
   const TensorIds results = LowerFlow(lowering, flow, main.inputs, true);
-  const auto attempt = [&](const std::string& name, const char* role, FunctionRef<void()> action) {
+  const auto attempt = [&](const std::string& name, const char* role, int node, FunctionRef<void()> action) {
     try {
       action();
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kUnsupported) throw;
-      lowering.refusals.push_back({name, role, error.what()});
+      lowering.refusals.push_back({name, role, error.what(), node >= 0 ? flow.nodes[node].name : ""});
     }
   };
-  if (!lowering.refusals.empty()) return;
-  for (size_t i = 0; i < main.inputs.size(); ++i)
-    attempt(model.input_names[i], "input", [&] { lowering.target.CheckEnd(model.tensors[main.inputs[i]], false); });
-  for (size_t i = 0; i < results.size(); ++i)
-    attempt(model.output_names[i], "output", [&] { lowering.target.CheckEnd(model.tensors[results[i]], true); });
+  const bool is_whole = lowering.refusals.empty();
+  for (size_t i = 0; i < main.inputs.size() && is_whole; ++i)
+    attempt(model.input_names[i], "input", -1, [&] { lowering.target.CheckEnd(model.tensors[main.inputs[i]], false); });
+  for (size_t i = 0; i < results.size(); ++i) {
+    const TargetTensor& result = model.tensors[results[i]];
+    const int node = flow.outputs[i].node;
+    // A refused node may be all that is wrong with its result, or have hidden its rank.
+    if (!is_whole && (!result.shape.has_rank() ||
+                      std::ranges::count(lowering.refusals, flow.nodes[node].name, &Refusal::outermost) > 0))
+      continue;
+    attempt(model.output_names[i], "output", result.shape.has_rank() ? node : -1,
+            [&] { lowering.target.CheckEnd(result, true); });
+  }
   if (!lowering.refusals.empty()) return;
   const FlowIndex index(flow);
   std::vector<Values> none;
-  attempt(model.output_names[0], "output", [&] {
+  attempt(model.output_names[0], "output", -1, [&] {
     main.outputs = LoweringCall(lowering, {index, flow.outputs[0].node}, none).AsOutputs(results);
   });
 }

@@ -74,10 +74,10 @@ std::string CutAround(const Flow& flow, const std::vector<int>& refused, std::sp
     AddDescendants(flow, after);
     (WeightOf(flow, before) <= WeightOf(flow, after) ? front : back)[node] = true;
   }
-  // No cut can go through a handle.
+  // No cut can go through a handle, and none just before an identity would help.
   for (size_t i = back.size(); i-- > 0;) {
     for (const Port port : flow.nodes[i].inputs)
-      back[port.node] = back[port.node] || (back[i] && IsBoundToHandle(flow, port));
+      back[port.node] = back[port.node] || (back[i] && (IsBoundToHandle(flow, port) || IsIdentity(flow.nodes[i])));
   }
   AddDescendants(flow, back);
   for (NodeSet before; before != front;) {

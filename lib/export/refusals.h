@@ -14,7 +14,7 @@ struct Refusal {
   std::string node;
   std::string op;
   std::string reason;
-  std::string outermost;  // The main flow's node that it is, or is inside. Empty for an input or output.
+  std::string outermost;  // The main flow's node that it is, is inside or comes from. Empty if no cut would help.
 };
 
 // The flags that leave out those nodes of the flow: "--input a --fetch b". Empty if there is no such cut.

@@ -94,6 +94,12 @@ TEST_F(Exporting, ListsAllThatItRefusesAndTheFlagsThatCutItOff) {
   }
 }
 
+TEST_F(Exporting, OffersTheOtherOutputsIfOneCannotBeWritten) {
+  fs::copy("testdata/shapes/model.pb", Path("shapes.pb"));
+  EXPECT_THAT(Refused("convert shapes.pb out.tflite", 4),
+              AllOf(HasSubstr("label:0 (output): a string"), HasSubstr("use --fetch probabilities:0")));
+}
+
 TEST_F(Exporting, RefusesStateThatARunChanges) {
   for (const char* file : kBothTargets) Refused(fmt::format("convert served {} --signature count", file), 4);
 }
