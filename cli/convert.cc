@@ -101,16 +101,21 @@ class ConvertModel : public Command {
         shaped->input = input;
       }
     }
-    if (writer.exports != ExportFormat::kNone) TakeRanksFromFeeds(names);
+    if (writer.exports != ExportFormat::kNone && !tensors_.feeds.empty()) TakeRanksFromFeeds(names);
     conversion_.session = session_flags_.Options(names);
     conversion_.keeps_one_signature = !model_flags_.signature.empty();
     conversion_.freezes = conversion_.freezes || writer.needs_frozen || !session_flags_.init.empty();
     conversion_.warn = PrintWarning;
   }
 
+  std::vector<Feed> GivenFeeds(const Names& names) const {
+    const std::vector<Endpoint> outputs = At(path_, [&] { return names.Outputs(tensors_.fetches); });
+    return OpenFeeds(names, outputs, tensors_.feeds, {}, tensors_.pixels.Options());
+  }
+
   // An export must state each input's rank, which an old graph may not.
   void TakeRanksFromFeeds(const Names& names) {
-    for (const Feed& feed : OpenFeeds(names, conversion_.outputs, tensors_.feeds, {}, tensors_.pixels.Options())) {
+    for (const Feed& feed : GivenFeeds(names)) {
       const TensorInfo declared = InferTensors(names.model().graph, std::vector{feed.input.tensor})[0];
       if (declared.shape.has_rank()) continue;
       auto input = std::ranges::find(conversion_.inputs, feed.input.tensor,
@@ -121,8 +126,7 @@ class ConvertModel : public Command {
   }
 
   bool AgreesWithOriginal(const Names& names, const Model& result) const {
-    const std::vector<Endpoint> outputs = At(path_, [&] { return names.Outputs(tensors_.fetches); });
-    std::vector<Feed> feeds = OpenFeeds(names, outputs, tensors_.feeds, {}, tensors_.pixels.Options());
+    std::vector<Feed> feeds = GivenFeeds(names);
     const auto differences =
         At("--verify", [&] { return Verify(names, result, conversion_, std::move(feeds), tolerance_); });
     for (const std::string& difference : differences) PrintNote(difference);

@@ -68,6 +68,37 @@ TEST_F(Exporting, WritesLayersAsTheTargetsOwnOps) {
   }
 }
 
+TEST_F(Exporting, SpellsOutOpsThatNeitherTargetHas) {
+  TestGraph graph;
+  const auto ints = [&](const std::vector<int32_t>& values) { return graph.Const(Tensor::Vector(values)); };
+  const std::string x = graph.Input("x", DType::kFloat32, {kUnknownDim, 8});
+  const std::string boxes = graph.Op("Reshape", {x, ints({2, -1, 1, 4})});
+  const std::string scores = graph.Op("Reshape", {graph.Op("Neg", {x}), ints({2, -1, 4})});
+  const std::string found = graph.Op(
+      "CombinedNonMaxSuppression", {boxes, scores, graph.Int(3), graph.Int(20), graph.Const(0.1F), graph.Const(-0.5F)});
+  for (const char* output : {":0", ":1", ":2", ":3"}) graph.Op("Identity", {found + output});
+
+  const std::string spectrum = graph.Op("Slice", {graph.Op("RFFT", {x, ints({8})}), ints({0, 1}), ints({-1, 3})});
+  graph.Op("Real", {graph.Op("Mul", {spectrum, graph.Op("Complex", {graph.Const(0.6F), graph.Const(-0.8F)})})});
+  graph.Op("Cumprod", {x, graph.Int(1)}, {{"exclusive", true}, {"reverse", true}});
+
+  const std::string is_positive = graph.Op("Greater", {graph.Op("Sum", {x, graph.Int(1)}), graph.Const(0)});
+  const std::string sides = graph.Op("Cast", {is_positive}, {{"DstT", DType::kInt32}});
+  const std::string rows = graph.Op("Range", {graph.Int(0), graph.Op("Size", {sides}), graph.Int(1)});
+  const std::string places = graph.Op("DynamicPartition", {rows, sides}, {{"num_partitions", int64_t{2}}});
+  const std::string parts = graph.Op("DynamicPartition", {x, sides}, {{"num_partitions", int64_t{2}}});
+  graph.Op("DynamicStitch", {places, places + ":1", graph.Op("Exp", {parts}), parts + ":1"}, {{"N", int64_t{2}}});
+
+  // As tf.scan begins: the first item sets the batch size.
+  const AttrMap of_floats = {{"element_dtype", DType::kFloat32}};
+  const std::string list = graph.Op("TensorListReserve", {ints({-1, 8}), graph.Int(3)}, of_floats);
+  graph.Op("TensorListStack", {graph.Op("TensorListSetItem", {list, graph.Int(1), x}), ints({-1, 8})}, of_floats);
+
+  PutModel("spelt.pb", graph.model);
+  Put("x.npy", EncodeNpy(random_.Floats({10, 8})));
+  for (const char* file : kBothTargets) Ok(fmt::format("convert spelt.pb {} --verify --feed x.npy", file));
+}
+
 TEST_F(Exporting, PutsWeightsOutsideTheGraph) {
   PutConvolutions();
   for (const char* file : kBothTargets) {

@@ -155,6 +155,22 @@ Exprs ExpandAny(ExpansionCall& call) {
   return {is_all ? IsZero(count) : ApplyWith("Greater", count, 0)};
 }
 
+// Each step doubles the number of factors that an element has.
+Exprs ExpandCumprod(ExpansionCall& call) {
+  RequireFloats(call[0]);
+  const int axis = static_cast<int>(call.AxesAt(1)[0]);
+  const int64_t length = call.shape()[axis];
+  if (length == kUnknownDim) FailUnsupported("the length of its axis is not known; --shape may settle that");
+  const bool is_reversed = call.attrs().Bool("reverse");
+  const auto shifted = [&](const Expr& x, int64_t steps) {
+    return is_reversed ? SliceAxis(PadAxes(x, axis, {0, steps}, 1), axis, steps, length)
+                       : SliceAxis(PadAxes(x, axis, {steps, 0}, 1), axis, 0, length);
+  };
+  Expr products = call.attrs().Bool("exclusive") ? shifted(call[0], 1) : call[0];
+  for (int64_t steps = 1; steps < length; steps *= 2) products = products * shifted(products, steps);
+  return {products};
+}
+
 // In these `c` is the call.
 #define TENSORCTL_SPELT(expression) [](ExpansionCall& c) -> Exprs { return {expression}; }
 
@@ -207,6 +223,7 @@ constexpr Expansion kOps[] = {
     {"LinSpace", ExpandLinSpace},
 
     {"Mean", ExpandMean},
+    {"Cumprod", ExpandCumprod},
     {"Any", ExpandAny},
     {"All", ExpandAny},
     {"L2Loss", TENSORCTL_SPELT(Reduce("Sum", c[0] * c[0], AxesFrom(0, c.rank()), false) * 0.5)},

@@ -8,7 +8,7 @@ namespace tensorctl::exporter {
 
 const Expansion* ExpansionOf(const FlowNode& node) {
   for (const auto table : {ArithmeticExpansions, ArrayExpansions, ImageExpansions, LayerExpansions, ListExpansions,
-                           QuantizedExpansions, ScatterExpansions, SignalExpansions}) {
+                           QuantizedExpansions, ScatterExpansions, SignalExpansions, SuppressionExpansions}) {
     for (const Expansion& row : table()) {
       if (node.Is(OpHandle{row.op})) return &row;
     }
@@ -28,6 +28,15 @@ Expr WithShape(const Expr& x, const Shape& shape) {
 Extent ElementOf(const Expr& vector, int64_t index) {
   if (const auto known = vector.info.KnownElements(); known && known->at(index)) return *known->at(index);
   return Gather(vector.shape().rank() == 1 ? vector : Reshape(vector, {-1}), IntBeside(vector, index), 0);
+}
+
+bool CountsUp(const NodeView& view, int input) {
+  if (view.ValueAt(input)) {
+    return kIndexTypes.contains(view.dtype(input)) &&
+           view.IntsAt(input) == AxesFrom(0, static_cast<int>(view.shape(input).size()));
+  }
+  const NodeView range = view.Producer(input);
+  return range.Is(ops::kRange) && range.NumberAt(0) == 0 && range.NumberAt(2) == 1;
 }
 
 void RequireFloats(const Expr& x) {

@@ -38,6 +38,7 @@ std::span<const Expansion> ListExpansions();
 std::span<const Expansion> QuantizedExpansions();
 std::span<const Expansion> ScatterExpansions();
 std::span<const Expansion> SignalExpansions();
+std::span<const Expansion> SuppressionExpansions();
 
 // For a row that is one expression.
 template <Expr (*kSpell)(const Expr&)>
@@ -53,6 +54,7 @@ Expr Filled(const Expr& beside, const Extents& shape, DType dtype, double value)
 // The same tensor, whose shape inference might not find.
 Expr WithShape(const Expr& x, const Shape& shape);
 Extent ElementOf(const Expr& vector, int64_t index);  // Of a tensor of any shape, in row-major order.
+bool CountsUp(const NodeView& view, int input);       // Whether it is 0, 1 and so on.
 void RequireFloats(const Expr& x);
 
 }  // namespace tensorctl::exporter

@@ -1,6 +1,5 @@
 // Ops on the rows and columns of images.
 #include "lib/export/expansions/expansion.h"
-#include "lib/export/target.h"
 
 namespace tensorctl::exporter {
 namespace {
@@ -182,45 +181,10 @@ Exprs ExpandCropAndResize(ExpansionCall& call) {
       Select(is_inside, top + (along(rows.upper) - top) * rows.fraction, call.attrs().Float("extrapolation_value"))};
 }
 
-// All forms become version 3, whose result is just the boxes that are kept.
-Exprs ExpandSuppression(ExpansionCall& call) {
-  const auto number = [&](float value) { return call.Constant(Tensor::Scalar(value)); };
-  if (call.input_count() > 5 && call.NumberAt(5) != 0) FailUnsupported("soft suppression cannot be written");
+Exprs ExpandContrast(ExpansionCall& call) {
   RequireFloats(call[0]);
-  const Expr kept =
-      Apply("NonMaxSuppressionV3",
-            {call[0], call[1], call[2], call.input_count() > 3 ? call[3] : number(call.attrs().Float("iou_threshold")),
-             call.input_count() > 4 ? call[4] : number(std::numeric_limits<float>::lowest())});
-  if (call.output_count() == 1) return {kept};
-  const Extent count = ExtentOf(kept, 0);
-  Exprs results = {kept};
-  if (call.output_count() == 3) results.push_back(Gather(call[1], kept, 0));
-  for (Expr& result : results) {
-    if (call.attrs().Bool("pad_to_max_output_size"))
-      result = WithShape(PadAxes(result, 0, {0, Extent(call[2]) - count}), call.out().shape);
-  }
-  results.push_back(count.Beside(kept));
-  return results;
-}
-
-// TFLite's operator takes equal scores in any order, keeps a box without area again and again, and drops one whose
-// overlap just equals the threshold. So it gets ranks for scores, and in the place of such boxes some that touch
-// nothing.
-Exprs ExpandToPaddedSuppression(ExpansionCall& call) {
-  const Expr count = ExtentOf(call[1], 0).Beside(call[1]);
-  const Exprs best = ApplyAll("TopKV2", {WithRank(call[1], 1), count});
-  const Expr boxes = Gather(WithShape(call[0], {kUnknownDim, 4}), best[1], 0);
-  const Expr places = CastTo(CountTo(count, count), DType::kFloat32);
-  const Expr ranks = Select(Apply("Greater", {best[0], call[4]}), CastTo(count, DType::kFloat32) - places, 0);
-  const Expr sides = SliceAxis(boxes, 1, 2, 2) - SliceAxis(boxes, 1, 0, 2);
-  const Expr has_area = ApplyWith("NotEqual", SliceAxis(sides, 1, 0, 1) * SliceAxis(sides, 1, 1, 1), 0);
-  constexpr float kFarAway = -0x1p22F;
-  const Expr apart = ExpandDims(places, 1) * -2 + call.Constant(Tensor::Vector<float>({kFarAway, 0, kFarAway + 1, 1}));
-  const Expr threshold = ApplyWith("Minimum", call[3] * (1 + 0x1p-23) + std::numeric_limits<float>::min(), 1);
-  const Exprs kept =
-      ApplyAll("NonMaxSuppressionV4", {Select(has_area, boxes, apart), ranks, call[2], threshold, ScalarLike(ranks, 0)},
-               {{"pad_to_max_output_size", true}, {std::string(kMendedAttr), true}});
-  return {Gather(best[1], SliceAxis(kept[0], 0, 0, kept[1]), 0)};
+  const Expr mean = Reduce("Mean", call[0], {call.rank() - 3, call.rank() - 2}, true);
+  return {(call[0] - mean) * call[1] + mean};
 }
 
 constexpr Expansion kOps[] = {
@@ -235,11 +199,7 @@ constexpr Expansion kOps[] = {
     {"FusedResizeAndPadConv2D", ExpandFusedResize},
     {"ExtractImagePatches", ExpandPatches},
     {"CropAndResize", ExpandCropAndResize},
-    {"NonMaxSuppression", ExpandSuppression},
-    {"NonMaxSuppressionV2", ExpandSuppression},
-    {"NonMaxSuppressionV3", ExpandToPaddedSuppression},
-    {"NonMaxSuppressionV4", ExpandSuppression},
-    {"NonMaxSuppressionV5", ExpandSuppression},
+    {"AdjustContrastv2", ExpandContrast},
 };
 
 }  // namespace

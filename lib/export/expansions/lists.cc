@@ -38,15 +38,9 @@ Exprs ExpandArrayWrite(ExpansionCall& call) {
       Apply("TensorListSetItem", {ListOfArray(call), call[1], call[2]}, {{"resize_if_index_out_of_bounds", grows}})};
 }
 
-// Whether input 1 is 0, 1 and so on.
-bool CountsUp(const ExpansionCall& call) {
-  if (call.ValueAt(1)) return call.IntsAt(1) == AxesFrom(0, static_cast<int>(call.shape(1).size()));
-  return call.Producer(1).Is(ops::kRange) && call.Producer(1).NumberAt(0) == 0 && call.Producer(1).NumberAt(2) == 1;
-}
-
 Exprs ExpandArrayScatter(ExpansionCall& call) {
   const NodeView array = call.Producer(3);
-  if (!array.Is(ops::kTensorArrayV3) || !CountsUp(call))
+  if (!array.Is(ops::kTensorArrayV3) || !CountsUp(call, 1))
     FailUnsupported("only unstacking into a new TensorArray can be written");
   Expr items = call[2];
   const bool is_full = (array.NumberAt(0) && array.NumberAt(0) == call.shape(2)[0]) ||
@@ -61,7 +55,7 @@ Exprs ExpandArrayScatter(ExpansionCall& call) {
 Exprs ExpandArrayGather(ExpansionCall& call) {
   const Expr shape = ShapeOperand(call, call.attrs().ShapeValue("element_shape"));
   const NodeView range = call.Producer(1);
-  const bool is_whole = range.Is(ops::kRange) && CountsUp(call) && range.Producer(1).Is(ops::kTensorArraySizeV3) &&
+  const bool is_whole = range.Is(ops::kRange) && CountsUp(call, 1) && range.Producer(1).Is(ops::kTensorArraySizeV3) &&
                         range.Producer(1).port(1) == call.port(2);
   if (is_whole) return {Apply("TensorListStack", {ListOfArray(call), shape}, ItemType(call))};
   return {Apply("TensorListGather", {ListOfArray(call), call[1], shape}, ItemType(call))};
@@ -120,7 +114,14 @@ Exprs IfTensor(ExpansionCall& call) {
 }
 
 // The list, with room for at least so many such items.
-Expr Grown(const Expr& list, const Expr& item, std::optional<Extent> length) {
+Expr Grown(const ExpansionCall& call, const Expr& item, std::optional<Extent> length) {
+  const Expr& list = call[0];
+  // A new one has no elements to pad, if the shape of its items is left to the first.
+  if (call.Producer(0).Is(ops::kTensorListReserve, ops::kEmptyTensorList) && !list.shape().Slice(1).is_known()) {
+    Extents shape = ExtentsOf(item);
+    shape.insert(shape.begin(), Larger(ExtentOf(list, 0), length.value_or(0)));
+    return WithShape(Filled(list, shape, list.dtype(), 0), list.shape());
+  }
   Extents amounts = {0, length ? Larger(*length - ExtentOf(list, 0), 0) : 0};
   for (int axis = 0; axis < item.rank(); ++axis)
     amounts.insert(amounts.end(),
@@ -134,12 +135,12 @@ Exprs SetItem(ExpansionCall& call) {
   const Expr row = ExpandDims(call[2], 0);
   if (list.shape()[0] == 1) return {WithShape(row, list.shape())};
   const bool grows = call.attrs().Bool("resize_if_index_out_of_bounds");
-  const Expr room = Grown(list, call[2], grows ? std::optional(Extent(call[1]) + 1) : std::nullopt);
+  const Expr room = Grown(call, call[2], grows ? std::optional(Extent(call[1]) + 1) : std::nullopt);
   return {Apply("TensorScatterUpdate", {room, Reshape(call[1], {1, 1}), row})};
 }
 
 Exprs PushBack(ExpansionCall& call) {
-  return {Concat({Grown(call[0], call[1], std::nullopt), ExpandDims(call[1], 0)}, 0)};
+  return {Concat({Grown(call, call[1], std::nullopt), ExpandDims(call[1], 0)}, 0)};
 }
 
 Exprs GatherItems(ExpansionCall& call) { return {Gather(call[0], call[1], 0)}; }

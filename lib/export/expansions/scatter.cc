@@ -38,6 +38,28 @@ Exprs ExpandSparseToDense(ExpansionCall& call) {
   return {Select(is_given, Apply("ScatterNd", {indexes, ones * call[2], call[1]}), call[3])};
 }
 
+Exprs ExpandPartition(ExpansionCall& call) {
+  if (call.rank(1) != 1) FailUnsupported("only a vector of partitions can be written");
+  Exprs parts;
+  for (int k = 0; k < call.output_count(); ++k)
+    parts.push_back(Gather(call[0], Squeeze(Apply("Where", {ApplyWith("Equal", call[1], k)}), 1), 0));
+  return parts;
+}
+
+// Only where it undoes a partition, as after a lookup in shards, is each row known to be given just once.
+Exprs ExpandStitch(ExpansionCall& call) {
+  const int count = call.input_count() / 2;
+  const NodeView partition = call.Producer(0);
+  bool undoes = partition.Is(ops::kDynamicPartition) && partition.output_count() == count && CountsUp(partition, 0);
+  for (int k = 0; k < count; ++k) undoes = undoes && call.port(k) == Port{partition.number(), k};
+  if (!undoes) FailUnsupported("it can be written only where it undoes a DynamicPartition");
+  const Expr places = Concat({call.inputs.begin(), call.inputs.begin() + count}, 0);
+  const Extent rows = ExtentOf(call.earlier(partition.port(1)), 0);
+  const Expr sources =
+      Apply("ScatterNd", {Reshape(places, {rows, 1}), CountTo(places, rows), VectorOf(places, {rows})});
+  return {Gather(Concat({call.inputs.begin() + count, call.inputs.end()}, 0), sources, 0)};
+}
+
 // As Keras's CategoryEncoding has it.
 Exprs ExpandBincount(ExpansionCall& call) {
   const Expr values = CastTo(call[0], DType::kInt32);
@@ -62,6 +84,9 @@ constexpr Expansion kOps[] = {
     {"UnsortedSegmentSum", ExpandUnsortedSegmentSum},
     {"SegmentSum", ExpandSegmentSum},
     {"SparseToDense", ExpandSparseToDense},
+    {"DynamicPartition", ExpandPartition},
+    {"DynamicStitch", ExpandStitch},
+    {"ParallelDynamicStitch", ExpandStitch},
     {"DenseBincount", ExpandBincount},
     {"LowerBound", ExpandSearchSorted<ops::kLess.name>},
     {"UpperBound", ExpandSearchSorted<ops::kLessEqual.name>},

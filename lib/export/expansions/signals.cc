@@ -8,12 +8,9 @@
 namespace tensorctl::exporter {
 namespace {
 
-// The real and the imaginary parts of input 0.
-Exprs PartsOfSpectrum(const ExpansionCall& call) {
+// These return the real and the imaginary parts.
+Exprs PartsOfSpectrum(const ExpansionCall& call, const NodeView& transform) {
   constexpr int64_t kLongest = 4096;
-  const NodeView transform = call.Producer(0);
-  if (!transform.Is(ops::kRFFT) || transform.dtype() != DType::kFloat32)
-    FailUnsupported("complex numbers can be written only where they come straight from an RFFT of float32");
   const int64_t length = transform.IntsAt(1)[0];
   if (length < 1 || length > kLongest) FailUnsupported("only a transform of up to {} samples can be written", kLongest);
   const int64_t bins = length / 2 + 1;
@@ -32,14 +29,40 @@ Exprs PartsOfSpectrum(const ExpansionCall& call) {
   return Split(MatMulLast(signal, call.Constant(waves)), 2, -1);
 }
 
+// Of an input of the reader. Slices and products are what a cosine transform adds.
+Exprs PartsOf(const ExpansionCall& call, const NodeView& reader, int input = 0, int depth = 0) {
+  constexpr int kDeepest = 6;
+  if (reader.dtype(input) != DType::kComplex64) FailUnsupported("it cannot be written for {}", reader.dtype(input));
+  if (const Tensor value = reader.ValueAt(input))
+    return {Apply("Real", {call.Constant(value)}), Apply("Imag", {call.Constant(value)})};
+  const NodeView maker = reader.Producer(input);
+  if (maker.Is(ops::kRFFT)) return PartsOfSpectrum(call, maker);
+  if (maker.Is(ops::kMul) && depth < kDeepest) {
+    const Exprs a = PartsOf(call, maker, 0, depth + 1);
+    const Exprs b = PartsOf(call, maker, 1, depth + 1);
+    return {a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]};
+  }
+  if (!maker.Is(ops::kStridedSlice, ops::kSlice, ops::kReshape, ops::kTranspose) || depth >= kDeepest)
+    FailUnsupported("complex numbers can be written only where they come from an RFFT, through slices and products");
+  AttrMap attrs = maker.attrs();
+  attrs.Set("T", DType::kFloat32);
+  Exprs parts = PartsOf(call, maker, 0, depth + 1);
+  for (Expr& part : parts) {
+    Exprs operands = {part};
+    for (int k = 1; k < maker.input_count(); ++k) operands.push_back(call.earlier(maker.port(k)));
+    part = Apply(maker.node().op->name, operands, attrs);
+  }
+  return parts;
+}
+
 Exprs ExpandMagnitude(ExpansionCall& call) {
-  const Exprs parts = PartsOfSpectrum(call);
+  const Exprs parts = PartsOf(call, call);
   return {Apply("Sqrt", {parts[0] * parts[0] + parts[1] * parts[1]})};
 }
 
 constexpr Expansion kOps[] = {
-    {"Real", [](ExpansionCall& call) -> Exprs { return {PartsOfSpectrum(call)[0]}; }},
-    {"Imag", [](ExpansionCall& call) -> Exprs { return {PartsOfSpectrum(call)[1]}; }},
+    {"Real", [](ExpansionCall& call) -> Exprs { return {PartsOf(call, call)[0]}; }},
+    {"Imag", [](ExpansionCall& call) -> Exprs { return {PartsOf(call, call)[1]}; }},
     {"ComplexAbs", ExpandMagnitude},
 };
 

@@ -40,8 +40,8 @@ float NodeCall::Float(std::string_view name, float otherwise) {
   return HasAttribute(name) ? Attribute(name).Float(name) : otherwise;
 }
 
-std::string NodeCall::String(std::string_view name, std::string otherwise) {
-  return HasAttribute(name) ? Attribute(name).String(name) : std::move(otherwise);
+std::string NodeCall::String(std::string_view name, const std::string& otherwise) {
+  return HasAttribute(name) ? Attribute(name).String(name) : otherwise;
 }
 
 Ints NodeCall::IntList(std::string_view name, Ints otherwise) {

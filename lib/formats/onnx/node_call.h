@@ -62,7 +62,7 @@ class NodeCall {
   bool HasAttribute(std::string_view name) const { return node_.attributes.contains(name); }
   int64_t Int(std::string_view name, std::optional<int64_t> otherwise = std::nullopt);
   float Float(std::string_view name, float otherwise);
-  std::string String(std::string_view name, std::string otherwise);
+  std::string String(std::string_view name, const std::string& otherwise);
   Ints IntList(std::string_view name, Ints otherwise = {});
   AttrMap Attribute(std::string_view name);  // Has it, if the node does.
   Tensor TensorAttribute(std::string_view name);

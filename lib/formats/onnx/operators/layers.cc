@@ -1,6 +1,7 @@
 // Convolutions, pools, matmuls and normalizations. Each is spelt with its channels last, between transposes that the
 // passes then cancel.
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "lib/formats/onnx/node_call.h"
