@@ -103,7 +103,8 @@ class ConvertModel : public Command {
     }
     if (writer.exports != ExportFormat::kNone && !tensors_.feeds.empty()) TakeRanksFromFeeds(names);
     conversion_.session = session_flags_.Options(names);
-    conversion_.keeps_one_signature = !model_flags_.signature.empty();
+    conversion_.keeps_one_signature =
+        !model_flags_.signature.empty() || (writer.exports != ExportFormat::kNone && names.signature() != nullptr);
     conversion_.freezes = conversion_.freezes || writer.needs_frozen || !session_flags_.init.empty();
     conversion_.warn = PrintWarning;
   }

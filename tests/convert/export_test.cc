@@ -135,6 +135,11 @@ TEST_F(Exporting, RefusesStateThatARunChanges) {
   for (const char* file : kBothTargets) Refused(fmt::format("convert served {} --signature count", file), 4);
 }
 
+TEST_F(Exporting, FreezesWhatOnlyAnotherSignatureChanges) {
+  fs::copy("testdata/exports/convnet", Path("convnet"), fs::copy_options::recursive);
+  for (const char* file : kBothTargets) Ok(fmt::format("convert convnet {} --verify", file));
+}
+
 TEST_F(Exporting, RefusesFlagsThatDoNotApply) {
   EXPECT_THAT(Refused("convert v2 out.tflite --opset 17", 2), HasSubstr("--opset is for ONNX"));
   EXPECT_THAT(Refused("convert v2 out.onnx --opset 9", 2), HasSubstr("13"));
