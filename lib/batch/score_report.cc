@@ -127,6 +127,7 @@ std::string ScoresJson(const Scores& scores, int64_t items, int64_t failed) {
                           .Add("recall", OptionalJson(ShareOf(entry.right, entry.support)))
                           .Text());
     std::vector<std::string> row;
+    row.reserve(classes.size());
     for (const Scores::Class& answer : classes)
       row.push_back(std::to_string(scores.Confusions(entry.number, answer.number)));
     rows.push_back(JsonList(row));

@@ -66,6 +66,7 @@ std::optional<NodeView> NodeView::OnlyReader(int output) const {
 std::vector<Tensor> ComputeOp(OpHandle op, const std::vector<Tensor>& inputs, AttrMap attrs) {
   Flow flow;
   std::vector<Port> ports;
+  ports.reserve(inputs.size());
   std::vector<Tensor> aligned;
   for (const Tensor& input : inputs)
     ports.push_back(flow.Add(MakeConstant("input", aligned.emplace_back(input.Aligned()))));

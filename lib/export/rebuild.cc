@@ -147,6 +147,7 @@ class FlowCopier {
   Exprs CopyBody(const NodeView& view, int body, const Exprs& arguments, const std::vector<int>& results) {
     const Flow& flow = *view.node().bodies[body];
     std::vector<Port> roots;
+    roots.reserve(results.size());
     for (const int k : results) roots.push_back(flow.outputs[k]);
     return FlowCopier(state_, flow, arguments, view.node().name + '/').Copy(roots);
   }

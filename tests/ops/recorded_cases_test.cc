@@ -122,6 +122,7 @@ void ExpectResultsOnceExported(const RecordedCase& recorded, ExportFormat format
       node.attrs.Set("value", Constant::Of(feed));
     }
   }
+  outputs.reserve(recorded.outputs.size());
   for (const std::string& output : recorded.outputs) outputs.push_back({fmt::format("y{}", outputs.size()), output});
   std::optional<exporter::Export> exported;
   try {

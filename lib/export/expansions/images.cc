@@ -7,7 +7,7 @@ namespace {
 Expr AsFloat(const Extent& extent, const Expr& beside) { return CastTo(extent.Beside(beside), DType::kFloat32); }
 
 // Each spatial axis is split in two, and the lesser parts join the batch.
-Expr SpaceToBatch(Expr x, const Ints& block, const Expr& paddings, const Shape& result) {
+Expr SpaceToBatch(const Expr& x, const Ints& block, const Expr& paddings, const Shape& result) {
   const int count = static_cast<int>(block.size());
   Extents amounts;
   for (int k = 0; k < 2 * count; ++k) amounts.push_back(ElementOf(paddings, k));
@@ -31,7 +31,7 @@ Expr SpaceToBatch(Expr x, const Ints& block, const Expr& paddings, const Shape& 
   return WithShape(Reshape(Transpose(Reshape(PadAxes(x, 1, amounts), split), order), merged), result);
 }
 
-Expr BatchToSpace(Expr x, const Ints& block, const Expr& crops, const Shape& result) {
+Expr BatchToSpace(const Expr& x, const Ints& block, const Expr& crops, const Shape& result) {
   const int count = static_cast<int>(block.size());
   const Extents given = ExtentsOf(x);
   Extents split(block.begin(), block.end());
@@ -44,16 +44,16 @@ Expr BatchToSpace(Expr x, const Ints& block, const Expr& crops, const Shape& res
     merged[k + 1] = merged[k + 1] * block[k];
   }
   for (const int64_t axis : AxesFrom(2 * count + 1, count + x.rank())) order.push_back(axis);
-  x = Reshape(Transpose(Reshape(x, split), order), merged);
+  Expr image = Reshape(Transpose(Reshape(x, split), order), merged);
   for (int k = 0; k < count; ++k) {
     const Extent before = ElementOf(crops, 2 * k);
     const Extent after = ElementOf(crops, 2 * k + 1);
-    if (before.known != 0 || after.known != 0) x = SliceAxis(x, k + 1, before, merged[k + 1] - before - after);
+    if (before.known != 0 || after.known != 0) image = SliceAxis(image, k + 1, before, merged[k + 1] - before - after);
   }
-  return WithShape(x, result);
+  return WithShape(image, result);
 }
 
-template <Expr (*kMove)(Expr, const Ints&, const Expr&, const Shape&)>
+template <Expr (*kMove)(const Expr&, const Ints&, const Expr&, const Shape&)>
 Exprs ExpandBlocks(ExpansionCall& call) {
   return {kMove(call[0], call.IntsAt(1), call[2], call.out().shape)};
 }

@@ -164,7 +164,7 @@ struct Labelled {
 
   // With the batch axes as they are, then one axis for each group.
   Expr AsMatrices(const std::string& batch, const std::string& rows, const std::string& columns) const {
-    const Expr ordered = InOrder(batch + rows + columns);
+    Expr ordered = InOrder(batch + rows + columns);
     if (rows.size() == 1 && columns.size() == 1) return ordered;
     Extents shape = ExtentsAlong(batch);
     for (const std::string& group : {rows, columns}) {

@@ -140,7 +140,7 @@ class OnnxTarget : public Target {
   }
 
   Model Decode(EncodedModel encoded) const override {
-    const Bytes external = Bytes::Of(std::move(encoded.external));
+    Bytes external = Bytes::Of(std::move(encoded.external));
     Model model;
     DecodeOnnx(
         Bytes::Of(std::move(encoded.file)), [&](std::string_view) { return external; }, model);

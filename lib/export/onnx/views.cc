@@ -1,5 +1,6 @@
 // Ops that change a tensor's shape or the order of its axes, or take a part of it.
 #include <algorithm>
+#include <numeric>
 
 #include "lib/export/onnx/onnx_target.h"
 

@@ -13,6 +13,7 @@ std::string ReportText(const QuantizationReport& report, bool has_real_data) {
       fmt::format("size: {} in float32, {} now", ByteSizeText(report.float_bytes), ByteSizeText(report.bytes));
   if (report.calibration_samples > 0) {
     std::vector<std::string> ops;
+    ops.reserve(report.float_ops.size());
     for (const auto& [op, count] : report.float_ops) ops.push_back(fmt::format("{} {}", count, op));
     text += fmt::format("\nranges from {}; {} in int8", Counted(report.calibration_samples, "item"),
                         Counted(report.integer_count, "op"));
