@@ -61,7 +61,7 @@ def run(*words: object) -> None:
 
 
 def compare_files(tensorctl: str, folder: Path, scratch: Path) -> None:
-    x = np.load(folder / "x.npy")
+    (x,) = np.load(folder / "feeds.npz").values()
     cells = []
     for kind, load in (("onnx", in_onnxruntime), ("tflite", in_litert)):
         ours = scratch / f"ours.{kind}"
