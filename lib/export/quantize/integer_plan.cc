@@ -50,7 +50,8 @@ class IntegerPlanner {
   }
 
  private:
-  // It loses nothing. ONNX Runtime would move the conversions past it anyway, and aborts if a loop then reads the result.
+  // It loses nothing. ONNX Runtime would move the conversions past it anyway, and aborts if a loop then reads the
+  // result.
   bool HandsIntegersOn(const TargetNode& node, const IntegerForm& form) const {
     return !target_.has_integer_ops() && form.kind == IntegerForm::kMoving && form.activations.size() == 1 &&
            !model_.tensors[node.inputs[0]].value;
