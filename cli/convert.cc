@@ -101,7 +101,11 @@ class ConvertModel : public Command {
         shaped->input = input;
       }
     }
-    if (writer.exports != ExportFormat::kNone && !tensors_.feeds.empty()) TakeRanksFromFeeds(names);
+    if (writer.holds_graph() && !tensors_.feeds.empty()) {
+      const std::vector<Endpoint> outputs = At(path_, [&] { return names.Outputs(tensors_.fetches); });
+      feeds_ = OpenFeeds(names, outputs, tensors_.feeds, {}, tensors_.pixels.Options());
+    }
+    if (writer.exports != ExportFormat::kNone) TakeRanksFromFeeds(names);
     conversion_.session = session_flags_.Options(names);
     conversion_.keeps_one_signature =
         !model_flags_.signature.empty() || (writer.exports != ExportFormat::kNone && names.signature() != nullptr);
@@ -109,14 +113,9 @@ class ConvertModel : public Command {
     conversion_.warn = PrintWarning;
   }
 
-  std::vector<Feed> GivenFeeds(const Names& names) const {
-    const std::vector<Endpoint> outputs = At(path_, [&] { return names.Outputs(tensors_.fetches); });
-    return OpenFeeds(names, outputs, tensors_.feeds, {}, tensors_.pixels.Options());
-  }
-
   // An export must state each input's rank, which an old graph may not.
   void TakeRanksFromFeeds(const Names& names) {
-    for (const Feed& feed : GivenFeeds(names)) {
+    for (const Feed& feed : feeds_) {
       const TensorInfo declared = InferTensors(names.model().graph, std::vector{feed.input.tensor})[0];
       if (declared.shape.has_rank()) continue;
       auto input = std::ranges::find(conversion_.inputs, feed.input.tensor,
@@ -127,9 +126,7 @@ class ConvertModel : public Command {
   }
 
   bool AgreesWithOriginal(const Names& names, const Model& result) const {
-    std::vector<Feed> feeds = GivenFeeds(names);
-    const auto differences =
-        At("--verify", [&] { return Verify(names, result, conversion_, std::move(feeds), tolerance_); });
+    const auto differences = At("--verify", [&] { return Verify(names, result, conversion_, feeds_, tolerance_); });
     for (const std::string& difference : differences) PrintNote(difference);
     if (!differences.empty()) PrintError("the result's outputs differ from the original's, so it was not written");
     return differences.empty();
@@ -145,7 +142,7 @@ class ConvertModel : public Command {
           names, At("--verify", [&] { return has_own_tolerance ? result.ReadWritten() : result.ReadUnquantized(); }));
     };
     if (!verifies_) verify = nullptr;
-    return export_.Run({names, frozen, conversion_, tensors_}, format, output_, verify) ? kDone : kCheckFailed;
+    return export_.Run({names, frozen, conversion_, tensors_, feeds_}, format, output_, verify) ? kDone : kCheckFailed;
   }
 
   // With nothing but renames they keep the checkpoint's keys; otherwise they are the converted graph's constants.
@@ -174,6 +171,7 @@ class ConvertModel : public Command {
   Conversion conversion_;
   ModelFlags model_flags_;
   TensorFlags tensors_;
+  std::vector<Feed> feeds_;  // Opened once, since one may be a pipe.
   SessionFlags session_flags_;
 };
 

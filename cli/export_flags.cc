@@ -54,18 +54,19 @@ class CalibrationItems {
 };
 
 // The --feed values, and seeded ones for the rest. Nothing if those cannot be made up.
-std::optional<exporter::Sample> ExampleFor(const Names& names, const ConvertedEnds& ends, const TensorFlags& tensors,
-                                           uint64_t seed) {
-  const std::vector<Feed> given = OpenFeeds(names, ends.outputs, tensors.feeds, {}, tensors.pixels.Options());
+std::optional<exporter::Sample> ExampleFor(const ConvertedModel& model, const ConvertedEnds& ends) {
   std::vector<Feed> feeds;
   for (const Endpoint& input : ends.inputs) {
-    const auto found = std::ranges::find(given, input.tensor, [](const Feed& feed) { return feed.input.tensor; });
-    feeds.push_back(found != given.end() ? *found : Feed{input});
+    const auto found = std::ranges::find_if(model.feeds, [&](const Feed& feed) {
+      return model.conversion.Renamed(feed.input.name) == input.name ||
+             model.conversion.Renamed(feed.input.tensor) == input.tensor;
+    });
+    feeds.push_back(found != model.feeds.end() ? *found : Feed{input});
   }
   try {
-    return FeedValues(feeds, InferTensors(names.model().graph, TensorsOf(ends.inputs)), seed);
+    return FeedValues(feeds, InferTensors(model.frozen.graph, TensorsOf(ends.inputs)), model.conversion.session.seed);
   } catch (const Error&) {
-    if (!given.empty()) throw;
+    if (!model.feeds.empty()) throw;
     return std::nullopt;
   }
 }
@@ -126,7 +127,7 @@ bool ExportFlags::Run(const ConvertedModel& model, ExportFormat format, const Wr
       return items->Next();
     };
   } else if (quantizes()) {
-    options.example = ExampleFor(names, ends, model.tensors, model.conversion.session.seed);
+    options.example = ExampleFor(model, ends);
   }
   const exporter::Export result =
       At(source, [&] { return exporter::Export(model.frozen, ends.inputs, ends.outputs, options); });

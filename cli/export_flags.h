@@ -16,6 +16,7 @@ struct ConvertedModel {
   const Model& frozen;
   const Conversion& conversion;
   const TensorFlags& tensors;
+  std::span<const Feed> feeds;  // For the original's inputs.
 };
 
 class ExportFlags {

@@ -104,6 +104,13 @@ TEST_F(Quantizing, UsesRangesFromTrainingAsTheyAre) {
   EXPECT_THAT(Refused("convert net.pb out.tflite --quantize int8", 2), HasSubstr("needs --calibrate"));
 }
 
+TEST_F(Quantizing, VerifiesAndMeasuresOnAFeedThatCanBeReadOnlyOnce) {
+  const std::string command = "convert net.pb out.onnx --quantize weights --json";
+  const std::string report = Ok(command + " --feed items.npy");
+  EXPECT_EQ(Ok(command + " --verify --feed - < items.npy"), report);
+  EXPECT_NE(Ok(command), report);
+}
+
 TEST_F(Quantizing, WritesNothingPastTheUsersTolerance) {
   Refused("convert net.pb out.tflite --quantize weights --verify --atol 1e-6", 1);
   EXPECT_FALSE(std::filesystem::exists(Path("out.tflite")));
