@@ -11,6 +11,7 @@
 #include "lib/bench/baseline.h"
 #include "lib/bench/profile.h"
 #include "lib/bench/report.h"
+#include "lib/codecs/text_file.h"
 
 namespace tensorctl::cli {
 namespace {
@@ -60,7 +61,7 @@ class Bench : public Command {
     std::optional<Baseline> baseline;
     if (!baseline_path_.empty()) {
       const Bytes file = MapFile(baseline_path_);
-      baseline = At(baseline_path_, [&] { return ParseBaseline(file.view); });
+      baseline = At(baseline_path_, [&] { return ParseBaseline(AsUtf8(file).view); });
     }
     std::optional<OutputFile> trace;
     if (!trace_path_.empty()) trace.emplace(trace_path_);

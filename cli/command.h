@@ -44,10 +44,15 @@ class Flags {
   void Integer(const char* name, int64_t& target, int64_t least, int64_t most, const char* help);
   void Number(const char* name, double& target, const char* help);  // Finite and not negative.
 
+  // A check for when the command has run without an error, such as whether a flag had any effect.
+  void Afterwards(std::function<void()> check) { afterwards_.push_back(std::move(check)); }
+
   std::span<const Flag> all() const { return all_; }
+  std::span<const std::function<void()>> afterwards() const { return afterwards_; }
 
  private:
   std::vector<Flag> all_;
+  std::vector<std::function<void()>> afterwards_;
 };
 
 class Command {
@@ -78,7 +83,7 @@ struct DeclaredCommand {
 };
 
 // The chosen command with its flags filled in, or null if the help or the version was printed.
-std::unique_ptr<Command> ParseCommandLine(int argc, char** argv);
+std::unique_ptr<DeclaredCommand> ParseCommandLine(int argc, char** argv);
 
 // In the order of the help.
 std::vector<CommandInfo> AllCommands();

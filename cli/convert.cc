@@ -89,7 +89,7 @@ class ConvertModel : public Command {
     for (const std::string& setting : settings_) {
       if (setting.find('=') == std::string::npos) Fail(ErrorKind::kUsage, "--set {} is not NAME=VALUE", setting);
     }
-    conversion_.constants = OpenFeeds(names, conversion_.outputs, settings_, {}, tensors_.pixels.Options());
+    conversion_.constants = OpenFeeds(names, conversion_.outputs, settings_, {}, tensors_.preprocessing.Options());
     conversion_.inputs = OpenFeeds(names, conversion_.outputs, {}, tensors_.shapes);
     for (const std::string& name : inputs_) {
       const Endpoint input = At(path_, [&] { return names.Input(name); });
@@ -103,7 +103,7 @@ class ConvertModel : public Command {
     }
     if (writer.holds_graph() && !tensors_.feeds.empty()) {
       const std::vector<Endpoint> outputs = At(path_, [&] { return names.Outputs(tensors_.fetches); });
-      feeds_ = OpenFeeds(names, outputs, tensors_.feeds, {}, tensors_.pixels.Options());
+      feeds_ = OpenFeeds(names, outputs, tensors_.feeds, {}, tensors_.preprocessing.Options());
     }
     if (writer.exports != ExportFormat::kNone) TakeRanksFromFeeds(names);
     conversion_.session = session_flags_.Options(names);

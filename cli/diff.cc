@@ -9,6 +9,7 @@
 #include "lib/base/place.h"
 #include "lib/base/text.h"
 #include "lib/batch/agreement.h"
+#include "lib/batch/result_rows.h"
 #include "lib/codecs/json_text.h"
 #include "lib/formats/tensor_set.h"
 
@@ -47,35 +48,59 @@ std::string DifferenceText(const Difference& difference) {
 
 std::string ReportText(const Differences& differences) {
   std::string text;
-  for (const Difference& difference : differences.found) text += DifferenceText(difference) + '\n';
-  return differences.found.empty() ? "no difference\n" : Printable(text);
+  for (const Difference& difference : differences.found) text += PrintableLine(DifferenceText(difference));
+  return differences.found.empty() ? "no difference\n" : text;
 }
 
 // JSON states no dtypes, so its tensors take those of their counterparts where they fit.
 void AdoptDTypes(std::vector<NamedTensor>& untyped, std::span<const NamedTensor> typed) {
+  std::map<std::string_view, DType> dtypes;
+  for (const NamedTensor& named : typed) dtypes[named.name] = named.tensor.dtype();
   for (NamedTensor& named : untyped) {
-    for (const NamedTensor& other : typed) {
-      if (other.name != named.name && !other.name.empty() && !named.name.empty()) continue;
-      try {
-        named.tensor = ExactCast(named.tensor, other.tensor.dtype());
-      } catch (const Error&) {
-        // Then the dtypes do differ, and the comparison says so.
-      }
+    const auto other = dtypes.contains(named.name) || (!named.name.empty() && !dtypes.contains(""))
+                           ? dtypes.find(named.name)
+                           : dtypes.begin();
+    try {
+      if (other != dtypes.end()) named.tensor = ExactCast(named.tensor, other->second);
+    } catch (const Error&) {
+      // Then the dtypes do differ, and the comparison says so.
     }
   }
+}
+
+Differences DiffItemResults(const std::string& a, const std::string& b, Tolerance tolerance) {
+  Differences all;
+  const auto append = [](const std::string& id, std::vector<Difference> from, std::vector<Difference>& to) {
+    for (Difference& difference : from) {
+      difference.name = difference.name.empty() ? id : fmt::format("{}/{}", id, difference.name);
+      to.push_back(std::move(difference));
+    }
+  };
+  PairItemResults(
+      a, b,
+      [&](const std::string& id, std::span<const NamedTensor> x, std::span<const NamedTensor> y) {
+        Differences differences = DiffTensors(x, y, tolerance);
+        append(id, std::move(differences.found), all.found);
+        append(id, std::move(differences.both_nan), all.both_nan);
+      },
+      [&](const std::string& id, bool is_in_a) {
+        all.found.push_back({"item", id, is_in_a ? "only in A" : "only in B"});
+      });
+  return all;
 }
 
 class Diff : public Command {
  public:
   void Declare(Flags& flags) override {
-    flags.Argument("A", paths_[0], "A model, a file of tensors or a folder of results");
+    flags.Argument("A", paths_[0], "A model, a file of tensors, or what run --each has written");
     flags.Argument("B", paths_[1], "Another of the same sort");
     tensors_.Declare(flags);
     tensors_.DeclareShapes(flags);
     flags.Number("--rtol", tolerance_.relative, "Relative error to overlook (default: 0)");
     flags.Number("--atol", tolerance_.absolute, "Absolute error to overlook (default: 0)");
     items_.Declare(
-        flags, "Run both models on each item of a folder, a quoted glob, @LIST, .jsonl, .csv, .tfrecord, .npy or -");
+        flags,
+        "Run both models on each item of a folder, an archive, a quoted glob, @LIST, a table, TFRecord, .npy or -");
     flags.Number("--min-agreement", least_agreement_,
                  "With --each: exit with 1 only if a smaller share of items gets the same top class");
     flags.Switch("--json", json_, "Print JSON");
@@ -85,8 +110,8 @@ class Diff : public Command {
 
   ExitStatus Run() override {
     if (!items_.sources.empty()) return CompareOnItems();
-    if (items_.batch_size > 0 || items_.fail_fast || least_agreement_ >= 0)
-      Fail(ErrorKind::kUsage, "--batch-size, --fail-fast and --min-agreement need --each");
+    if (items_.is_any_given() || least_agreement_ >= 0)
+      Fail(ErrorKind::kUsage, "--batch-size, --pad, --lines, --columns, --fail-fast and --min-agreement need --each");
     const Differences differences = Find();
     PrintResult(json_ ? ReportJson(differences) : ReportText(differences));
     for (const Difference& both : differences.both_nan) PrintWarning(DifferenceText(both));
@@ -95,6 +120,8 @@ class Diff : public Command {
 
  private:
   Differences Find() const {
+    if (HoldsItemResults(paths_[0]) || HoldsItemResults(paths_[1]))
+      return DiffItemResults(paths_[0], paths_[1], tolerance_);
     auto a = ReadIfTensors(paths_[0]);
     auto b = ReadIfTensors(paths_[1]);
     if (a && b) {
@@ -132,16 +159,18 @@ class Diff : public Command {
       b.outputs = a.outputs;
       for (Endpoint& output : b.outputs) output = At(paths_[1], [&] { return b.names.Output(output.name); });
     }
-    MeasuredModel first(a, items_, session_flags_);
-    MeasuredModel second(b, items_, session_flags_);
+    MeasuredModel first(a, items_, tensors_.preprocessing.Options(), session_flags_);
+    MeasuredModel second(b, items_, tensors_.preprocessing.Options(), session_flags_);
+    SourceOptions source_options = items_.OptionsFor(first.runner());
+    source_options.inputs.merge(second.runner().source_options().inputs);
+    const Sources sources(first.arguments(), source_options);
     Agreement agreement(tolerance_);
-    JobOptions job{.batch_size = items_.batch_size, .fail_fast = items_.fail_fast, .twin = &second.runner()};
-    job.measure = [&](const Item& /*item*/, const ItemOutcome& outcome, int64_t /*position*/) {
-      const std::span<const NamedTensor> results = outcome.results;
-      agreement.Add(outcome.id, results.first(a.outputs.size()), results.subspan(a.outputs.size()));
+    JobOptions job{.fail_fast = items_.fail_fast, .twin = &second.runner()};
+    job.measure = [&](const Item& /*item*/, const std::string& id, std::span<const NamedTensor> results,
+                      int64_t /*position*/) {
+      agreement.Add(id, results.first(a.outputs.size()), results.subspan(a.outputs.size()));
     };
-    const JobSummary summary =
-        RunAndReport(*OpenItems(first.arguments(), tensors_.pixels.Options()), first.runner(), job);
+    const JobSummary summary = RunAndReport(*sources.Open(), first.runner(), job);
     if (summary.stopped_early) return kCheckFailed;
     Require(agreement.items() > 0, "no item could be compared");
     Require(least_agreement_ < 0 || agreement.share(), "--min-agreement needs a classifier's results");

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "cli/item_flags.h"
-#include "lib/batch/results.h"
+#include "cli/result_flags.h"
 
 namespace tensorctl::cli {
 
@@ -14,20 +14,22 @@ class EachFlags {
   void Declare(Flags& flags);
   // Whether there is an --each. Refuses the flags that make sense only with one, or only without.
   bool IsWanted(bool expects) const;
-  // --top-k, --labels and --dequantize, which serve a single run too.
-  TopClasses Top(const OpenModel& open) const;
-  bool dequantizes() const { return dequantizes_ || top_k_ > 0; }
-  ExitStatus Run(OpenModel& open, const SessionFlags& session_flags, const PixelFlags& pixels,
-                 const std::string& output) const;
+
+  // `written` has the output, and the files besides the sources that it may not replace.
+  ExitStatus Run(OpenModel& open, const SessionFlags& session_flags, const PreprocessingFlags& preprocessing,
+                 const ResultFlags& result_flags, const Readout& readout, ResultOptions written) const;
 
  private:
+  std::vector<std::string> KeptColumns() const;
+  uint64_t JobHash(const OpenModel& open, const SessionOptions& options, const ItemRunner& runner,
+                   const PreprocessingFlags& preprocessing, const ResultFlags& result_flags,
+                   const Readout& readout) const;
+
   ItemFlags items_;
+  std::vector<std::string> kept_;
   std::string shard_;
-  std::string labels_;
-  int64_t top_k_ = 0;
   bool resume_ = false;
   bool keeps_state_ = false;
-  bool dequantizes_ = false;
 };
 
 }  // namespace tensorctl::cli

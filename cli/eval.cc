@@ -17,7 +17,7 @@ class Evaluate : public Command {
  public:
   void Declare(Flags& flags) override {
     flags.Argument("MODEL", path_, "A model in any format");
-    items_.Declare(flags, "The items: a folder, a quoted glob, @LIST, .jsonl, .csv, .tfrecord, .npy or -");
+    items_.Declare(flags, "The items: a folder, an archive, a quoted glob, @LIST, a table, TFRecord, .npy or -");
     flags.Text("--truth", "KEY|folders|FILE", truth_,
                "The right answers: a value of each item, the folder that it is in, or a file of them");
     flags.Text("--labels", "FILE", labels_, "The classes' names, one a line (default: those packed in the model)");
@@ -36,18 +36,17 @@ class Evaluate : public Command {
     const Task task = CheckFlags();
     OpenModel open(path_, model_flags_, tensors_);
     std::vector<std::string> labels = LabelsOf(open);
-    MeasuredModel model(open, items_, session_flags_);
-    const TruthFile truth = OpenTruth(model.arguments(), labels);
+    MeasuredModel model(open, items_, tensors_.preprocessing.Options(), session_flags_, truth_);
+    const Sources sources(model.arguments(), items_.OptionsFor(model.runner()));
+    const TruthFile truth = OpenTruth(sources, labels);
     Scores scores(labels, task);
 
-    JobOptions job{.batch_size = items_.batch_size, .fail_fast = items_.fail_fast};
-    job.measure = [&](const Item& item, const ItemOutcome& outcome, int64_t position) {
-      const Tensor& result = outcome.results[0].tensor;
-      RequireClassCount(result, labels);
-      scores.Add(result, truth.source(item, outcome, position));
+    JobOptions job{.fail_fast = items_.fail_fast};
+    job.measure = [&](const Item& item, const std::string& id, std::span<const NamedTensor> results, int64_t position) {
+      RequireClassCount(results[0].tensor, labels);
+      scores.Add(results[0].tensor, truth.source(item, id, position));
     };
-    const JobSummary summary =
-        RunAndReport(*OpenItems(model.arguments(), tensors_.pixels.Options()), model.runner(), job);
+    const JobSummary summary = RunAndReport(*sources.Open(), model.runner(), job);
     if (summary.stopped_early) return kCheckFailed;
     const auto [count, failed] = std::pair(summary.reached.items, summary.reached.failed);
     Require(truth.rows.value_or(count) == count, "{} has {} for {}, which pair by position", truth_,
@@ -90,13 +89,13 @@ class Evaluate : public Command {
          are_folders_labels_ ? "folders; name all its classes, in order, with --labels" : "labels");
   }
 
-  TruthFile OpenTruth(const std::vector<SourceArgument>& arguments, std::vector<std::string>& labels) {
+  TruthFile OpenTruth(const Sources& sources, std::vector<std::string>& labels) {
     if (truth_ != "folders")
       return PathExists(truth_) && !IsFolder(truth_) ? OpenTruthFile(truth_) : TruthFile{TruthUnderKey(truth_)};
-    const std::string source = arguments[0].source;
-    Require(source != "-", "--truth folders needs files, not standard input");
+    const std::string source = sources.arguments()[0].source;
+    Require(sources.can_be_opened_again(), "--truth folders needs files, not standard input");
     std::set<std::string> folders;
-    const std::unique_ptr<ItemSource> items = OpenItems(arguments, {});
+    const std::unique_ptr<ItemSource> items = sources.Open();
     while (const std::optional<Item> item = items->Next()) {
       if (item->name.find('/') != std::string::npos) folders.insert(ClassFolderOf(source, item->name));
     }
@@ -106,7 +105,7 @@ class Evaluate : public Command {
     // In the order of their names, as Keras numbers them.
     are_folders_labels_ = labels.empty() && !are_numbers;
     if (are_folders_labels_) labels.assign(folders.begin(), folders.end());
-    return {[=](const Item& item, const ItemOutcome& /*outcome*/, int64_t /*position*/) {
+    return {[=](const Item& item, const std::string& /*id*/, int64_t /*position*/) {
       const std::string folder = ClassFolderOf(source, item.name);
       return are_numbers ? Tensor::Scalar(static_cast<double>(ParseInteger(folder).value_or(-1)))
                          : Tensor::Scalar(folder);

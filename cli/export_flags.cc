@@ -26,14 +26,17 @@ exporter::Precision PrecisionNamed(const std::string& name) {
 class CalibrationItems {
  public:
   CalibrationItems(const Names& names, const ConvertedEnds& ends, std::span<const std::string> sources,
-                   const PixelOptions& pixels) {
+                   const Preprocessing& preprocessing) {
     std::vector<Feed> feeds;
-    source_ = OpenItems(AddItemFeeds(sources, names, ends.outputs, feeds), pixels);
+    ItemOptions options{preprocessing};
+    std::vector<SourceArgument> arguments = AddItemFeeds(sources, names, ends.outputs, options, feeds);
     for (const Endpoint& input : ends.inputs) {
       const auto given = std::ranges::find(feeds, input.tensor, [](const Feed& feed) { return feed.input.tensor; });
       ordered_.push_back(given != feeds.end() ? *given : Feed{input});
     }
-    runner_.emplace(names, ordered_, ends.outputs, SessionOptions{TensorsOf(ends.inputs), TensorsOf(ends.outputs)});
+    runner_.emplace(names, ordered_, ends.outputs, SessionOptions{TensorsOf(ends.inputs), TensorsOf(ends.outputs)},
+                    options);
+    source_ = sources_.emplace(std::move(arguments), runner_->source_options()).Open();
   }
 
   std::optional<exporter::Sample> Next() {
@@ -48,6 +51,7 @@ class CalibrationItems {
   }
 
  private:
+  std::optional<Sources> sources_;
   std::unique_ptr<ItemSource> source_;
   std::vector<Feed> ordered_;
   std::optional<ItemRunner> runner_;
@@ -123,7 +127,7 @@ bool ExportFlags::Run(const ConvertedModel& model, ExportFormat format, const Wr
   if (!calibration_.empty()) {
     // It is opened only once the model has been found to fit the target.
     options.calibration = [&] {
-      if (!items) items.emplace(names, ends, calibration_, model.tensors.pixels.Options());
+      if (!items) items.emplace(names, ends, calibration_, model.tensors.preprocessing.Options());
       return items->Next();
     };
   } else if (quantizes()) {
@@ -143,7 +147,7 @@ bool ExportFlags::Run(const ConvertedModel& model, ExportFormat format, const Wr
   if (json_) {
     PrintResult(ReportJson(*result.report()));
   } else {
-    PrintNote(ReportText(*result.report(), !calibration_.empty() || !model.tensors.feeds.empty()));
+    PrintLines(ReportText(*result.report(), !calibration_.empty() || !model.tensors.feeds.empty()));
   }
   return true;
 }

@@ -82,7 +82,7 @@ std::string CommandList() {
 }
 
 std::string UsageHint(const CommandInfo& command, std::span<const Flag> flags) {
-  return fmt::format("\n  usage: {}; see tensorctl {} --help", Usage(command, flags), command.name);
+  return fmt::format("usage: {}; see tensorctl {} --help", Usage(command, flags), command.name);
 }
 
 std::string ProgramHelp() {

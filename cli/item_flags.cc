@@ -4,19 +4,19 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cstdio>
-#include <utility>
 
 #include "cli/console.h"
 #include "lib/base/place.h"
 #include "lib/base/text.h"
+#include "lib/codecs/csv.h"
+#include "lib/codecs/text_file.h"
 
 namespace tensorctl::cli {
 namespace {
 
 // An existing path, such as date=2024/a.jpg, is not split.
-SourceArgument SplitArgument(const std::string& argument) {
-  const size_t equals = argument.find('=');
+SourceArgument SplitArgument(const Names& names, const std::string& argument) {
+  const size_t equals = EndOfInputName(names, argument).value_or(argument.find('='));
   if (equals == std::string::npos || PathExists(argument) || argument.starts_with('@') ||
       IsFolder(argument.substr(0, argument.find('/', equals))))
     return {"", argument};
@@ -48,13 +48,7 @@ class ProgressDisplay {
         text = fmt::format("[{:{}}] {}", std::string(static_cast<size_t>(std::min(share, 1.0) * kWidth), '#'), kWidth,
                            text);
     }
-    if (!draws_) return PrintNote(text);
-    std::fprintf(stderr, "\r\x1b[K%s", text.c_str());
-    is_drawn_ = true;
-  }
-
-  void Erase() {
-    if (std::exchange(is_drawn_, false)) std::fputs("\r\x1b[K", stderr);
+    draws_ ? DrawStatus(text) : PrintNote(text);
   }
 
   double Seconds() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - started_).count(); }
@@ -62,7 +56,6 @@ class ProgressDisplay {
  private:
   const bool draws_;
   const std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
-  bool is_drawn_ = false;
   double shown_at_ = 0;
   int64_t first_items_ = -1;
   double first_share_ = 0;
@@ -72,32 +65,79 @@ class ProgressDisplay {
 
 void ItemFlags::Declare(Flags& flags, const char* each_help) {
   flags.Repeated("--each", "[NAME=]SOURCE", sources, each_help);
+  flags.Switch("--lines", has_lines, "With --each: a text file has an item on each line");
+  flags.Repeated("--columns", "[NAME=]A,B|A..Z", columns,
+                 "With --each: the columns that an input takes, where it has no column of its name");
   flags.Switch("--fail-fast", fail_fast, "With --each: stop at the first item that fails");
   flags.Integer("--batch-size", batch_size, 1, 1 << 20,
                 "With --each: join this many items, whose rows the model keeps apart");
+  flags.Switch("--pad", pads, "With --each: group sequences by length, and pad those of a batch to one length");
+}
+
+std::vector<std::string> ColumnNames(std::string_view flag, std::string_view list) {
+  CsvFields fields;
+  fields.Split(list, {',', true});
+  std::vector<std::string> names(fields.size());
+  for (size_t i = 0; i < names.size(); ++i) names[i] = Trimmed(fields[i]);
+  if (std::ranges::count(names, "") > 0)
+    Fail(ErrorKind::kUsage, "{} takes names with commas between them, not {}", flag, list);
+  return names;
+}
+
+ItemOptions ItemFlags::Options(const Preprocessing& preprocessing) const {
+  constexpr int64_t kPaddedBatch = 16;
+  ItemOptions options{
+      .preprocessing = preprocessing, .batch_size = pads && batch_size == 0 ? kPaddedBatch : batch_size, .pads = pads};
+  if (pads) options.preprocessing.pads_as_tokenizer = false;
+  for (const std::string& text : columns) {
+    const size_t equals = text.starts_with('"') ? std::string::npos : text.find('=');
+    const bool is_named = equals != std::string::npos;
+    options.columns.choices.push_back(
+        {is_named ? text.substr(0, equals) : "", ColumnNames("--columns", is_named ? text.substr(equals + 1) : text)});
+  }
+  return options;
+}
+
+SourceOptions ItemFlags::OptionsFor(const ItemRunner& runner) const {
+  SourceOptions options = runner.source_options();
+  options.has_lines = has_lines;
+  return options;
 }
 
 std::vector<SourceArgument> AddItemFeeds(std::span<const std::string> sources, const Names& names,
-                                         std::span<const Endpoint> outputs, std::vector<Feed>& feeds) {
+                                         std::span<const Endpoint> outputs, ItemOptions& options,
+                                         std::vector<Feed>& feeds) {
+  const bool has_tokenizer = options.preprocessing.tokenizer != nullptr;
+  const auto add = [&](const std::string& name) {
+    if (name.empty() || (has_tokenizer && (name == kTextInput || name == kPairInput))) return true;
+    const Endpoint input = At(names.model().path, [&] { return names.Input(name); });
+    if (std::ranges::count(InputsOf(feeds), input.tensor, &Endpoint::tensor) > 0) return false;
+    feeds.push_back({input});
+    return true;
+  };
   std::vector<SourceArgument> arguments;
   for (const std::string& text : sources) {
-    const SourceArgument& argument = arguments.emplace_back(SplitArgument(text));
-    if (argument.input.empty()) continue;
-    const Endpoint input = At(names.model().path, [&] { return names.Input(argument.input); });
-    if (std::ranges::count(InputsOf(feeds), input.tensor, &Endpoint::tensor) > 0)
-      Fail(ErrorKind::kUsage, "{} is fed twice", input.name);
-    feeds.push_back({input});
+    const SourceArgument& argument = arguments.emplace_back(SplitArgument(names, text));
+    if (!add(argument.input)) Fail(ErrorKind::kUsage, "{} is fed twice", argument.input);
   }
-  if (std::ranges::count(arguments, "", &SourceArgument::input) > 0) AddNeededInputs(names, outputs, feeds);
+  for (const ColumnChoice& choice : options.columns.choices) add(choice.input);
+  options.columns.is_paired = arguments.size() > 1;
+  if (has_tokenizer || std::ranges::count(arguments, "", &SourceArgument::input) > 0)
+    AddNeededInputs(names, outputs, feeds);
   return arguments;
 }
 
-MeasuredModel::MeasuredModel(OpenModel& open, const ItemFlags& items, const SessionFlags& session_flags)
-    : arguments_(AddItemFeeds(items.sources, open.names, open.outputs, open.feeds)), runner_(At(open.model.path, [&] {
-        const SessionOptions options = session_flags.Options(open.names, open.feeds, open.outputs);
-        return ItemRunner(open.names, open.feeds, open.outputs, options, {.dequantizes = true});
+MeasuredModel::MeasuredModel(OpenModel& open, const ItemFlags& items, const Preprocessing& preprocessing,
+                             const SessionFlags& session_flags, const std::string& truth)
+    : options_(items.Options(preprocessing)),
+      arguments_(AddItemFeeds(items.sources, open.names, open.outputs, options_, open.feeds)),
+      runner_(At(open.model.path, [&] {
+        options_.columns.truth = truth;
+        options_.dequantizes = true;
+        return ItemRunner(open.names, open.feeds, open.outputs,
+                          session_flags.Options(open.names, open.feeds, open.outputs), options_);
       })) {
-  if (runner_.changes_state()) PrintWarning("a run changes the model's state, which is reset for each item");
+  runner_.WarnOfResets(false);
 }
 
 const Endpoint& OnlyOutput(const OpenModel& open, std::string_view user) {
@@ -115,24 +155,9 @@ std::string FailureText(const Item& item, const std::string& error) {
 JobSummary RunAndReport(ItemSource& source, ItemRunner& runner, JobOptions& job) {
   ProgressDisplay display(job.output == "-" && !job.measure);
   job.on_progress = [&](const Position& position, double share) { display.Update(position, share); };
-  job.on_failure = [&](const Item& item, const std::string& error) {
-    display.Erase();
-    PrintError(FailureText(item, error));
-  };
-  JobSummary summary;
-  try {
-    summary = RunJob(source, runner, job);
-  } catch (const Error&) {
-    display.Erase();
-    throw;
-  }
-  display.Erase();
-  for (const std::string& input : runner.InputsWithMixedNumbers()) {
-    PrintWarning(
-        fmt::format("some items gave {} integers, which were taken as they are, and others floats, which were "
-                    "quantized; if all are real values, write 7 as 7.0",
-                    input));
-  }
+  job.on_failure = [](const Item& item, const std::string& error) { PrintError(FailureText(item, error)); };
+  const JobSummary summary = RunJob(source, runner, job);
+  runner.WarnAtEnd();
   std::string text =
       fmt::format("{} done, {} failed, in {:.1f} s", Counted(summary.reached.items - summary.reached.failed, "item"),
                   summary.reached.failed + (summary.stopped_early ? 1 : 0), display.Seconds());
@@ -142,7 +167,7 @@ JobSummary RunAndReport(ItemSource& source, ItemRunner& runner, JobOptions& job)
 }
 
 std::vector<std::string> ReadLabels(const std::string& path) {
-  std::vector<std::string> labels = TrimmedLines(MapFile(path).view);
+  std::vector<std::string> labels = ReadTextLines(path);
   Require(!labels.empty(), "{}: it has no labels", path);
   return labels;
 }

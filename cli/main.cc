@@ -88,8 +88,12 @@ ExitStatus StatusOf(ErrorKind kind) {
 
 ExitStatus Main(int argc, char** argv) {
   try {
-    const std::unique_ptr<Command> command = ParseCommandLine(argc, argv);
-    const ExitStatus status = command ? command->Run() : kDone;
+    const std::unique_ptr<DeclaredCommand> declared = ParseCommandLine(argc, argv);
+    if (!declared) return kDone;
+    const ExitStatus status = declared->command->Run();
+    for (const auto& check : declared->flags.afterwards()) {
+      if (status == kDone) check();
+    }
 #ifndef __SANITIZE_ADDRESS__
     RemoveTemporaryPaths();  // Such as an unpacked archive, which the command still holds.
     // Nothing is buffered, and freeing a large model node by node takes as long as reading it did.
@@ -97,8 +101,7 @@ ExitStatus Main(int argc, char** argv) {
 #endif
     return status;
   } catch (const Error& error) {
-    PrintError(error.kind() == ErrorKind::kInternal ? fmt::format("a bug in tensorctl: {}", error.what())
-                                                    : error.what());
+    PrintError(error);
     return StatusOf(error.kind());
   } catch (const std::exception&) {
     ReportException();
@@ -113,6 +116,7 @@ int main(int argc, char** argv) {
   setenv("OPENBLAS_NUM_THREADS", "1", 1);  // Our own threads call it.
   tensorctl::cli::HoldClosedStreams();
   tensorctl::cli::HandleSignals();
+  tensorctl::SetRemarkPrinter(tensorctl::cli::PrintRemark);
   std::set_terminate(tensorctl::cli::ReportException);
   return tensorctl::cli::Main(argc, argv);
 }

@@ -28,8 +28,14 @@ void AddFlag(CLI::App& app, const Flag& flag) {
   if (flag.kind == Flag::kArguments) option.expected(1, -1)->allow_extra_args();
 }
 
+[[noreturn]] void FailWithCommands(std::string_view message) {
+  const std::string list = CommandList();
+  const std::vector<std::string_view> lines = SplitText(list, '\n');
+  throw Error(ErrorKind::kUsage, message, {lines.begin(), lines.end()});
+}
+
 CommandInfo FindCommand(std::string_view word) {
-  if (word.empty() || word.starts_with('-')) Fail(ErrorKind::kUsage, "a command comes first\n\n{}", CommandList());
+  if (word.empty() || word.starts_with('-')) FailWithCommands("a command comes first");
   std::vector<std::string_view> names;
   for (const CommandInfo& info : AllCommands()) {
     if (word == info.name) return info;
@@ -37,29 +43,33 @@ CommandInfo FindCommand(std::string_view word) {
   }
   if (PathExists(std::string(word))) Fail(ErrorKind::kUsage, "a command comes first, as in tensorctl inspect {}", word);
   const std::vector<std::string> nearest = NearestNames(word, names);
-  if (nearest.empty()) Fail(ErrorKind::kUsage, "there is no command {}\n\n{}", word, CommandList());
+  if (nearest.empty()) FailWithCommands(fmt::format("there is no command {}", word));
   Fail(ErrorKind::kUsage, "there is no command {}; try {}", word, JoinNames(nearest));
 }
 
 [[noreturn]] void FailOnExtra(const CommandInfo& info, std::span<const Flag> flags, std::string_view extra) {
-  const std::string see = UsageHint(info, flags);
+  const std::vector see = {UsageHint(info, flags)};
   if (!extra.starts_with('-')) {
     const bool takes_feeds =
         std::ranges::any_of(flags, [](const Flag& flag) { return flag.names == std::string_view("--feed"); });
-    Fail(ErrorKind::kUsage, "{} was not expected{}{}", extra,
-         takes_feeds ? "; each input needs its own --feed, and each output its own --fetch" : "", see);
+    throw Error(ErrorKind::kUsage,
+                fmt::format("{} was not expected{}", extra,
+                            takes_feeds ? "; each input needs its own --feed, and each output its own --fetch" : ""),
+                see);
   }
   std::vector<std::string_view> names;
   for (const Flag& flag : flags) names.push_back(SplitText(flag.names, ',').back());
   extra = extra.substr(0, extra.find('='));
   const std::vector<std::string> nearest = NearestNames(extra, names);
-  Fail(ErrorKind::kUsage, "{} has no flag {}{}{}", info.name, extra,
-       nearest.empty() ? "" : fmt::format("; did you mean {}?", JoinNames(nearest)), see);
+  throw Error(ErrorKind::kUsage,
+              fmt::format("{} has no flag {}{}", info.name, extra,
+                          nearest.empty() ? "" : fmt::format("; did you mean {}?", JoinNames(nearest))),
+              see);
 }
 
 }  // namespace
 
-std::unique_ptr<Command> ParseCommandLine(int argc, char** argv) {
+std::unique_ptr<DeclaredCommand> ParseCommandLine(int argc, char** argv) {
   const std::string_view word = argc > 1 ? argv[1] : "";
   if (word == "-h" || word == "--help" || word == "help" || word == "--version") {
     const bool names_command = word == "help" && argc > 2;
@@ -69,20 +79,20 @@ std::unique_ptr<Command> ParseCommandLine(int argc, char** argv) {
     return nullptr;
   }
   const CommandInfo info = FindCommand(word);
-  DeclaredCommand declared(info);
+  auto declared = std::make_unique<DeclaredCommand>(info);
   CLI::App app;
-  for (const Flag& flag : declared.flags.all()) AddFlag(app, flag);
+  for (const Flag& flag : declared->flags.all()) AddFlag(app, flag);
   try {
     app.parse(argc - 1, argv + 1);
   } catch (const CLI::CallForHelp&) {
     PrintResult(CommandHelp(info));
     return nullptr;
   } catch (const CLI::ExtrasError&) {
-    FailOnExtra(info, declared.flags.all(), app.remaining().at(0));
+    FailOnExtra(info, declared->flags.all(), app.remaining().at(0));
   } catch (const CLI::ParseError& error) {
-    Fail(ErrorKind::kUsage, "{}{}", error.what(), UsageHint(info, declared.flags.all()));
+    throw Error(ErrorKind::kUsage, error.what(), {UsageHint(info, declared->flags.all())});
   }
-  return std::move(declared.command);
+  return declared;
 }
 
 }  // namespace tensorctl::cli

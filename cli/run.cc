@@ -7,6 +7,7 @@
 #include "cli/shared_flags.h"
 #include "lib/base/compare.h"
 #include "lib/base/elements.h"
+#include "lib/base/output_file.h"
 #include "lib/base/place.h"
 #include "lib/base/text.h"
 #include "lib/feeds/quantized.h"
@@ -20,7 +21,9 @@ class RunModel : public Command {
   void Declare(Flags& flags) override {
     flags.Argument("MODEL", path_, "A GraphDef, SavedModel, MetaGraph, Keras, TFLite, ONNX or TensorFlow.js model");
     tensors_.Declare(flags);
-    flags.Text("-o,--output", "PATH", output_, "Where to write: .npz, .npy, .json or a folder ending in /");
+    flags.Text("-o,--output", "PATH", output_,
+               "Where to write: .npz, .npy or a folder ending in /; .json, .png or .jpg; with --each, .jsonl, .csv or "
+               ".parquet");
     flags.Switch("--json", json_, "Print JSON, even to a terminal");
     flags.Text("--expect", "FILE", expect_, "Compare with these tensors, and exit with 1 if they differ");
     flags.Number("--rtol", tolerance_.relative, "Relative tolerance of --expect (default: 1e-4)");
@@ -32,6 +35,7 @@ class RunModel : public Command {
     model_flags_.Declare(flags);
     session_flags_.Declare(flags);
     session_flags_.DeclareTuning(flags);
+    results_.Declare(flags);
     each_.Declare(flags);
   }
 
@@ -39,7 +43,7 @@ class RunModel : public Command {
     try {
       return Compute();
     } catch (const NonFiniteResult& error) {
-      PrintError(error.what());
+      PrintError(error);
       return kCheckFailed;
     }
   }
@@ -49,24 +53,53 @@ class RunModel : public Command {
     const bool is_job = each_.IsWanted(!expect_.empty());
     if (is_job && steps_ > 1)
       Fail(ErrorKind::kUsage, "--steps does not work with --each; --keep-state carries variables from item to item");
-    if (!output_.empty() && !is_job) CheckTensorPath(output_, 1);
+    results_.Check(!expect_.empty());
+    pictures_ = results_.PicturesFor(output_);
+    if (!is_job) CheckOutput(1);
     if (!expect_.empty()) OpenExpected();
+    tensors_.preprocessing.pads_as_tokenizer = !results_.pools();
     OpenModel& open = open_.emplace(path_, model_flags_, tensors_);
-    if (is_job) return each_.Run(open, session_flags_, tensors_.pixels, output_);
-    const SessionOptions options = session_flags_.Options(open.names, open.feeds, open.outputs);
-    const TopClasses top = each_.Top(open);
-    if (!output_.empty()) CheckTensorPath(output_, top.count > 0 ? top.Names().size() : open.outputs.size());
+    const Readout readout = results_.ReadoutFor(open, !tensors_.fetches.empty());
+    if (pictures_) OnlyOutput(open, "a picture");
+    std::set<FileIdentity> inputs = open.model.files;
+    for (const std::string& path : {results_.labels_path(), tensors_.preprocessing.tokenizer_path()}) {
+      if (const std::optional<FileStamp> stamp = StampOf(path)) inputs.insert(stamp->identity);
+    }
+    if (!is_job) return RunOnce(open, readout, inputs);
+    return each_.Run(open, session_flags_, tensors_.preprocessing, results_, readout,
+                     {.output = output_.empty() ? "-" : output_, .pictures = pictures_, .inputs = inputs});
+  }
 
-    At(path_, [&] { session_.emplace(open.model, options); });
-    const std::vector<Tensor> values = FeedValues(open.feeds, session_->inputs(), options.seed);
+  void CheckOutput(size_t result_count) const {
+    if (pictures_ && output_.ends_with('/'))
+      Fail(ErrorKind::kUsage, "--to needs --each; name one picture as in --output out.png");
+    if (!output_.empty() && !pictures_) CheckTensorPath(output_, result_count);
+  }
+
+  ExitStatus RunOnce(const OpenModel& open, const Readout& readout, const std::set<FileIdentity>& inputs) {
+    const SessionOptions options = session_flags_.Options(open.names, open.feeds, open.outputs);
+    std::vector<std::string> names(open.outputs.size());
+    std::ranges::transform(open.outputs, names.begin(), &Endpoint::name);
+    names = readout.Names(names);
+    CheckOutput(names.size());
+    for (const std::string& name : names)
+      RequireNoInput(output_.ends_with('/') ? output_ + FileNameOf(name) + ".npy" : output_, inputs);
+
+    Session& session = At(path_, [&]() -> Session& { return session_.emplace(open.model, options); });
+    const std::vector<Tensor> values = FeedValues(open.feeds, session.inputs(), options.seed);
     std::vector<Tensor> tensors;
-    for (int64_t step = 0; step < steps_; ++step) tensors = At(path_, [&] { return session_->Run(values); });
-    for (size_t i = 0; each_.dequantizes() && i < tensors.size(); ++i)
+    for (int64_t step = 0; step < steps_; ++step) tensors = At(path_, [&] { return session.Run(values); });
+    RequireMappedFilesUnchanged();
+    for (size_t i = 0; results_.dequantizes() && i < tensors.size(); ++i)
       tensors[i] = RealValues(open.model, open.outputs[i].tensor, tensors[i]);
-    std::vector<NamedTensor> results;
-    results.reserve(tensors.size());
-    for (size_t i = 0; i < tensors.size(); ++i) results.push_back({open.outputs[i].name, tensors[i]});
-    if (top.count > 0) results = top.Of(tensors[0]);
+    if (readout.is_active()) {
+      const std::optional<size_t> mask = MaskAmong(open.feeds);
+      tensors =
+          readout.Apply(tensors[0].Reshaped(Shape{1} + tensors[0].shape()), mask ? values[*mask] : Tensor(), false);
+      for (Tensor& tensor : tensors) tensor = tensor.Reshaped(tensor.shape().Slice(1));
+    }
+    std::vector<NamedTensor> results(tensors.size());
+    for (size_t i = 0; i < tensors.size(); ++i) results[i] = {names[i], tensors[i]};
 
     Report(results);
     return expect_.empty() || MeetsExpectation(open, results) ? kDone : kCheckFailed;
@@ -81,7 +114,11 @@ class RunModel : public Command {
   }
 
   void Report(std::span<const NamedTensor> results) const {
-    if (!output_.empty()) WriteTensors(output_, results);
+    if (pictures_) {
+      WriteFile(output_, At(output_, [&] { return EncodeResultPicture(results[0].tensor, *pictures_); }));
+    } else if (!output_.empty()) {
+      WriteTensors(output_, results);
+    }
     if (!json_ && (!output_.empty() || !expect_.empty())) return;
     if (json_ || !ResultsGoToTerminal()) return PrintResult(EncodeJsonTensors(results));
     for (const auto& [name, tensor] : results) PrintResult(fmt::format("{}  {}\n", Printable(name), Summary(tensor)));
@@ -132,8 +169,10 @@ class RunModel : public Command {
   ModelFlags model_flags_;
   TensorFlags tensors_;
   SessionFlags session_flags_;
+  ResultFlags results_;
   EachFlags each_;
 
+  std::optional<PictureEncoding> pictures_;
   std::vector<TensorSource> expected_;
   // Members, so that the process can end without taking them apart.
   std::optional<OpenModel> open_;
@@ -148,6 +187,8 @@ CommandInfo RunCommand() {
           "  tensorctl run saved_model/ --feed inputs.npz --fetch scores --output results.npz\n"
           "  tensorctl run model.ckpt.meta --feed 'x=[[1, 2]]' --feed keep_prob=1 --fetch logits\n"
           "  tensorctl run model.pb --each photos/ --resize 224x224 --scale 1/255 --top-k 5 --output classes.csv\n"
+          "  tensorctl run model.keras --each rows.parquet --keep customer --output scores.parquet\n"
+          "  tensorctl run bert/ --each texts.txt --lines --tokenizer tokenizer.json --pool mean --pad -o vectors.npy\n"
           "  tensorctl run model.pb --feed image=@cat.jpg --expect golden.npz --atol 1e-3",
           Make<Limited<RunModel>>};
 }

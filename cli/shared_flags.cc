@@ -56,10 +56,10 @@ Model ModelFlags::Load(const std::string& path, Bytes* graph_def) const {
 
 void TensorFlags::Declare(Flags& flags) {
   flags.Repeated("--feed", "[NAME=]SOURCE", feeds,
-                 "An input: .npy, .npz, .json, an image, a WAV file, a JSON literal, @FILE (its bytes) or -");
+                 "An input: .npy, .npz, .json, an image, audio, a JSON literal, @FILE (its bytes) or -");
   flags.Repeated("--fetch", "NAME", fetches,
                  "An output: a signature's key, a layer, node or node:k (default: the model's own)");
-  pixels.Declare(flags);
+  preprocessing.Declare(flags);
 }
 
 void TensorFlags::DeclareShapes(Flags& flags) {
@@ -67,7 +67,7 @@ void TensorFlags::DeclareShapes(Flags& flags) {
 }
 
 std::vector<Feed> TensorFlags::Open(const Names& names, std::span<const Endpoint> outputs) const {
-  return OpenFeeds(names, outputs, feeds, shapes, pixels.Options());
+  return OpenFeeds(names, outputs, feeds, shapes, preprocessing.Options());
 }
 
 void SessionFlags::Declare(Flags& flags) {
@@ -117,7 +117,7 @@ SessionOptions SessionFlags::Options(const Names& names) const {
   options.rewrite = !no_optimize && !checks_numerics;
   options.checks_numerics = checks_numerics;
   options.passes = passes;
-  options.passes.dump = PrintNote;
+  options.passes.dump = PrintLines;
   RequirePasses("--disable-pass", passes.disabled);
   RequirePasses("--dump-after", passes.dumped);
   options.precision = precision;

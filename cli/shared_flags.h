@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cli/command.h"
-#include "cli/pixel_flags.h"
+#include "cli/preprocessing_flags.h"
 #include "lib/feeds/feeds.h"
 #include "lib/runtime/session.h"
 
@@ -28,7 +28,7 @@ struct TensorFlags {
   std::vector<std::string> feeds;
   std::vector<std::string> fetches;
   std::vector<std::string> shapes;
-  PixelFlags pixels;
+  PreprocessingFlags preprocessing;
 
   void Declare(Flags& flags);
   void DeclareShapes(Flags& flags);

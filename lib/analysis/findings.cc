@@ -23,14 +23,13 @@ void ThrowIfErrors(const Findings& findings) {
     ++faults[entry->second].second;
   }
   if (faults.empty()) return;
-  std::string text = faults.size() > 1 ? fmt::format("{} problems:", faults.size()) : "";
+  std::vector<std::string> lines;
   ErrorKind kind = faults[0].first->kind;
   for (const auto& [finding, count] : faults) {
-    text += (faults.size() > 1 ? "\n  " : "") + ToString(*finding);
-    if (count > 1) text += fmt::format(" (and {} more like it)", count - 1);
+    lines.push_back(ToString(*finding) + (count > 1 ? fmt::format(" (and {} more like it)", count - 1) : ""));
     if (finding->kind == ErrorKind::kBadInput) kind = finding->kind;  // No support would make it run.
   }
-  throw Error(kind, text);
+  throw lines.size() == 1 ? Error(kind, lines[0]) : Error(kind, fmt::format("{} problems:", lines.size()), lines);
 }
 
 }  // namespace tensorctl

@@ -125,10 +125,11 @@ std::vector<const InnerNames::Entry*> InnerNames::Matches(std::string_view name,
 const InnerNames::Entry* InnerNames::Pick(std::string_view name, std::vector<const Entry*> matches) const {
   if (matches.empty()) matches = Matches(name, false);
   if (matches.size() <= 1) return matches.empty() ? nullptr : matches[0];
-  std::string list;
-  for (size_t i = 0; i < std::min(matches.size(), kMostCandidates); ++i) list += "\n  " + matches[i]->path;
-  if (matches.size() > kMostCandidates) list += fmt::format("\n  and {} more", matches.size() - kMostCandidates);
-  Fail("{} is ambiguous: it is the end of {} paths; give more of one{}", name, matches.size(), list);
+  std::vector<std::string> paths(std::min(matches.size(), kMostCandidates));
+  for (size_t i = 0; i < paths.size(); ++i) paths[i] = matches[i]->path;
+  if (matches.size() > kMostCandidates) paths.push_back(fmt::format("and {} more", matches.size() - kMostCandidates));
+  throw Error(ErrorKind::kBadInput,
+              fmt::format("{} is ambiguous: it is the end of {} paths; give more of one", name, matches.size()), paths);
 }
 
 std::string InnerNames::OnlyResult(std::string_view name, const Layer& layer) const {

@@ -159,23 +159,23 @@ void Names::FailUnknown(std::string_view name, std::span<const Signature::Entry>
   std::erase(candidates, node);  // As when --init is given one of those.
   const std::vector<std::string> nearest = NearestNames(node, candidates);
 
-  std::string hint;
-  if (!nearest.empty()) hint += fmt::format("; did you mean {}?", JoinNames(nearest));
-  if (!keys.empty()) hint += fmt::format("\n  signature {} has {}", signature_->key, JoinNames(key_names));
+  std::vector<std::string> hints;
+  if (!keys.empty()) hints.push_back(fmt::format("signature {} has {}", signature_->key, JoinNames(key_names)));
   if (signature_ == nullptr && !model_.signatures.empty()) {
-    hint += fmt::format("\n  to use a signature's keys, pick one with --signature: {}", SignatureKeys(model_));
-  } else if (hint.empty()) {
+    hints.push_back("to use a signature's keys, pick one with --signature: " + SignatureKeys(model_));
+  } else if (nearest.empty() && hints.empty()) {
     std::vector<std::string> inputs;
     for (const Node& other : model_.graph.nodes) {
       if (IsPlaceholder(other)) inputs.push_back(other.name);
     }
-    if (!inputs.empty()) hint += "\n  its inputs are " + JoinNames(inputs);
-    hint += "\n  its outputs are " + JoinNames(RealOutputs(model_.graph, nodes_));
+    if (!inputs.empty()) hints.push_back("its inputs are " + JoinNames(inputs));
+    hints.push_back("its outputs are " + JoinNames(RealOutputs(model_.graph, nodes_)));
   }
   std::vector<std::string> layers;
   for (const Layer& layer : inner().layers()) layers.push_back(layer.name);
-  if (nearest.empty() && !layers.empty()) hint += "\n  its layers are " + JoinNames(layers, 8);
-  Fail("it has nothing named {}{}", name, hint);
+  if (nearest.empty() && !layers.empty()) hints.push_back("its layers are " + JoinNames(layers, 8));
+  const std::string guess = nearest.empty() ? "" : fmt::format("; did you mean {}?", JoinNames(nearest));
+  throw Error(ErrorKind::kBadInput, fmt::format("it has nothing named {}{}", name, guess), hints);
 }
 
 std::vector<Endpoint> Names::Outputs(std::span<const std::string> names) const {

@@ -122,8 +122,10 @@ bool IsDead(const Flow& flow, Port port) {
   return predicate && predicate.scalar<bool>() != (port.output == 1);
 }
 
-void PropagateShapes(Flow& flow, std::span<const TensorInfo> inputs, const Environment& environment, Findings& findings,
-                     Folding folding) {
+namespace {
+
+void Propagate(Flow& flow, std::span<const TensorInfo> inputs, const Environment& environment, Findings& findings,
+               Folding folding, int64_t hits) {
   FoldingBudget budget(folding);
   for (size_t i = 0; i < inputs.size(); ++i) {
     flow.nodes[flow.inputs[i]].outputs[0] = inputs[i];
@@ -135,12 +137,28 @@ void PropagateShapes(Flow& flow, std::span<const TensorInfo> inputs, const Envir
     if (node.is_broken || node.is_dead) continue;
     try {
       InferNode(flow, node, environment, findings, budget);
+      if (!node.op->has(kGivesHits) || !flow.info(node.inputs[0]).shape.is_known()) continue;
+      for (TensorInfo& output : node.outputs) {
+        if (output.shape.rank() > 0 && output.shape[0] == kUnknownDim) output.shape.Set(0, hits);
+      }
     } catch (const Error& error) {
       for (TensorInfo& output : node.outputs) output = {output.dtype};
       ReportBroken(node, error.kind() == ErrorKind::kUnsupported ? "unsupported-op" : "shape-mismatch", error,
                    findings);
     }
   }
+}
+
+}  // namespace
+
+void PropagateShapes(Flow& flow, std::span<const TensorInfo> inputs, const Environment& environment, Findings& findings,
+                     Folding folding) {
+  Propagate(flow, inputs, environment, findings, folding, kUnknownDim);
+}
+
+void PropagateAssumingHits(Flow& flow, std::span<const TensorInfo> inputs, int64_t hits) {
+  Findings ignored;
+  Propagate(flow, inputs, Environment(), ignored, Folding::kSmall, hits);
 }
 
 void InferAndFoldSmall(NodeState& state) {

@@ -17,6 +17,9 @@ namespace tensorctl {
 void PropagateShapes(Flow& flow, std::span<const TensorInfo> inputs, const Environment& environment, Findings& findings,
                      Folding folding = Folding::kSmall);
 
+// The same, as if each op that gives a row per hit had that many. It shows which axes count them.
+void PropagateAssumingHits(Flow& flow, std::span<const TensorInfo> inputs, int64_t hits);
+
 // The same, with small folding, for a node that has no bodies and is in no flow. It throws what is wrong.
 void InferAndFoldSmall(NodeState& state);
 

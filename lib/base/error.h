@@ -7,6 +7,7 @@
 #include <exception>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace tensorctl {
 
@@ -20,7 +21,8 @@ enum class ErrorKind {
 
 class Error : public std::exception {
  public:
-  Error(ErrorKind kind, std::string message) : kind_(kind), message_(std::move(message)) {}
+  // The message is one line, and each detail an indented line after it. A newline inside them is escaped.
+  Error(ErrorKind kind, std::string_view message, const std::vector<std::string>& details = {});
 
   ErrorKind kind() const { return kind_; }
   const char* what() const noexcept override { return message_.c_str(); }

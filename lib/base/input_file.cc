@@ -12,6 +12,7 @@
 #include <filesystem>
 
 #include "lib/base/error.h"
+#include "lib/base/file_stamp.h"
 #include "lib/base/poison.h"
 
 namespace tensorctl {
@@ -49,11 +50,11 @@ Bytes Bytes::Of(std::string content) {
 Bytes MapFile(const std::string& path) {
   if (path == "-") return ReadToEnd(STDIN_FILENO, "standard input");
   const OpenFile file{open(path.c_str(), O_RDONLY | O_CLOEXEC)};
-  struct stat status {};
-  if (file.descriptor < 0 || fstat(file.descriptor, &status) != 0) FailToRead(path);
-  if (!S_ISREG(status.st_mode) || status.st_size == 0) return ReadToEnd(file.descriptor, path);
+  if (file.descriptor < 0) FailToRead(path);
+  const std::optional<FileStamp> stamp = StampOfDescriptor(file.descriptor);
+  if (!stamp || stamp->size == 0) return ReadToEnd(file.descriptor, path);
 
-  const auto size = static_cast<size_t>(status.st_size);
+  const auto size = static_cast<size_t>(stamp->size);
   void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);
   if (address == MAP_FAILED) FailToRead(path);
   const size_t rest_of_page = -size % static_cast<size_t>(sysconf(_SC_PAGESIZE));
@@ -62,6 +63,7 @@ Bytes MapFile(const std::string& path) {
     Unpoison(static_cast<char*>(mapping) + size, rest_of_page);
     munmap(mapping, size);
   });
+  NoteMappedFile(path, *stamp, owner);
   return {{static_cast<const char*>(address), size}, std::move(owner), true};
 }
 

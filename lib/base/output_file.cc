@@ -7,6 +7,7 @@
 
 #include <atomic>
 #include <csignal>
+#include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <mutex>
@@ -54,15 +55,23 @@ std::string TemporaryNameBeside(const std::string& path) {
   return std::filesystem::path(path).replace_filename(fmt::format(".tensorctl-{}-{}.tmp", getpid(), count++));
 }
 
-// Renaming onto a symbolic link would replace the link, not the file that the user means.
+}  // namespace
+
 std::string FollowLink(const std::string& path) {
+  constexpr int kMostLinks = 40;
+  std::filesystem::path target = path;
   std::error_code error;
-  if (!std::filesystem::is_symlink(path, error)) return path;
-  const std::string target = std::filesystem::canonical(path, error);
-  return error ? path : target;
+  for (int i = 0; std::filesystem::is_symlink(target, error); ++i) {
+    if (i == kMostLinks) FailToWrite(path, ELOOP);
+    target = target.parent_path() / std::filesystem::read_symlink(target, error);
+  }
+  return target;
 }
 
-}  // namespace
+void CopyMode(const std::string& from, int descriptor) {
+  struct stat status {};
+  if (stat(from.c_str(), &status) == 0) fchmod(descriptor, status.st_mode & 0777);
+}
 
 void FailToWrite(const std::string& path, int error) {
   const bool is_bad_path = error == ENOENT || error == ENOTDIR || error == EISDIR || error == ENAMETOOLONG;
@@ -106,6 +115,7 @@ OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
     const Change change;
     const std::string& name = temporary_.emplace_back(TemporaryNameBeside(path_)).path();
     descriptor_ = open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? status.st_mode & 0777 : 0666);
+    if (exists && descriptor_ >= 0) CopyMode(path_, descriptor_);  // The umask may have taken some of it.
   }
   if (descriptor_ < 0) FailToWrite(path_);
 }
@@ -115,6 +125,7 @@ OutputFile::OutputFile(std::string path, std::string temporary) : path_(std::mov
   const std::string& name = temporary_.emplace_back(std::move(temporary)).path();
   descriptor_ = open(name.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666);
   if (descriptor_ < 0) FailToWrite(path_);
+  CopyMode(path_, descriptor_);
 }
 
 OutputFile::~OutputFile() {
@@ -127,6 +138,10 @@ void OutputFile::Write(std::string_view bytes) {
     if (count < 0 && errno != EINTR) FailToWrite(path_);
     if (count > 0) bytes.remove_prefix(count);
   }
+}
+
+void OutputFile::Sync() {
+  if (fdatasync(descriptor_) != 0 && errno != EINVAL) FailToWrite(path_);
 }
 
 void OutputFile::Close() {
@@ -178,6 +193,11 @@ void OutputFolder::Commit() {
   }
   std::error_code ignored;
   if (replaces) std::filesystem::remove_all(aside, ignored);
+}
+
+std::string FolderForTemporaryFiles() {
+  const char* chosen = std::getenv("TMPDIR");
+  return chosen != nullptr && *chosen != '\0' ? chosen : "/tmp";
 }
 
 void MakeFolders(const std::string& path) {

@@ -35,6 +35,7 @@ class OutputFile {
   ~OutputFile();
 
   void Write(std::string_view bytes);
+  void Sync();   // Waits until the bytes are on the disk.
   void Close();  // Optional: gives the descriptor back ahead of Commit().
   void Commit();
 
@@ -45,6 +46,12 @@ class OutputFile {
 };
 
 void WriteFile(const std::string& path, std::string_view bytes);
+
+// Where a symbolic link leads, whether a file is there yet or not. Renaming onto the link would replace it.
+std::string FollowLink(const std::string& path);
+
+// Gives an open file the permissions of the one that it is to replace, if there is one.
+void CopyMode(const std::string& from, int descriptor);
 
 // A path that cannot be is bad input. A full disk or a read-only folder is a lack of resources.
 [[noreturn]] void FailToWrite(const std::string& path, int error = errno);
@@ -64,6 +71,8 @@ class OutputFolder {
   std::string path_;
   std::deque<TemporaryPath> entries_;  // The folder itself, then its contents.
 };
+
+std::string FolderForTemporaryFiles();  // $TMPDIR, or /tmp.
 
 // Makes the folder and those that lead to it, unless they are there.
 void MakeFolders(const std::string& path);

@@ -23,7 +23,7 @@ ShownPaths& AllShownPaths() {
 
 void ShowPathAs(std::string path, std::string name) {
   name = Printable(name);
-  const auto needs_escape = [](char c) { return c == '"' || c == '\\' || c == '\n'; };
+  const auto needs_escape = [](char c) { return c == '"' || c == '\\'; };
   std::ranges::replace_if(name, needs_escape, '?');
   const std::lock_guard lock(AllShownPaths().mutex);
   AllShownPaths().names[std::move(path)] = std::move(name);

@@ -26,6 +26,9 @@ size_t CharacterLength(std::string_view bytes) {
 }  // namespace
 
 bool IsUtf8(std::string_view bytes) {
+  uint8_t all = 0;
+  for (const char byte : bytes) all |= static_cast<uint8_t>(byte);
+  if ((all & 0x80) == 0) return true;
   while (!bytes.empty()) {
     const size_t length = CharacterLength(bytes);
     if (length == 0) return false;
@@ -39,8 +42,8 @@ std::string Printable(std::string_view bytes) {
   while (!bytes.empty()) {
     const size_t length = CharacterLength(bytes);
     const auto lead = static_cast<uint8_t>(bytes[0]);
-    const bool is_control = (lead < 0x20 && lead != '\n') || lead == 0x7f ||
-                            (length == 2 && lead == 0xc2 && static_cast<uint8_t>(bytes[1]) < 0xa0);
+    const bool is_control =
+        lead < 0x20 || lead == 0x7f || (length == 2 && lead == 0xc2 && static_cast<uint8_t>(bytes[1]) < 0xa0);
     if (length == 0 || is_control) {
       text += fmt::format("\\x{:02x}", lead);
       bytes.remove_prefix(1);
@@ -52,11 +55,7 @@ std::string Printable(std::string_view bytes) {
   return text;
 }
 
-std::string PrintableLine(std::string_view bytes) {
-  std::string line;
-  for (char c : Printable(bytes)) line += c == '\n' ? std::string_view("\\x0a") : std::string_view(&c, 1);
-  return line + '\n';
-}
+std::string PrintableLine(std::string_view bytes) { return Printable(bytes) + '\n'; }
 
 std::string LowerCase(std::string text) {
   for (char& c : text) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;

@@ -13,9 +13,9 @@ namespace tensorctl {
 
 bool IsUtf8(std::string_view bytes);
 
-// Safe for a terminal: control characters other than a newline, and bytes that are not UTF-8, become \xNN.
+// Safe for a terminal or a log: control characters, and bytes that are not UTF-8, become \xNN.
 std::string Printable(std::string_view bytes);
-// The same as exactly one line, with its newline.
+// The same with a newline after it.
 std::string PrintableLine(std::string_view bytes);
 
 std::string LowerCase(std::string text);  // Of ASCII letters only.

@@ -1,2 +1,2 @@
 tensorctl_library(tensorctl_batch PUBLIC tensorctl_analysis tensorctl_base tensorctl_codecs tensorctl_feeds tensorctl_graph tensorctl_runtime
-                  PRIVATE tensorctl_formats tensorctl_ops )
+                  tensorctl_sources PRIVATE tensorctl_formats tensorctl_ops)

@@ -1,8 +1,8 @@
 #include "lib/batch/fingerprint.h"
 
 #include "lib/base/input_file.h"
-#include "lib/base/stored_tensor.h"
 #include "lib/codecs/hash.h"
+#include "lib/codecs/tensor_hash.h"
 
 namespace tensorctl {
 namespace {
@@ -29,15 +29,6 @@ struct Hasher {
 };
 
 }  // namespace
-
-uint64_t TensorFingerprint(const Tensor& tensor) {
-  Hasher hasher{static_cast<uint64_t>(tensor.dtype())};
-  for (const int64_t dim : tensor.shape().dims()) hasher.Add(dim);
-  if (kPlainTypes.contains(tensor.dtype())) hasher.Add(ElementBytes(tensor));
-  for (int64_t i = 0; tensor.dtype() == DType::kString && i < tensor.size(); ++i)
-    hasher.Add(tensor.data<std::string>()[i]);
-  return hasher.hash;
-}
 
 uint64_t ModelFingerprint(const Model& model) {
   Hasher hasher;

@@ -2,20 +2,18 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string>
-#include <vector>
 
 #include "lib/batch/journal.h"
-#include "lib/batch/results.h"
+#include "lib/batch/runner.h"
 
 namespace tensorctl {
 
 struct JobOptions {
   std::string output = "-";
-  std::vector<std::string> result_names;
-  TopClasses top;
+  ResultWriter* writer = nullptr;  // Null for a job that measures.
   Shard shard;
-  int64_t batch_size = 0;  // 0 runs each item by itself.
   bool resume = false;
   bool fail_fast = false;
   uint64_t hash = 0;  // Of everything but the items that the results depend on.
@@ -25,8 +23,9 @@ struct JobOptions {
   // Called by one thread at a time, in the items' order. `share` is from 0 to 1, or 0 if it is not known.
   std::function<void(const Item&, const std::string& error)> on_failure;
   std::function<void(const Position&, double share)> on_progress;
-  // If it is set, it gets the results and nothing is written. What it throws is the item's failure.
-  std::function<void(const Item&, const ItemOutcome&, int64_t position)> measure;
+  // What it throws is the item's failure.
+  std::function<void(const Item&, const std::string& id, std::span<const NamedTensor> results, int64_t position)>
+      measure;
 };
 
 struct JobSummary {

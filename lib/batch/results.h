@@ -1,37 +1,64 @@
-// What is written for an item: a line of a table, or a file in a folder.
+// How the outcomes of a job are written: as a table, a stack, or files in a folder.
 #pragma once
 
+#include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
-#include "lib/batch/runner.h"
+#include "lib/base/file_stamp.h"
+#include "lib/batch/outcome.h"
+#include "lib/batch/result_picture.h"
 
 namespace tensorctl {
 
-enum class ResultForm { kJsonLines, kCsv, kFolder };
+enum class ResultForm { kJsonLines, kCsv, kNpy, kNpz, kParquet, kFolder };
 
 // From --output, where "-" is JSON Lines. Any other extension is a usage error.
 ResultForm ResultFormOf(const std::string& path);
 
-// A classifier's answer in place of its scores.
-struct TopClasses {
-  int64_t count = 0;  // 0 leaves the results as they are.
-  std::vector<std::string> labels;
-  bool are_labels_packed = false;  // They came with the model.
-
-  std::vector<std::string> Names() const;  // Of the results that Of gives.
-  std::vector<NamedTensor> Of(const Tensor& scores) const;
+struct ResultOptions {
+  std::string output;
+  std::vector<ResultColumn> results;
+  std::vector<std::string> kept;
+  std::optional<PictureEncoding> pictures;  // In place of NumPy files in a folder.
+  std::set<FileIdentity> inputs;            // No result may replace one of these.
 };
 
-std::string JsonLine(const ItemOutcome& outcome);
-std::string CsvHeader(const std::vector<std::string>& result_names);
-std::string CsvLine(const ItemOutcome& outcome, size_t result_count);
+// The columns of a table, of which no two have one name: "outputs." goes before a result's until it is free, and
+// "inputs." before a key's. A key called id is the first column, and is not among the others.
+struct TableColumns {
+  explicit TableColumns(const ResultOptions& options);
 
-// The item's name with .npy or .npz after it, changed where it must be to stay inside the folder. Two names never give
-// one path.
-std::string MirroredPath(std::string_view item_name, size_t result_count);
+  bool keeps_id = false;
+  std::vector<std::pair<size_t, std::string>> keys;  // Each with its place among those that are kept.
+  std::vector<std::string> results;
+};
 
-// The file appears whole. A temporary one that a killed process leaves is taken up by the next attempt.
-void WriteResultFile(const std::string& folder, std::string_view item_name, const std::vector<NamedTensor>& results);
+class ResultWriter {
+ public:
+  virtual ~ResultWriter() = default;
+
+  virtual std::string Header() const { return ""; }
+  // Appends what the journal is to hold for an item. Threads call it side by side, each for a run of items: `previous`
+  // is null for the first. What it throws as bad input is the item's failure.
+  virtual void Append(const Item& item, const ItemOutcome& outcome, const ItemOutcome* previous,
+                      std::string& bytes) const = 0;
+  // Sees the outcomes in order, before they are counted. What it throws ends the job.
+  virtual void Check(const ItemOutcome& /*outcome*/) {}
+
+  // Whether the journal holds a spool, from which the output is made at the end.
+  virtual bool has_spool() const { return false; }
+  virtual void Convert(const std::string& /*spool*/, const std::string& /*path*/) const {}
+};
+
+std::unique_ptr<ResultWriter> MakeResultWriter(const ResultOptions& options);
+
+// A usage error if that path leads to one of those files.
+void RequireNoInput(const std::string& output, const std::set<FileIdentity>& inputs);
+
+// For MakeResultWriter.
+std::unique_ptr<ResultWriter> MakeStackWriter(const ResultOptions& options);
+std::unique_ptr<ResultWriter> MakeFolderWriter(const ResultOptions& options);
 
 }  // namespace tensorctl

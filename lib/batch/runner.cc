@@ -1,18 +1,23 @@
 #include "lib/batch/runner.h"
 
 #include <algorithm>
+#include <map>
+#include <utility>
 
 #include "lib/analysis/state_use.h"
-#include "lib/base/place.h"
-#include "lib/base/text.h"
-#include "lib/batch/fingerprint.h"
+#include "lib/base/warnings.h"
+#include "lib/batch/batch_axes.h"
 #include "lib/codecs/hash.h"
-#include "lib/codecs/json_text.h"
-#include "lib/ops/handles.h"
+#include "lib/codecs/tensor_hash.h"
 #include "lib/runtime/initialize.h"
 
 namespace tensorctl {
 namespace {
+
+// Rows that are joined unasked always run as this many, so that no bit of a result depends on how many there were.
+constexpr int64_t kUnaskedRows = 256;
+// Sequences are sorted by length within this many batches.
+constexpr int64_t kBatchesPerSort = 16;
 
 // Whether a node named by --init reads a feed.
 bool InitializesFromFeeds(const Names& names, const SessionOptions& options) {
@@ -23,225 +28,287 @@ bool InitializesFromFeeds(const Names& names, const SessionOptions& options) {
   });
 }
 
+bool DrawsRandomNumbers(const Flow& flow) {
+  return std::ranges::any_of(flow.nodes, [](const FlowNode& node) {
+    return (node.op != nullptr && node.op->has(kRandom) && node.op->has(kStateful)) ||
+           std::ranges::any_of(node.bodies, [](const auto& body) { return DrawsRandomNumbers(*body); });
+  });
+}
+
+// One row of a batch, with no more than that length on its second axis.
+Tensor RowUpTo(const Tensor& rows, int64_t row, int64_t length) {
+  Shape shape = Shape{1} + rows.shape().Slice(1);
+  const int64_t first = row * shape.size();
+  if (length >= 0) shape.Set(1, length);
+  return rows.Part(first, shape);
+}
+
 }  // namespace
-
-std::string IdOf(const TensorSource& value) {
-  if (value.json && !value.json().starts_with('"')) return value.json();
-  // A cell has no dtype, and is read as the text that it is.
-  const Tensor id = value.read(value.json ? DType::kString : DType::kUnknown);
-  return id.dtype() == DType::kString ? id.scalar<std::string>() : JsonTensor(id);
-}
-
-void Attempt(ItemOutcome& outcome, FunctionRef<void()> action) {
-  try {
-    action();
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::kBadInput && error.kind() != ErrorKind::kUnsupported) throw;
-    outcome.error = error.what();
-  }
-}
 
 ItemRunner::ItemRunner(const Names& names, std::vector<Feed> feeds, std::vector<Endpoint> outputs,
                        SessionOptions options, ItemOptions item_options)
     : names_(names),
-      feeds_(std::move(feeds)),
       outputs_(std::move(outputs)),
       options_(std::move(options)),
-      item_options_(item_options),
+      item_options_(std::move(item_options)),
       session_(names.model(), options_),
-      needs_session_per_item_(InitializesFromFeeds(names, options_)),
-      shared_(feeds_.size()) {
+      reader_(names, std::move(feeds), session_.inputs(), outputs_, item_options_.preprocessing, item_options_.columns),
+      needs_session_per_item_(InitializesFromFeeds(names, options_)) {
   options_.warn = nullptr;
   Findings ignored;  // The session has reported them.
-  const Flow flow = BuildModelFlow(names.model(), {options_.inputs, options_.outputs}, ignored);
-  for (const auto& [name, use] : FindStateUses(flow)) {
+  flow_ = BuildModelFlow(names.model(), {options_.inputs, options_.outputs}, ignored);
+  for (const auto& [name, use] : FindStateUses(flow_)) {
     changes_state_ = changes_state_ || !use.writers.empty();
     // Session::RunApart would leave a trace in a table.
     needs_session_per_item_ = needs_session_per_item_ || (use.may_change() && !IsVariable(*use.holder));
   }
-  for (size_t i = 0; i < feeds_.size(); ++i) {
-    if (feeds_[i].read) {
-      shared_[i] = feeds_[i].read(session_.inputs()[i]);
-      continue;
-    }
-    per_item_.push_back(i);
-    if (session_.inputs()[i].dtype == DType::kString)
-      string_inputs_.try_emplace(i, names.model(), feeds_[i].input, outputs_);
-  }
-  Require(!per_item_.empty(), "the outputs need no input beyond --feed; name one as in --each NAME=SOURCE");
-  NameInputs();
+  DescribeResults();
 }
 
-void ItemRunner::NameInputs() {
-  const auto add = [&](const std::string& name, const std::string& tensor) {
-    const auto found = std::ranges::find(per_item_, tensor, [&](size_t i) { return feeds_[i].input.tensor; });
-    inputs_by_name_.emplace(name, found != per_item_.end() ? *found : feeds_.size());
-  };
-  for (const Feed& feed : feeds_) add(feed.input.name, feed.input.tensor);
-  const std::vector<bool> needed = names_.NeededNodes(options_.outputs);
-  const auto add_if_needed = [&](const std::string& name, const std::string& tensor) {
-    if (const int node = names_.nodes().IndexOf(tensor); node >= 0 && needed[node]) add(name, tensor);
-  };
-  if (const Signature* signature = names_.signature()) {
-    for (const Signature::Entry& entry : signature->inputs) add_if_needed(entry.key, entry.tensor);
+void ItemRunner::DescribeResults() {
+  probed_ = ProbeResults(flow_, reader_.shared());
+  const Readout& readout = item_options_.readout;
+  const int64_t rows = RowsPerRun(1, false);
+  std::vector<std::string> names;
+  std::vector<bool> are_lists;
+  for (size_t k = 0; k < outputs_.size(); ++k) {
+    Shape shape = probed_[k];
+    const bool has_rows = shape.rank() <= 0 || Compatible(shape[0], rows) || shape[0] == 1;
+    has_rows_in_every_result_ = has_rows_in_every_result_ && has_rows;
+    if (has_rows && shape.rank() > 0) shape.Erase(0);
+    if (readout.pooling != Readout::kNone && shape.rank() > 1) shape.Erase(-2);
+    if (readout.top_count > 0 && shape.rank() > 0) shape.Erase(-1);
+    names.push_back(outputs_[k].name);
+    are_lists.push_back(std::ranges::any_of(shape.dims(), [](int64_t dim) { return dim > 1; }));
   }
-  for (const auto& [alias, tensor] : names_.model().aliases) {
-    const Node* node = names_.nodes().Find(tensor);
-    if (node != nullptr && IsPlaceholder(*node)) add_if_needed(alias, tensor);
-  }
-  for (const Node& node : names_.model().graph.nodes) {
-    if (!Is(node, OpRole::kPlaceholder, ops::kPlaceholderWithDefault)) continue;
-    for (const std::string& name : {node.name, node.name + ":0"}) add_if_needed(name, node.name + ":0");
+  keeps_axes_ = are_lists[0];
+  names = readout.Names(names);
+  are_lists.resize(names.size(), keeps_axes_);
+  for (size_t k = 0; k < names.size(); ++k) results_.push_back({names[k], are_lists[k]});
+}
+
+SourceOptions ItemRunner::source_options() const {
+  const ColumnOptions& columns = item_options_.columns;
+  SourceOptions options{.preprocessing = item_options_.preprocessing, .inputs = reader_.binder().InputColumns()};
+  for (const std::string& name : columns.kept) options.keys.insert(FoldedName(name));
+  if (!columns.truth.empty()) options.keys.insert(FoldedName(columns.truth));
+  options.reads_all_columns =
+      std::ranges::any_of(options.inputs, [](const std::string& name) { return name.find("..") != std::string::npos; });
+  return options;
+}
+
+void ItemRunner::WarnOfResets(bool can_keep_state) const {
+  if (item_options_.keeps_state) return;
+  if (changes_state_) {
+    WarnOnce(fmt::format("a run changes the model's state, which is reset for each item{}",
+                         can_keep_state ? "; --keep-state carries it on" : ""));
+  } else if (DrawsRandomNumbers(flow_)) {
+    WarnOnce(fmt::format("the model draws random numbers, which are reset so that each item gets the same ones{}",
+                         can_keep_state ? "; --keep-state draws new ones" : ""));
   }
 }
 
 uint64_t ItemRunner::fingerprint() const {
   uint64_t hash = 0;
-  for (const Tensor& value : shared_) hash = JoinFingerprints(hash, value ? TensorFingerprint(value) : 0);
+  for (const Tensor& value : reader_.shared()) hash = JoinFingerprints(hash, value ? TensorFingerprint(value) : 0);
   return hash;
 }
 
-Tensor ItemRunner::ReadValue(const TensorSource& value, size_t feed) const {
-  const DType dtype = session_.inputs()[feed].dtype;
-  Tensor examples = dtype == DType::kString && value.json ? string_inputs_.at(feed).FromJson(value.json()) : Tensor();
-  if (examples) return examples;
-  return ReadForInput(value, dtype, names_.model().QuantizationOf(feeds_[feed].input.tensor), &kinds_[feed]);
+std::vector<NamedTensor> ItemRunner::NamedResults(const ItemOutcome& outcome) const {
+  std::vector<NamedTensor> named(results_.size());
+  for (size_t k = 0; k < named.size(); ++k) named[k] = {results_[k].name, outcome.result(k)};
+  return named;
 }
 
-std::vector<std::string> ItemRunner::InputsWithMixedNumbers() const {
-  std::vector<std::string> inputs;
-  for (const size_t feed : per_item_) {
-    if (kinds_[feed].integers && kinds_[feed].floats) inputs.push_back(feeds_[feed].input.name);
-  }
-  return inputs;
+bool ItemRunner::JoinsUnasked(const Item& item) const {
+  if (item_options_.batch_size > 0 || item_options_.keeps_state || needs_session_per_item_ || !item.block->header)
+    return false;
+  std::call_once(rows_apart_once_, [&] { keeps_rows_apart_ = KeepsSmallRowsApart(flow_, reader_.shared()); });
+  return keeps_rows_apart_;
 }
 
-// A row that does not name the only input may be the features of the tf.Example that this input takes.
-void ItemRunner::ReadAsFeatures(std::span<const TensorSource> values, Request& request) const {
-  const size_t feed = per_item_[0];
-  if (per_item_.size() > 1 || request.feeds[feed] || !string_inputs_.contains(feed)) return;
-  const Tensor example = string_inputs_.at(feed).FromColumns(values);
-  if (!example) return;
-  request.feeds[feed] = WithBatchAxis(example, session_.inputs()[feed].shape, false);
-  request.is_row = request.feeds[feed].rank() > 0;
+int64_t ItemRunner::GroupSize(const Item& first) const {
+  if (JoinsUnasked(first)) return kUnaskedRows;
+  return std::max<int64_t>(item_options_.batch_size, 1) * (item_options_.pads ? kBatchesPerSort : 1);
 }
 
-ItemRunner::Request ItemRunner::Read(const Item& item, std::string& id) const {
-  const std::vector<TensorSource> values = item.open();
-  if (const auto given = std::ranges::find(values, "id", &TensorSource::name); given != values.end())
-    id = At("id", [&] { return IdOf(*given); });
-  Request request{shared_, true};
-  for (const TensorSource& value : values) {
-    Require(!value.name.empty() || per_item_.size() == 1,
-            "it is one value, but there are {} inputs: use --each NAME=SOURCE for each", per_item_.size());
-    const auto named = inputs_by_name_.find(value.name);
-    if (!value.name.empty() && named == inputs_by_name_.end()) continue;
-    const size_t i = value.name.empty() ? per_item_[0] : named->second;
-    Require(i < feeds_.size(),
-            "it gives {0}, which has a default or a --feed; to take it from the items, use --each {0}=SOURCE",
-            value.name);
-    Require(!request.feeds[i], "it gives {} twice", feeds_[i].input.name);
-    const Tensor tensor = At(feeds_[i].input.name, [&] { return ReadValue(value, i); });
-    const Shape& declared = session_.inputs()[i].shape;
-    if (item.may_be_image) RequireImageFits(tensor, declared);
-    request.feeds[i] = WithBatchAxis(tensor, declared, item.lacks_batch_axis);
-    request.is_row = request.is_row && request.feeds[i].rank() > tensor.rank();
-  }
-  ReadAsFeatures(values, request);
-  for (const size_t i : per_item_) {
-    if (request.feeds[i]) continue;
-    std::vector<std::string> given(values.size());
-    std::ranges::transform(values, given.begin(), &TensorSource::name);
-    Fail("it has no value for {}; it has {}", feeds_[i].input.name, given.empty() ? "none" : JoinNames(given));
-  }
-  return request;
+// A batch size that the model fixes is reached by repeating the last row.
+int64_t ItemRunner::RowsPerRun(int64_t count, bool is_unasked) const {
+  const Shape& declared = session_.inputs()[reader_.item_feeds()[0]].shape;
+  return declared.rank() > 0 && declared[0] > 0 ? declared[0] : is_unasked ? kUnaskedRows : count;
 }
 
 std::vector<Tensor> ItemRunner::RunOnce(std::span<const Tensor> feeds) {
   std::vector<Tensor> results = item_options_.keeps_state ? session_.Run(feeds)
                                 : needs_session_per_item_ ? Session(names_.model(), options_).Run(feeds)
                                                           : session_.RunApart(feeds);
-  for (size_t i = 0; item_options_.dequantizes && i < results.size(); ++i)
-    results[i] = RealValues(names_.model(), outputs_[i].tensor, results[i]);
+  for (size_t i = 0; i < results.size(); ++i) {
+    results[i] = results[i].Aligned();
+    if (item_options_.dequantizes) results[i] = RealValues(names_.model(), outputs_[i].tensor, results[i]);
+  }
   return results;
 }
 
-// A batch size that the model fixes is reached by repeating the last row.
-std::vector<Tensor> ItemRunner::Joined(std::span<const Request> rows, int64_t size) const {
-  std::vector<Tensor> feeds = rows[0].feeds;
-  for (size_t k = 0; k < per_item_.size() && size > 1; ++k) {
-    Tensor& batch = feeds[per_item_[k]];
-    const int64_t width = batch.size();
-    batch = Tensor(batch.dtype(), Shape{size} + batch.shape().Slice(1));
-    for (int64_t i = 0; i < size; ++i)
-      CopyElements(rows[std::min(i, std::ssize(rows) - 1)].feeds[per_item_[k]], 0, batch, i * width, width);
+// Each result gets a row per item. One that has none is wholly the item's, if there is only one.
+std::vector<Tensor> ItemRunner::RunRows(std::span<const Tensor> feeds, int64_t count) {
+  const int64_t size = feeds[reader_.item_feeds()[0]].dim(0);
+  std::vector<Tensor> results = RunOnce(feeds);
+  for (size_t k = 0; k < results.size(); ++k) {
+    const Shape& probed = probed_[k];
+    const bool may_have_rows = probed.rank() <= 0 || probed[0] == 1 || Compatible(probed[0], RowsPerRun(1, false));
+    if (may_have_rows && results[k].rank() > 0 && results[k].dim(0) == size) continue;
+    Require(count == 1, "a result of shape {} does not have a row for each of {} items", results[k].shape(), size);
+    results[k] = results[k].Reshaped(Shape{1} + results[k].shape());
+  }
+  return results;
+}
+
+std::shared_ptr<const std::vector<Tensor>> ItemRunner::ReadOut(std::vector<Tensor> rows,
+                                                               std::span<const Tensor> feeds) const {
+  if (item_options_.readout.is_active()) {
+    const std::optional<size_t> mask = reader_.mask_feed();
+    rows = item_options_.readout.Apply(rows[0], mask ? feeds[*mask] : Tensor(), keeps_axes_);
+  }
+  return std::make_shared<const std::vector<Tensor>>(std::move(rows));
+}
+
+// Rows that are shorter along their second axis are padded at its end.
+std::vector<Tensor> ItemRunner::Joined(std::span<const Job> jobs, int64_t size) const {
+  std::vector<Tensor> feeds = jobs[0].request.feeds;
+  for (size_t k = 0; k < reader_.item_feeds().size() && size > 1; ++k) {
+    const size_t feed = reader_.item_feeds()[k];
+    const auto row_of = [&](const Job& job) -> const Tensor& { return job.request.feeds[feed]; };
+    const Tensor& longest =
+        row_of(*std::ranges::max_element(jobs, {}, [&](const Job& job) { return row_of(job).size(); }));
+    const int64_t width = longest.size();
+    feeds[feed] = Tensor(longest.dtype(), Shape{size} + longest.shape().Slice(1));
+    for (int64_t i = 0; i < size; ++i) {
+      const Tensor& row = row_of(jobs[std::min(i, std::ssize(jobs) - 1)]);
+      CopyElements(row, 0, feeds[feed], i * width, row.size());
+      if (row.size() < width)
+        FillElements(reader_.PaddingOf(feed, row.dtype()), 0, feeds[feed], i * width + row.size(), width - row.size());
+    }
   }
   return feeds;
 }
 
 std::vector<Tensor> ItemRunner::FeedsFor(const Item& item) const {
-  std::string id;
-  const Request request = Read(item, id);
-  std::vector<Tensor> feeds =
-      request.is_row ? Joined({&request, 1}, session_.inputs()[per_item_[0]].shape[0]) : request.feeds;
+  ItemOutcome outcome;
+  const Job job{reader_.Read(item, outcome), &outcome};
+  std::vector<Tensor> feeds = job.request.is_row ? Joined({&job, 1}, RowsPerRun(1, false)) : job.request.feeds;
   for (size_t i = 0; i < feeds.size(); ++i) {
     const Shape& declared = session_.inputs()[i].shape;
-    Require(Compatible(feeds[i].shape(), declared), "{} takes {}, but it gives {}", feeds_[i].input.name, declared,
+    Require(Compatible(feeds[i].shape(), declared), "{} takes {}, but it gives {}", reader_.NameOf(i), declared,
             feeds[i].shape());
   }
   return feeds;
 }
 
-std::vector<std::vector<Tensor>> ItemRunner::RunRows(std::span<const Request> rows) {
-  const int64_t fixed = session_.inputs()[per_item_[0]].shape[0];
-  const int64_t size = fixed > 0 ? fixed : std::ssize(rows);
-  std::vector<std::vector<Tensor>> results(rows.size());
-  for (int64_t first = 0; first < std::ssize(rows); first += size) {
-    const int64_t count = std::min(size, std::ssize(rows) - first);
-    for (const Tensor& output : RunOnce(Joined(rows.subspan(first, count), size))) {
-      const bool has_rows = output.rank() > 0 && output.dim(0) == size;
-      Require(has_rows || count == 1, "a result of shape {} does not have a row for each of {} items", output.shape(),
-              size);
-      const Shape shape = output.shape().Slice(has_rows ? 1 : 0);
-      for (int64_t i = 0; i < count; ++i) results[first + i].push_back(output.Part(i * shape.size(), shape));
+void ItemRunner::RunJoined(std::span<const Job> jobs, bool is_unasked) {
+  const std::vector<Tensor> feeds = Joined(jobs, RowsPerRun(std::ssize(jobs), is_unasked));
+  const std::vector<Tensor> rows = RunRows(feeds, std::ssize(jobs));
+  const auto padded = std::ranges::find_if(reader_.item_feeds(), [&](size_t feed) {
+    return std::ranges::any_of(jobs, [&](const Job& job) {
+      return job.request.feeds[feed].size() * feeds[feed].dim(0) != feeds[feed].size();
+    });
+  });
+  if (padded == reader_.item_feeds().end()) {
+    const std::shared_ptr<const std::vector<Tensor>> batch = ReadOut(rows, feeds);
+    for (int64_t i = 0; i < std::ssize(jobs); ++i) {
+      jobs[i].outcome->batch = batch;
+      jobs[i].outcome->row = i;
     }
+    return;
   }
-  return results;
+  if (!reader_.mask_feed()) WarnOnce("--pad adds zeros, and no input is a mask, so the results may depend on them");
+  for (int64_t i = 0; i < std::ssize(jobs); ++i) {
+    std::vector<Tensor> own(rows.size());
+    for (size_t k = 0; k < rows.size(); ++k) {
+      const bool has_length =
+          rows[k].rank() > 1 && rows[k].dim(1) == feeds[*padded].dim(1) && Compatible(probed_[k][1], kProbedLength);
+      own[k] = RowUpTo(rows[k], i, has_length ? jobs[i].request.feeds[*padded].dim(1) : -1);
+    }
+    jobs[i].outcome->batch = ReadOut(std::move(own), jobs[i].request.feeds);
+    jobs[i].outcome->row = 0;
+  }
 }
 
-bool ItemRunner::AreAlike(std::span<const Request> requests) const {
-  return std::ranges::all_of(requests, [&](const Request& request) {
-    return request.is_row && std::ranges::all_of(per_item_, [&](size_t i) {
-             return request.feeds[i].shape() == requests[0].feeds[i].shape() &&
-                    request.feeds[i].dtype() == requests[0].feeds[i].dtype();
-           });
+void ItemRunner::RunAlone(const Job& job, bool is_unasked) {
+  Attempt(*job.outcome, [&] {
+    if (job.request.is_row) return RunJoined({&job, 1}, is_unasked);
+    std::vector<Tensor> results = RunOnce(job.request.feeds);
+    for (Tensor& result : results) result = result.Reshaped(Shape{1} + result.shape());
+    job.outcome->batch = ReadOut(std::move(results), job.request.feeds);
+    job.outcome->row = 0;
   });
 }
 
-std::vector<ItemOutcome> ItemRunner::Run(std::span<const Item> items, bool join) {
-  std::vector<ItemOutcome> outcomes(items.size());
-  std::vector<Request> requests;
-  std::vector<ItemOutcome*> owners;
+bool ItemRunner::RunPlainRows(std::span<const Item> items, std::span<ItemOutcome> outcomes) {
+  const int64_t size = RowsPerRun(std::ssize(items), JoinsUnasked(items[0]));
+  if (size == 1 || size < std::ssize(items) || item_options_.pads || !has_rows_in_every_result_) return false;
+  const std::optional<Request> request = reader_.ReadPlainRows(items, size, outcomes);
+  if (!request) return false;
+  ItemOutcome whole;
+  Attempt(whole, [&] { whole.batch = ReadOut(RunRows(request->feeds, std::ssize(items)), request->feeds); });
+  for (int64_t i = 0; whole.batch && i < std::ssize(items); ++i) {
+    outcomes[i].batch = whole.batch;
+    outcomes[i].row = i;
+  }
+  return whole.batch != nullptr;
+}
+
+// What must be equal for rows to be joined.
+std::vector<int64_t> ItemRunner::KindOf(const Request& request) const {
+  std::vector<int64_t> kind;
+  for (const size_t feed : reader_.item_feeds()) {
+    Shape shape = request.feeds[feed].shape();
+    if (item_options_.pads && shape.rank() > 1) shape.Set(1, kUnknownDim);
+    kind.insert(kind.end(), {static_cast<int64_t>(request.feeds[feed].dtype()), shape.rank()});
+    kind.insert(kind.end(), shape.dims().begin(), shape.dims().end());
+  }
+  return kind;
+}
+
+void ItemRunner::RunGroup(std::span<const Item> items, std::span<ItemOutcome> outcomes) {
+  if (RunPlainRows(items, outcomes)) return;
+  const bool is_unasked = JoinsUnasked(items[0]);
+  std::map<std::vector<int64_t>, std::vector<Job>> by_kind;
   for (size_t i = 0; i < items.size(); ++i) {
-    outcomes[i].id = items[i].name;
-    Attempt(outcomes[i], [&] {
-      requests.push_back(Read(items[i], outcomes[i].id));
-      owners.push_back(&outcomes[i]);
-    });
+    Job job{.outcome = &outcomes[i]};
+    Attempt(outcomes[i], [&] { job.request = reader_.Read(items[i], outcomes[i]); });
+    if (!outcomes[i].error.empty()) continue;
+    if (items.size() > 1 && job.request.is_row && has_rows_in_every_result_) {
+      by_kind[KindOf(job.request)].push_back(std::move(job));
+    } else {
+      RunAlone(job, is_unasked);
+    }
   }
-  // If the batch fails, running its items one by one finds out whose fault it is.
-  std::vector<std::vector<Tensor>> joined;
-  if (ItemOutcome batch; join && requests.size() > 1 && AreAlike(requests))
-    Attempt(batch, [&] { joined = RunRows(requests); });
-  for (size_t i = 0; i < requests.size(); ++i) {
-    Attempt(*owners[i], [&] {
-      const std::vector<Tensor> tensors = !joined.empty()      ? joined[i]
-                                          : requests[i].is_row ? RunRows({&requests[i], 1})[0]
-                                                               : RunOnce(requests[i].feeds);
-      for (size_t k = 0; k < tensors.size(); ++k) owners[i]->results.push_back({outputs_[k].name, tensors[k]});
-    });
+  if (items.size() > 1 && !has_rows_in_every_result_)
+    WarnOnce("--batch-size does not apply, since a result does not have a row for each item");
+  if (by_kind.size() > 1 && !is_unasked && !item_options_.pads)
+    WarnOnce(
+        "the items' lengths or shapes differ, so --batch-size joins only equal ones; --pad pads sequences and groups "
+        "them by length");
+  const int64_t most =
+      is_unasked ? kUnaskedRows : std::min(item_options_.batch_size, RowsPerRun(item_options_.batch_size, false));
+  for (auto& [kind, jobs] : by_kind) {
+    std::ranges::stable_sort(jobs, std::greater(),
+                             [&](const Job& job) { return job.request.feeds[reader_.item_feeds()[0]].size(); });
+    for (int64_t first = 0; first < std::ssize(jobs); first += most) {
+      const std::span<const Job> batch = std::span(jobs).subspan(first, std::min(most, std::ssize(jobs) - first));
+      ItemOutcome whole;
+      Attempt(whole, [&] { RunJoined(batch, is_unasked); });
+      // Running its items one by one finds out whose fault it is.
+      for (size_t i = 0; !whole.error.empty() && i < batch.size(); ++i) RunAlone(batch[i], is_unasked);
+    }
   }
-  return outcomes;
+}
+
+void ItemRunner::Run(std::span<const Item> items, std::span<ItemOutcome> outcomes) {
+  for (size_t first = 0, count = 0; first < items.size(); first += count) {
+    count = std::min<size_t>(GroupSize(items[first]), items.size() - first);
+    RunGroup(items.subspan(first, count), outcomes.subspan(first, count));
+  }
 }
 
 }  // namespace tensorctl

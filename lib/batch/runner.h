@@ -1,33 +1,24 @@
 // Runs a model on items. No item's result depends on another, and threads may share it, unless it keeps state.
 #pragma once
 
-#include <map>
+#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "lib/base/function_ref.h"
-#include "lib/batch/items.h"
-#include "lib/feeds/examples.h"
-#include "lib/feeds/feeds.h"
-#include "lib/feeds/quantized.h"
+#include "lib/batch/item_reader.h"
+#include "lib/batch/readout.h"
 #include "lib/runtime/session.h"
+#include "lib/sources/rows.h"
 
 namespace tensorctl {
 
-struct ItemOutcome {
-  std::string id;  // The item's `id` value, or else its name.
-  std::vector<NamedTensor> results;
-  std::string error;  // Empty unless it failed.
-};
-
-// The text that a value has as an item's id.
-std::string IdOf(const TensorSource& value);
-
-// Records what is wrong with an item. Running out of memory or disk is not the item's fault.
-void Attempt(ItemOutcome& outcome, FunctionRef<void()> action);
-
 struct ItemOptions {
+  Preprocessing preprocessing;
+  ColumnOptions columns;
+  Readout readout;
+  int64_t batch_size = 0;    // With 0, items are joined only where the model's ops show that it changes nothing.
+  bool pads = false;         // Sequences of a batch get one length.
   bool keeps_state = false;  // Each item finds the variables and tables as the one before has left them.
   bool dequantizes = false;
 };
@@ -38,51 +29,61 @@ class ItemRunner {
   ItemRunner(const Names& names, std::vector<Feed> feeds, std::vector<Endpoint> outputs, SessionOptions options,
              ItemOptions item_options = {});
 
-  // With `join`, items of one shape go through the model as one batch. Only a lack of resources is thrown.
-  std::vector<ItemOutcome> Run(std::span<const Item> items, bool join);
+  // How many items from that one on are to be run together. The results depend on nothing but such groups.
+  int64_t GroupSize(const Item& first) const;
+  // Only a lack of resources, and a flag that no item can meet, are thrown.
+  void Run(std::span<const Item> items, std::span<ItemOutcome> outcomes);
 
   // What the model would be fed for that item alone.
   std::vector<Tensor> FeedsFor(const Item& item) const;
 
-  bool keeps_state() const { return item_options_.keeps_state; }
-  // Whether a run changes a variable or a table.
-  bool changes_state() const { return changes_state_; }
+  const std::vector<ResultColumn>& results() const { return results_; }
+  std::vector<NamedTensor> NamedResults(const ItemOutcome& outcome) const;
+  // What the sources need to know of the model and the flags.
+  SourceOptions source_options() const;
 
-  // The quantized inputs to which some items have given integers and others floats.
-  std::vector<std::string> InputsWithMixedNumbers() const;
+  bool keeps_state() const { return item_options_.keeps_state; }
+  // Of a run's changes to variables and tables, or its random numbers, unless they are kept.
+  void WarnOfResets(bool can_keep_state) const;
+  void WarnAtEnd() const { reader_.WarnAtEnd(); }
 
   // Of the values that all items share.
   uint64_t fingerprint() const;
 
  private:
-  struct Request {
-    std::vector<Tensor> feeds;
-    bool is_row = false;  // Every value of the item got a batch axis.
+  struct Job {
+    Request request;
+    ItemOutcome* outcome;
   };
 
-  void NameInputs();
-  Request Read(const Item& item, std::string& id) const;
-  void ReadAsFeatures(std::span<const TensorSource> values, Request& request) const;
-  Tensor ReadValue(const TensorSource& value, size_t feed) const;
+  void DescribeResults();
+  bool JoinsUnasked(const Item& item) const;
+  int64_t RowsPerRun(int64_t count, bool is_unasked) const;
   std::vector<Tensor> RunOnce(std::span<const Tensor> feeds);
-  std::vector<Tensor> Joined(std::span<const Request> rows, int64_t size) const;
-  std::vector<std::vector<Tensor>> RunRows(std::span<const Request> rows);
-  bool AreAlike(std::span<const Request> requests) const;
+  std::vector<Tensor> RunRows(std::span<const Tensor> feeds, int64_t count);
+  std::shared_ptr<const std::vector<Tensor>> ReadOut(std::vector<Tensor> rows, std::span<const Tensor> feeds) const;
+  bool RunPlainRows(std::span<const Item> items, std::span<ItemOutcome> outcomes);
+  void RunJoined(std::span<const Job> jobs, bool is_unasked);
+  void RunAlone(const Job& job, bool is_unasked);
+  std::vector<Tensor> Joined(std::span<const Job> jobs, int64_t size) const;
+  std::vector<int64_t> KindOf(const Request& request) const;
+  void RunGroup(std::span<const Item> items, std::span<ItemOutcome> outcomes);
 
   const Names& names_;
-  const std::vector<Feed> feeds_;
   const std::vector<Endpoint> outputs_;
   SessionOptions options_;
   const ItemOptions item_options_;
   Session session_;
+  ItemReader reader_;
+  Flow flow_;
+  std::vector<Shape> probed_;  // By output.
+  std::vector<ResultColumn> results_;
+  bool keeps_axes_ = false;
+  bool has_rows_in_every_result_ = true;  // As far as the probe shows.
   bool changes_state_ = false;
   bool needs_session_per_item_ = false;
-  std::vector<Tensor> shared_;  // By feed; null for those that items give.
-  std::vector<size_t> per_item_;
-  mutable std::vector<KindsOfNumbers> kinds_ = std::vector<KindsOfNumbers>(feeds_.size());
-  std::map<size_t, ExampleInput> string_inputs_;  // By feed, of those that items give.
-  // Every name of an input of the model. It gives the feed, or feeds_.size() if items cannot give that input.
-  std::map<std::string, size_t, std::less<>> inputs_by_name_;
+  mutable std::once_flag rows_apart_once_;
+  mutable bool keeps_rows_apart_ = false;
 };
 
 }  // namespace tensorctl

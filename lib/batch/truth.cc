@@ -8,7 +8,9 @@
 #include "lib/base/place.h"
 #include "lib/base/text.h"
 #include "lib/codecs/example.h"
+#include "lib/codecs/text_file.h"
 #include "lib/codecs/wire.h"
+#include "lib/sources/rows.h"
 
 namespace tensorctl {
 namespace {
@@ -30,6 +32,7 @@ Tensor AsTruth(const Tensor& value) {
 }
 
 Tensor TruthOf(const TensorSource& value) {
+  Require(value.fitted_to == nullptr, "it is an image or audio");
   return AsTruth(value.read(value.json && value.json().starts_with('"') ? DType::kString : DType::kUnknown));
 }
 
@@ -65,7 +68,7 @@ TruthRow RowOf(const std::vector<TensorSource>& values) {
   Require(values.size() == 2 ? key != nullptr || truth != nullptr : key != nullptr && truth != nullptr,
           "name one column id and another label, to say which is which");
   const auto other = [&](const TensorSource* one) { return &values[one == values.data() ? 1 : 0]; };
-  return {IdOf(key != nullptr ? *key : *other(truth)), TruthOf(truth != nullptr ? *truth : *other(key))};
+  return {KeyOf(key != nullptr ? *key : *other(truth)).text, TruthOf(truth != nullptr ? *truth : *other(key))};
 }
 
 // "3", "tabby cat", or as in ImageNet's lists, "cat.jpg 3".
@@ -82,24 +85,30 @@ std::vector<TruthRow> ReadRows(const std::string& path) {
   const auto add = [&](FunctionRef<TruthRow()> read) {
     rows.push_back(At(fmt::format("{}: row {}", path, rows.size()), read));
   };
-  if (!IsRowFile(path) && !path.ends_with(".npy")) {
-    for (const std::string& line : TrimmedLines(MapFile(path).view)) add([&] { return RowOfLine(line); });
+  const auto list = std::make_shared<const FileList>(FileList{"", {ListFile("", path)}});
+  const SourceOptions options{.keys = {"id", "file", "filename", "label", "truth", "class", "target"},
+                              .reads_all_columns = true};
+  if (!At(path, [&] { return RowFormatOf(*list, list->files[0], options, true); })) {
+    for (const std::string& line : ReadTextLines(path)) add([&] { return RowOfLine(line); });
     return rows;
   }
-  const std::unique_ptr<ItemSource> source = OpenRows({path});
-  while (const std::optional<Item> item = source->Next()) add([&] { return RowOf(item->open()); });
+  const std::unique_ptr<ItemSource> source = OpenRows(list, options);
+  while (const std::optional<Item> item = source->Next()) add([&] { return RowOf(item->Open()); });
   return rows;
 }
 
 }  // namespace
 
 TruthSource TruthUnderKey(std::string key) {
-  return [key = std::move(key), misses = int64_t{0}](const Item& item, const ItemOutcome& /*outcome*/,
+  return [key = std::move(key), misses = int64_t{0}](const Item& item, const std::string& /*id*/,
                                                      int64_t position) mutable {
-    const std::vector<TensorSource> values = item.open();
-    if (const auto found = std::ranges::find(values, key, &TensorSource::name); found != values.end())
-      return At(key, [&] { return TruthOf(*found); });
-    if (item.is_record) {
+    const std::vector<TensorSource> values = item.Open();
+    auto found = std::ranges::find(values, key, &TensorSource::name);
+    if (found == values.end())
+      found =
+          std::ranges::find(values, FoldedName(key), [](const TensorSource& value) { return FoldedName(value.name); });
+    if (found != values.end()) return At(key, [&] { return TruthOf(*found); });
+    if (item.block->has_records) {
       if (const Tensor feature = FeatureOfExample(values[0].read(DType::kString).scalar<std::string>(), key))
         return AsTruth(feature);
     }
@@ -122,7 +131,7 @@ TruthFile OpenTruthFile(const std::string& path) {
   Require(!rows->empty(), "{}: it has no rows", path);
   const auto keyless = std::ranges::count(*rows, "", &TruthRow::key);
   if (keyless == std::ssize(*rows)) {
-    return {[rows](const Item& /*item*/, const ItemOutcome& /*outcome*/, int64_t position) {
+    return {[rows](const Item& /*item*/, const std::string& /*id*/, int64_t position) {
               Require(position < std::ssize(*rows), "--truth has no row for it");
               return (*rows)[position].value;
             },
@@ -132,11 +141,11 @@ TruthFile OpenTruthFile(const std::string& path) {
   const auto by_key = std::make_shared<std::map<std::string, Tensor>>();
   for (const TruthRow& row : *rows)
     Require(by_key->emplace(row.key, row.value).second, "{}: it has {} twice", path, row.key);
-  return {[by_key](const Item& item, const ItemOutcome& outcome, int64_t /*position*/) {
+  return {[by_key](const Item& item, const std::string& id, int64_t /*position*/) {
     const std::filesystem::path file = item.name;
-    for (const std::string& key : {outcome.id, file.filename().string(), file.stem().string()}) {
+    for (const std::string& key : {id, file.filename().string(), file.stem().string()}) {
       // A row's number is no file's name.
-      if (by_key->contains(key) && (key == outcome.id || outcome.id == item.name)) return by_key->at(key);
+      if (by_key->contains(key) && (key == id || id == item.name)) return by_key->at(key);
     }
     Fail("--truth has no row for it");
   }};

@@ -5,13 +5,13 @@
 #include <string>
 #include <vector>
 
-#include "lib/batch/runner.h"
+#include "lib/sources/item.h"
 
 namespace tensorctl {
 
-// Gives numbers as float64, or a class's name. It is called for each item in order, with its place among them, and
-// throws if there is no answer for it.
-using TruthSource = std::function<Tensor(const Item& item, const ItemOutcome& outcome, int64_t position)>;
+// Gives numbers as float64, or a class's name. It is called for each item in order, with its id and its place among
+// them, and throws if there is no answer for it.
+using TruthSource = std::function<Tensor(const Item& item, const std::string& id, int64_t position)>;
 
 // The item's own value of that name, or that feature of its tf.Example.
 TruthSource TruthUnderKey(std::string key);

@@ -33,7 +33,7 @@ std::string Table(std::string_view heading, std::span<const StepGroup> rows, dou
   for (const StepGroup* row : shown) {
     const std::string rate = row->flops > 0 ? fmt::format("{:.1f}", row->flops / row->seconds / 1e9) : "";
     text += fmt::format("  {}  {:5.1f}%  {:>7}  {}{}\n", TimeText(row->seconds), 100 * row->seconds / total, rate,
-                        std::string(2 * row->depth, ' '), row->name);
+                        std::string(2 * row->depth, ' '), Printable(row->name));
   }
   if (rows.size() > kMostRows) text += fmt::format("  and {} more, which --json lists\n", rows.size() - kMostRows);
   return text;
@@ -100,10 +100,11 @@ std::string GroupsJson(std::string_view key, std::span<const StepGroup> groups) 
 
 std::string ReportText(const BenchReport& report) {
   const Latency& latency = report.latency;
-  std::string text = fmt::format("{} on {}, {}, {}{}\n", report.model, report.device, Counted(report.threads, "thread"),
-                                 report.simd, report.is_optimized ? "" : ", not optimized");
+  std::string text =
+      fmt::format("{} on {}, {}, {}{}\n", Printable(report.model), report.device, Counted(report.threads, "thread"),
+                  report.simd, report.is_optimized ? "" : ", not optimized");
   for (const auto& [name, value] : report.inputs) {
-    text += fmt::format("  Input               {}  {} {}\n", name, value.dtype(), value.shape());
+    text += fmt::format("  Input               {}  {} {}\n", Printable(name), value.dtype(), value.shape());
   }
   text += fmt::format("  Load                {}\n", TimeText(report.load));
   text += fmt::format("  First run           {}\n", TimeText(report.first_run));
@@ -119,7 +120,7 @@ std::string ReportText(const BenchReport& report) {
     text += fmt::format("  Baseline's median   {}   now {:+.1f}%\n", TimeText(*report.baseline_median),
                         100 * (latency.median / *report.baseline_median - 1));
   }
-  return Printable(text + ProfileText(report.steps, report.layers));
+  return text + ProfileText(report.steps, report.layers);
 }
 
 std::string ReportJson(const BenchReport& report) {

@@ -1,27 +1,48 @@
 // CSV as spreadsheets write and read it (RFC 4180).
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace tensorctl {
 
-// The commonest of comma, semicolon and tab outside quotes.
-char CsvDelimiterOf(std::string_view header);
+struct CsvDialect {
+  char delimiter = ',';
+  bool is_padded = false;  // A space follows every delimiter, as in "a, b", and is no part of a field.
+};
 
-// Whether a space follows every delimiter of the header, as in "a, b", so that it is no part of the fields either.
-bool IsPaddedCsv(std::string_view header, char delimiter);
+// Unless the delimiter is known, it is the commonest of comma, semicolon and tab outside quotes.
+CsvDialect CsvDialectOf(std::string_view header, std::optional<char> delimiter = std::nullopt);
 
-// Whether the text ends inside a quoted field, so that the next line belongs to the same record. `is_open` says
-// whether it starts inside one.
-bool EndsInsideQuotes(std::string_view line, char delimiter, bool is_open, bool is_padded = false);
+// The fields of a record. A field is quoted only if it both starts and ends with a quote. Any other quote is a letter,
+// as in 5" disk.
+class CsvFields {
+ public:
+  // The fields are valid while the record is, and until the next call.
+  void Split(std::string_view record, CsvDialect dialect);
 
-std::vector<std::string> SplitCsvRecord(std::string_view record, char delimiter, bool is_padded = false);
+  size_t size() const { return fields_.size(); }
+  std::string_view operator[](size_t i) const { return fields_[i]; }
+
+  bool is_open() const { return is_open_; }                  // A quote starts a field, and nothing closes it.
+  bool has_stray_quote() const { return has_stray_quote_; }  // One that does is closed in the middle of a field.
+
+ private:
+  bool TakeQuoted(std::string_view& rest, char delimiter);
+
+  std::vector<std::string_view> fields_;
+  std::string unquoted_;
+  bool is_open_ = false;
+  bool has_stray_quote_ = false;
+};
 
 // Quoted if it has to be.
 std::string CsvField(std::string_view text);
 // The same, with an apostrophe before text that a spreadsheet would take for a formula.
 std::string CsvText(std::string_view text);
+// The text without that apostrophe.
+std::string_view WithoutFormulaGuard(std::string_view field);
 
 }  // namespace tensorctl

@@ -9,11 +9,11 @@
 
 namespace tensorctl {
 
-enum class ImageFileType { kNone, kJpeg, kPng, kGif, kBmp };
+enum class ImageFileType { kNone, kJpeg, kPng, kGif, kBmp, kWebP, kTiff };
 
 ImageFileType ImageFileTypeOf(std::string_view bytes);
 
-// Any of the formats, as uint8. Of an animation, the first frame.
+// JPEG, PNG, GIF or BMP, as uint8. Of an animation, the first frame.
 Tensor DecodeImage(std::string_view bytes, int channels);
 
 struct JpegDecoding {
@@ -44,6 +44,9 @@ std::string EncodePng(const Tensor& image, int compression);
 
 // [frames, height, width, 3], each frame drawn over the one before.
 Tensor DecodeGif(std::string_view bytes, bool first_frame_only);
+
+// [frames, height, width, channels]: RGBA for an animation or with alpha, and otherwise RGB.
+Tensor DecodeWebP(std::string_view bytes, bool first_frame_only);
 
 Tensor DecodeBmp(std::string_view bytes, int channels);
 

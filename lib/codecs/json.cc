@@ -6,13 +6,17 @@ namespace {
 // Builds a document, with the checks that nlohmann's own builder lacks. The parser calls these by name.
 class StrictBuilder {
  public:
-  explicit StrictBuilder(Json& document) : member_(&document) {}
+  // With `keeps_spelling`, a float is its text, as a binary value.
+  explicit StrictBuilder(Json& document, bool keeps_spelling = false)
+      : member_(&document), keeps_spelling_(keeps_spelling) {}
 
   bool null() { return Add(nullptr); }
   bool boolean(bool value) { return Add(value); }
   bool number_integer(int64_t value) { return Add(value); }
   bool number_unsigned(uint64_t value) { return Add(value); }
-  bool number_float(double value, const std::string& /*text*/) { return Add(value); }
+  bool number_float(double value, const std::string& text) {
+    return keeps_spelling_ ? Add(Json::binary({text.begin(), text.end()})) : Add(value);
+  }
   bool string(const std::string& value) { return Add(value); }
   bool binary(const Json::binary_t& value) { return Add(value); }
   bool start_object(size_t /*size*/) { return Open(Json::object()); }
@@ -62,6 +66,7 @@ class StrictBuilder {
 
   std::vector<Json*> open_;  // The lists and objects that have not ended, the outermost first.
   Json* member_;             // Where the next value goes, unless it is in a list.
+  bool keeps_spelling_;
 };
 
 }  // namespace
@@ -77,6 +82,14 @@ Json ParseJson(std::string_view text) {
   StrictBuilder builder(document);
   Json::sax_parse(text.data(), text.data() + text.size(), &builder);
   return document;
+}
+
+std::string SpellingOfNumber(std::string_view text, std::string_view key) {
+  Json document;
+  StrictBuilder builder(document, true);
+  Json::sax_parse(text.data(), text.data() + text.size(), &builder);
+  const Json& value = MemberOf(document, key);
+  return value.is_binary() ? std::string(value.get_binary().begin(), value.get_binary().end()) : "";
 }
 
 }  // namespace tensorctl

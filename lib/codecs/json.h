@@ -13,6 +13,13 @@ using Json = nlohmann::json;
 // Skips a byte-order mark. Malformed text, a repeated key and very deep nesting are bad input.
 Json ParseJson(std::string_view text);
 
+// How a number under a key of the outermost object is spelt, if it has a point or an exponent, or is too long for an
+// integer. Otherwise empty.
+std::string SpellingOfNumber(std::string_view text, std::string_view key);
+
+// JSON is UTF-8, so each other byte is spelt as two noncharacters, which TensorFromJson makes that byte again.
+std::string WithBytesSpelt(std::string_view text);
+
 // Null if it is missing, or this is no object.
 const Json& MemberOf(const Json& object, std::string_view key);
 

@@ -8,6 +8,7 @@
 #include "lib/base/exact_cast.h"
 #include "lib/codecs/base64.h"
 #include "lib/codecs/json.h"
+#include "lib/codecs/unicode.h"
 
 namespace tensorctl {
 namespace {
@@ -74,8 +75,25 @@ T ToInteger(const Json& value) {
   return static_cast<T>(number);
 }
 
+// A byte's halves are added to U+FDD0 and U+FDE0, which differ in their last byte of UTF-8.
+constexpr std::string_view kSpeltByteLead = "\xef\xb7";
+constexpr uint8_t kHighHalf = 0x90;
+constexpr uint8_t kLowHalf = 0xa0;
+
+std::string WithSpeltBytesRestored(const std::string& text) {
+  if (text.find(kSpeltByteLead) == std::string::npos) return text;
+  std::string bytes;
+  for (std::string_view rest = text; !rest.empty();) {
+    const bool is_spelt = rest.size() >= 6 && rest.starts_with(kSpeltByteLead) && (rest[2] & 0xf8) == (kHighHalf | 8) &&
+                          rest.substr(3).starts_with(kSpeltByteLead) && (rest[5] & 0xf0) == kLowHalf;
+    bytes += is_spelt ? static_cast<char>((rest[2] & 0xf) << 4 | (rest[5] & 0xf)) : rest[0];
+    rest.remove_prefix(is_spelt ? 6 : 1);
+  }
+  return bytes;
+}
+
 std::string ToBytes(const Json& value) {
-  if (value.is_string()) return value.get<std::string>();
+  if (value.is_string()) return WithSpeltBytesRestored(value.get_ref<const std::string&>());
   if (!IsJsonBytes(value)) FailFound(value, "a string");
   return DecodeBase64(value["b64"].get_ref<const std::string&>());
 }
@@ -101,6 +119,20 @@ Tensor Gather(const Leaves& leaves, const Shape& shape, T (*convert)(const Json&
 }
 
 }  // namespace
+
+std::string WithBytesSpelt(std::string_view text) {
+  std::string spelt;
+  for (size_t next = 0; next < text.size();) {
+    const size_t begin = next;
+    const bool is_character = NextCodePoint(text, next) != TextDecoder::kMalformed;
+    for (const char byte : text.substr(begin, next - begin)) {
+      if (!is_character)
+        spelt.append(kSpeltByteLead).append(1, static_cast<char>(kHighHalf | (byte >> 4 & 0xf))).append(kSpeltByteLead);
+      spelt += is_character ? byte : static_cast<char>(kLowHalf | (byte & 0xf));
+    }
+  }
+  return spelt;
+}
 
 bool IsJsonBytes(const Json& value) { return value.size() == 1 && value.contains("b64") && value["b64"].is_string(); }
 

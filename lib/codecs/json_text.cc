@@ -71,6 +71,19 @@ void AppendLists(std::string& json, std::span<const int64_t> dims, FunctionRef<v
   json += ']';
 }
 
+void AppendElements(std::string& json, const Tensor& tensor, int64_t first, std::span<const int64_t> dims) {
+  if (kHandles.contains(tensor.dtype()))
+    FailUnsupported("a {} tensor has no values that can be written", tensor.dtype());
+  // An empty tensor is all brackets, and may have any number of them.
+  int64_t brackets = 3;
+  for (size_t i = 0; i < dims.size() && dims[i] != 0; ++i) brackets = MultiplyDims(brackets, dims[i]);
+  RequireMemory(brackets);
+  Dispatch<kNumbers | kBools | kStrings>(StorageType(tensor.dtype()), [&]<class T>() {
+    const T* next = tensor.data<T>() + first;
+    AppendLists(json, dims, [&] { AppendElement(json, *next++); });
+  });
+}
+
 }  // namespace
 
 std::string JsonString(std::string_view text) {
@@ -96,18 +109,14 @@ std::string JsonShape(const Shape& shape) {
 std::string JsonList(std::span<const std::string> items) { return '[' + JoinNames(items, items.size()) + ']'; }
 
 std::string JsonTensor(const Tensor& tensor) {
-  if (kHandles.contains(tensor.dtype()))
-    FailUnsupported("a {} tensor has no values that can be written", tensor.dtype());
-  const Tensor plain = kHalves.contains(tensor.dtype()) ? Cast(tensor.Aligned(), DType::kFloat32) : tensor.Aligned();
-  // An empty tensor is all brackets, and may have any number of them.
-  const std::vector<int64_t>& dims = plain.shape().dims();
-  RequireMemory(MultiplyDims(3, Shape(std::vector(dims.begin(), std::ranges::find(dims, 0))).size()));
   std::string json;
-  Dispatch<kNumbers | kBools | kStrings>(StorageType(plain.dtype()), [&]<class T>() {
-    const T* next = plain.data<T>();
-    AppendLists(json, dims, [&] { AppendElement(json, *next++); });
-  });
+  AppendElements(json, kHalves.contains(tensor.dtype()) ? Cast(tensor.Aligned(), DType::kFloat32) : tensor.Aligned(), 0,
+                 tensor.shape().dims());
   return json;
+}
+
+void AppendJsonRow(std::string& json, const Tensor& rows, int64_t row) {
+  AppendElements(json, rows, row * (rows.size() / rows.dim(0)), std::span(rows.shape().dims()).subspan(1));
 }
 
 JsonObject& JsonObject::Add(std::string_view key, std::string_view json) {

@@ -24,6 +24,9 @@ std::string JsonList(std::span<const std::string> items);
 // Nested lists. A complex number is {"re": 1, "im": 2}, and a string that is not UTF-8 is {"b64": "..."}.
 std::string JsonTensor(const Tensor& tensor);
 
+// The same, appended, for one row of a tensor that is aligned and has no halves.
+void AppendJsonRow(std::string& json, const Tensor& rows, int64_t row);
+
 // An object, its members in the order of adding.
 class JsonObject {
  public:

@@ -144,7 +144,7 @@ std::string EncodeStrings(const Tensor& tensor) {
     Require(!text.ends_with('\0'), "a string ends in a NUL byte, which NumPy would drop: write it as JSON instead");
     width = std::max(width, text.size());
   }
-  std::string file = EncodeHeader(fmt::format("|S{}", width), tensor.shape());
+  std::string file = EncodeNpyHeader(DType::kString, tensor.shape(), width);
   for (const std::string& text : tensor.values<std::string>()) file.append(text).append(width - text.size(), '\0');
   return file;
 }
@@ -182,15 +182,17 @@ Tensor DecodeNpy(const Bytes& file) {
   return StoredTensor(header.dtype, header.shape, elements.view, elements);
 }
 
+std::string EncodeNpyHeader(DType dtype, const Shape& shape, size_t width) {
+  if (dtype == DType::kString) return EncodeHeader(fmt::format("|S{}", width), shape);
+  const auto* known = std::ranges::find(kTypeCodes, StorageType(dtype), &TypeCode::dtype);
+  if (known == std::end(kTypeCodes)) FailUnsupported("a {} tensor has no values that can be written", dtype);
+  return EncodeHeader(fmt::format("{}{}", SizeOf(dtype) == 1 ? '|' : '<', known->code), shape);
+}
+
 std::string EncodeNpy(const Tensor& tensor) {
   if (tensor.dtype() == DType::kString) return EncodeStrings(tensor);
   if (tensor.dtype() == DType::kBFloat16) return EncodeNpy(Cast(tensor.Aligned(), DType::kFloat32));
-  const auto* known = std::ranges::find(kTypeCodes, StorageType(tensor.dtype()), &TypeCode::dtype);
-  if (known == std::end(kTypeCodes)) FailUnsupported("a {} tensor has no values that can be written", tensor.dtype());
-  std::string file =
-      EncodeHeader(fmt::format("{}{}", tensor.element_size() == 1 ? '|' : '<', known->code), tensor.shape());
-  file += ElementBytes(tensor);
-  return file;
+  return EncodeNpyHeader(tensor.dtype(), tensor.shape()).append(ElementBytes(tensor));
 }
 
 }  // namespace tensorctl

@@ -23,6 +23,8 @@ bool IsNpy(std::string_view bytes);
 Tensor DecodeNpy(const Bytes& file);
 std::vector<NamedTensor> DecodeNpz(const Bytes& file);
 
+// What comes before the elements. Strings are padded to `width` bytes.
+std::string EncodeNpyHeader(DType dtype, const Shape& shape, size_t width = 0);
 std::string EncodeNpy(const Tensor& tensor);
 std::string EncodeNpz(std::span<const NamedTensor> tensors);
 

@@ -1,5 +1,4 @@
 #include "lib/codecs/tensor_file.h"
-#include "lib/codecs/zip.h"
 
 #include <algorithm>
 #include <charconv>
@@ -10,34 +9,15 @@
 #include "lib/base/text.h"
 #include "lib/codecs/json.h"
 #include "lib/codecs/json_text.h"
+#include "lib/codecs/text_file.h"
+#include "lib/codecs/zip.h"
 
 namespace tensorctl {
 namespace {
 
-TensorSource SourceOf(std::string name, const Tensor& tensor) {
-  return {std::move(name), [tensor](DType dtype) { return ExactCast(tensor, dtype); }};
-}
-
-TensorSource SourceOf(std::string name, const std::shared_ptr<const Json>& value) {
+TensorSource JsonSource(std::string name, const std::shared_ptr<const Json>& value) {
   return {std::move(name), [value](DType dtype) { return TensorFromJson(*value, dtype); },
           [value] { return value->dump(); }};
-}
-
-std::string TensorNameOf(std::string_view stem) {
-  std::string name;
-  for (size_t i = 0; i < stem.size(); ++i) {
-    auto byte = static_cast<uint8_t>(stem[i]);
-    if (byte == '%' && i + 2 < stem.size()) {
-      const char* end = stem.data() + i + 3;
-      uint8_t escaped = 0;
-      if (std::from_chars(end - 2, end, escaped, 16).ptr == end) {
-        byte = escaped;
-        i += 2;
-      }
-    }
-    name += static_cast<char>(byte);
-  }
-  return name;
 }
 
 std::vector<TensorSource> OpenFolder(const std::string& folder) {
@@ -53,21 +33,26 @@ std::vector<TensorSource> OpenFolder(const std::string& folder) {
   return sources;
 }
 
-std::vector<TensorSource> OpenContent(const Bytes& file, bool is_one_value) {
+std::vector<TensorSource> OpenContent(const Bytes& file, bool is_one_value, std::string_view place) {
   if (IsNpy(file.view)) return {SourceOf("", DecodeNpy(file))};
   std::vector<TensorSource> sources;
   if (IsZip(file.view)) {
     for (NamedTensor& entry : DecodeNpz(file)) sources.push_back(SourceOf(std::move(entry.name), entry.tensor));
     return sources;
   }
-  const std::string_view text = Trimmed(WithoutByteOrderMark(file.view));
+  Bytes json = AsUtf8(file);
+  const std::string_view text = Trimmed(json.view);
   Require(!text.empty(), "it is empty");
   Require(std::string_view("[{\"-0123456789tf").find(text[0]) != std::string_view::npos,
           "it is not .npy, .npz or JSON; NAME=@FILE feeds a file's bytes as a string");
-  const auto document = std::make_shared<const Json>(ParseJson(file.view));
-  if (is_one_value || !document->is_object() || IsJsonBytes(*document)) return {SourceOf("", document)};
+  if (!IsUtf8(text)) {
+    WarnOfLegacyEncoding(place);
+    json = Bytes::Of(WithBytesSpelt(json.view));
+  }
+  const auto document = std::make_shared<const Json>(ParseJson(json.view));
+  if (is_one_value || !document->is_object() || IsJsonBytes(*document)) return {JsonSource("", document)};
   for (const auto& [key, value] : document->get_ref<const Json::object_t&>()) {
-    sources.push_back(SourceOf(key, std::shared_ptr<const Json>(document, &value)));
+    sources.push_back(JsonSource(key, std::shared_ptr<const Json>(document, &value)));
   }
   return sources;
 }
@@ -87,16 +72,23 @@ void WriteFolder(const std::string& folder, std::span<const NamedTensor> tensors
 
 }  // namespace
 
+TensorSource SourceOf(std::string name, const Tensor& tensor) {
+  return {std::move(name), [tensor](DType dtype) { return ExactCast(tensor, dtype); }};
+}
+
 std::vector<TensorSource> OpenTensors(const std::string& path, bool is_one_value) {
   if (IsFolder(path)) return OpenFolder(path);
   const Bytes file = MapFile(path);
-  return At(path == "-" ? "standard input" : path, [&] { return OpenContent(file, is_one_value); });
+  const std::string place = path == "-" ? "standard input" : path;
+  return At(place, [&] { return OpenContent(file, is_one_value, place); });
 }
 
-std::vector<TensorSource> OpenTensorBytes(const Bytes& content) { return OpenContent(content, false); }
+std::vector<TensorSource> OpenTensorBytes(const Bytes& content, std::string_view place) {
+  return OpenContent(content, false, place);
+}
 
 TensorSource OpenJsonLiteral(std::string_view text) {
-  return SourceOf("", std::make_shared<const Json>(ParseJson(text)));
+  return JsonSource("", std::make_shared<const Json>(ParseJson(text)));
 }
 
 bool HasTensorExtension(std::string_view path) { return HasExtension(path, {".npy", ".npz", ".json"}); }
@@ -113,7 +105,8 @@ void CheckTensorPath(const std::string& path, size_t tensor_count) {
          path, tensor_count);
   }
   if (!path.ends_with(".npy") && !path.ends_with(".npz") && !path.ends_with(".json") && !path.ends_with('/')) {
-    Fail(ErrorKind::kUsage, "{}: tensors are written as .npz, .npy, .json, or a folder ending in /", path);
+    Fail(ErrorKind::kUsage,
+         "{}: tensors are written as .npz, .npy, .json, or a folder ending in /, and a picture as .png or .jpg", path);
   }
 }
 
@@ -131,6 +124,23 @@ std::string EncodeJsonTensors(std::span<const NamedTensor> tensors) {
     object.Add(named.name, At(named.name, [&] { return JsonTensor(named.tensor); }));
   }
   return object.Text() + '\n';
+}
+
+std::string TensorNameOf(std::string_view stem) {
+  std::string name;
+  for (size_t i = 0; i < stem.size(); ++i) {
+    auto byte = static_cast<uint8_t>(stem[i]);
+    if (byte == '%' && i + 2 < stem.size()) {
+      const char* end = stem.data() + i + 3;
+      uint8_t escaped = 0;
+      if (std::from_chars(end - 2, end, escaped, 16).ptr == end) {
+        byte = escaped;
+        i += 2;
+      }
+    }
+    name += static_cast<char>(byte);
+  }
+  return name;
 }
 
 std::string FileNameOf(std::string_view tensor_name) {

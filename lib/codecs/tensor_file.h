@@ -17,11 +17,14 @@ struct TensorSource {
   std::function<Tensor(DType)> read;
   std::function<std::string()> json;  // Gives its JSON text. Null if it did not come from JSON.
   bool is_plain_image = false;        // It gives pixels from 0 to 255, with no mean or scale.
+  // For an image or a clip, which `read` does not give: the same, laid out for an input that declares that shape.
+  std::function<TensorSource(const Shape&)> fitted_to;
 };
 
 // A JSON object is a tensor per key, unless `is_one_value`. Errors name the path, which may be "-".
 std::vector<TensorSource> OpenTensors(const std::string& path, bool is_one_value = false);
-std::vector<TensorSource> OpenTensorBytes(const Bytes& content);
+std::vector<TensorSource> OpenTensorBytes(const Bytes& content, std::string_view place);  // That is for warnings.
+TensorSource SourceOf(std::string name, const Tensor& tensor);
 TensorSource OpenJsonLiteral(std::string_view text);
 
 // .npy, .npz or .json, in either case.
@@ -39,5 +42,6 @@ std::string EncodeJsonTensors(std::span<const NamedTensor> tensors);
 
 // A tensor's name as one file name: "/", "%", control characters and a leading "." are percent-encoded.
 std::string FileNameOf(std::string_view tensor_name);
+std::string TensorNameOf(std::string_view stem);  // The way back.
 
 }  // namespace tensorctl

@@ -1,4 +1,3 @@
-// "RIFF", a size and "WAVE", then chunks: a name, a size and a body padded to an even length.
 #include "lib/codecs/wav.h"
 
 #include <algorithm>
@@ -6,6 +5,7 @@
 #include <limits>
 
 #include "lib/codecs/little_endian.h"
+#include "lib/codecs/riff.h"
 
 namespace tensorctl {
 namespace {
@@ -15,23 +15,16 @@ constexpr uint16_t kExtensible = 0xfffe;  // The real format follows at byte 24.
 constexpr float kFullScale = 32768;
 
 std::string_view FindChunk(std::string_view bytes, std::string_view name) {
-  for (size_t at = 12; at + 8 <= bytes.size();) {
-    const size_t size = FieldAt<uint32_t>(bytes, at + 4);
-    if (bytes.substr(at, 4) == name) {
-      Require(size <= bytes.size() - at - 8, "the WAV file is cut short: \"{}\" has {} of its {} bytes", name,
-              bytes.size() - at - 8, size);
-      return bytes.substr(at + 8, size);
-    }
-    at += 8 + size + size % 2;
-  }
-  Fail("the WAV file has no \"{}\" chunk", name);
+  const RiffChunk chunk = FindRiffChunk(bytes, name);
+  Require(chunk.is_found, "the WAV file has no \"{}\" chunk", name);
+  Require(chunk.body.size() == chunk.stated_size, "the WAV file is cut short: \"{}\" has {} of its {} bytes", name,
+          chunk.body.size(), chunk.stated_size);
+  return chunk.body;
 }
 
 }  // namespace
 
-bool IsWav(std::string_view bytes) {
-  return bytes.size() >= 12 && bytes.starts_with("RIFF") && bytes.substr(8, 4) == "WAVE";
-}
+bool IsWav(std::string_view bytes) { return IsRiff(bytes, "WAVE"); }
 
 Audio DecodeWav(std::string_view bytes) {
   Require(IsWav(bytes), "its {} bytes are not a WAV file", bytes.size());

@@ -12,7 +12,7 @@
 namespace tensorctl {
 
 struct Difference {
-  // "signature", "node", "attribute", "weight", "asset", "table", "function", "graph", "tensor", "output" or
+  // "signature", "node", "attribute", "weight", "asset", "table", "function", "graph", "tensor", "item", "output" or
   // "first-difference".
   std::string kind;
   std::string name;

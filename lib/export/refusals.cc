@@ -139,15 +139,16 @@ std::string CutAround(const Flow& flow, const std::vector<int>& refused, std::sp
 }
 
 void FailRefused(std::string_view target, std::span<const Refusal> refusals, const std::string& cut) {
-  std::string lines;
+  std::vector<std::string> lines;
   std::set<std::string> seen;
   for (const Refusal& refusal : refusals) {
-    const std::string line = fmt::format("\n  {} ({}): {}", refusal.node, refusal.op, refusal.reason);
-    if (seen.insert(line).second) lines += line;
+    const std::string line = fmt::format("{} ({}): {}", refusal.node, refusal.op, refusal.reason);
+    if (seen.insert(line).second) lines.push_back(line);
   }
   if (!cut.empty())
-    lines += fmt::format("\nto convert the part without {}, use {}", seen.size() == 1 ? "it" : "them", cut);
-  FailUnsupported("{} cannot be written as {}:{}", Counted(std::ssize(seen), "node"), target, lines);
+    lines.push_back(fmt::format("to convert the part without {}, use {}", seen.size() == 1 ? "it" : "them", cut));
+  throw Error(ErrorKind::kUnsupported,
+              fmt::format("{} cannot be written as {}:", Counted(std::ssize(seen), "node"), target), lines);
 }
 
 }  // namespace tensorctl::exporter

@@ -35,6 +35,7 @@ Flow FlowFrom(const Model& model, const Endpoint& input, std::span<const Endpoin
 
 bool IsBlank(const TensorSource& column) {
   if (column.json) return column.json() == "null";
+  if (column.fitted_to) return false;
   const Tensor cell = column.read(DType::kUnknown);
   return cell.dtype() == DType::kString && cell.rank() == 0 && cell.scalar<std::string>().empty();
 }
@@ -84,30 +85,12 @@ Tensor ExampleInput::FromJson(std::string_view json) const {
   return ExamplesFromJson(json, [&](const std::string& feature) { return DTypeOf(feature); });
 }
 
-// Other columns, such as a label, are passed over. But a misspelt feature would silently take its default.
-void ExampleInput::RequireNoMisspelling(std::span<const TensorSource> columns) const {
-  std::vector<std::string_view> absent;
-  for (const auto& [name, dtype] : features_) {
-    if (std::ranges::find(columns, name, &TensorSource::name) == columns.end()) absent.push_back(name);
-  }
-  for (const TensorSource& column : columns) {
-    if (column.name == "id" || features_.contains(column.name)) continue;
-    const std::vector<std::string> nearest = NearestNames(column.name, absent, 1);
-    if (!nearest.empty())
-      Fail("the graph parses no feature {}; did you mean {}? If not, leave it out", column.name, nearest[0]);
-  }
-}
-
-Tensor ExampleInput::FromColumns(std::span<const TensorSource> columns) const {
-  RequireNoMisspelling(columns);
-  if (std::ranges::none_of(columns, [&](const TensorSource& column) { return features_.contains(column.name); }))
-    return {};
+Tensor ExampleFromColumns(std::span<const TensorSource> columns, std::span<const FeatureColumn> features) {
   std::vector<NamedTensor> values;
-  for (const TensorSource& column : columns) {
-    const auto feature = features_.find(column.name);
-    if (feature == features_.end() || IsBlank(column)) continue;
-    Require(std::ranges::count(values, column.name, &NamedTensor::name) == 0, "it gives {} twice", column.name);
-    values.push_back({column.name, At("feature " + column.name, [&] { return column.read(feature->second); })});
+  for (const FeatureColumn& feature : features) {
+    const TensorSource& column = columns[feature.column];
+    if (IsBlank(column)) continue;
+    values.push_back({*feature.feature, At("feature " + column.name, [&] { return column.read(feature.dtype); })});
   }
   return Tensor::Scalar(EncodeExample(values));
 }

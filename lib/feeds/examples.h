@@ -24,17 +24,23 @@ class ExampleInput {
 
   // A scalar from an object, a vector from a list of objects, and no tensor from any other JSON.
   Tensor FromJson(std::string_view json) const;
-  // A scalar from the columns that are features, or no tensor if none is. A null or an empty cell is a missing feature.
-  Tensor FromColumns(std::span<const TensorSource> columns) const;
 
  private:
   void AddFeatures(const Flow& flow, const FlowNode& parser);
   DType DTypeOf(const std::string& feature) const;
-  void RequireNoMisspelling(std::span<const TensorSource> columns) const;
 
   std::map<std::string, DType> features_;
   std::string computes_names_;  // A node that does.
   bool takes_scalar_;
 };
+
+struct FeatureColumn {
+  int column;
+  const std::string* feature;
+  DType dtype;
+};
+
+// A scalar. A null or an empty cell is a missing feature.
+Tensor ExampleFromColumns(std::span<const TensorSource> columns, std::span<const FeatureColumn> features);
 
 }  // namespace tensorctl

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
 #include <random>
 #include <tuple>
 
@@ -10,8 +11,12 @@
 #include "lib/base/exact_cast.h"
 #include "lib/base/place.h"
 #include "lib/base/text.h"
+#include "lib/codecs/text_file.h"
 #include "lib/feeds/examples.h"
+#include "lib/feeds/media.h"
 #include "lib/feeds/quantized.h"
+#include "lib/feeds/serving_request.h"
+#include "lib/feeds/tokens.h"
 #include "lib/ops/handles.h"
 
 namespace tensorctl {
@@ -45,37 +50,46 @@ TensorSource OpenBytes(const std::string& path) {
           }};
 }
 
-TensorSource OpenMedia(const std::string& path, const PixelOptions& pixels) {
-  const Bytes file = MapFile(path);
-  return {.read = [path, file,
-                   pixels](DType dtype) { return At(path, [&] { return MediaTensor(file.view, dtype, pixels); }); },
-          .is_plain_image = IsPlainImage(file.view, pixels)};
+TensorSource OpenMedia(const std::string& path, const Preprocessing& preprocessing) {
+  return {.fitted_to = [path, media = MediaSource(MapFile(path), preprocessing)](const Shape& declared) {
+    TensorSource fitted = media.fitted_to(declared);
+    fitted.read = [path, read = fitted.read](DType dtype) { return At(path, [&] { return read(dtype); }); };
+    return fitted;
+  }};
 }
 
 // It may be a mistyped path, or a value that is not spelt as JSON.
 [[noreturn]] void FailNoSuchSource(const Names& names, const Endpoint& input, const std::string& source) {
   const Node* node = names.nodes().Find(input.tensor);
   const DType* dtype = node != nullptr ? node->attrs.FindAs<DType>("dtype") : nullptr;
-  if (dtype != nullptr && *dtype == DType::kString)
+  if (input.tensor.empty() || (dtype != nullptr && *dtype == DType::kString))
     Fail("{0}: there is no such file, and it is not JSON; text needs quotes, as in {1}='\"{0}\"'", source, input.name);
   Fail("{0}: there is no such file, and it is not JSON, as in {1}=0.5 or '{1}=[1, 2]'", source, input.name);
 }
 
 // The tensors that one SOURCE holds. `input` is null for a bare one.
 std::vector<TensorSource> OpenSource(const Names& names, const Endpoint* input, const std::string& source, Form form,
-                                     const PixelOptions& pixels) {
+                                     const Preprocessing& preprocessing) {
   if (form == Form::kBytes) return {OpenBytes(source.substr(1))};
-  if (form == Form::kMedia) return {OpenMedia(source, pixels)};
-  if (source != "-" && IsJsonLiteral(source))
-    return {At(source.substr(0, 40), [&] { return OpenJsonLiteral(source); })};
-  const bool holds_items =
-      HasExtension(source, {".csv", ".tsv", ".tfrecord"}) || (IsFolder(source) && !HasNpyFile(source));
+  if (form == Form::kMedia) return {OpenMedia(source, preprocessing)};
+  if (source != "-" && IsJsonLiteral(source)) {
+    return At(source.substr(0, 40), [&] {
+      const bool may_be_request = input == nullptr && Trimmed(source).starts_with('{');
+      const std::vector<TensorSource> members =
+          may_be_request ? OpenTensorBytes({source}, "--feed") : std::vector<TensorSource>();
+      return IsServingRequest(members, names) ? UnwrapServingRequest(members, names)
+                                              : std::vector{OpenJsonLiteral(source)};
+    });
+  }
+  const bool holds_items = HasExtension(source, {".csv", ".tsv", ".tfrecord", ".parquet", ".gz", ".zst", ".tar"}) ||
+                           (IsFolder(source) && !HasNpyFile(source));
   Require(!holds_items || !PathExists(source),
           "{0}: a feed is .npy, .npz, JSON, or a folder of .npy files; run --each {0} takes its items one by one",
           source);
   if (input != nullptr && source != "-" && !PathExists(source) && !HasTensorExtension(source))
     FailNoSuchSource(names, *input, source);
-  return OpenTensors(source, input != nullptr);
+  std::vector<TensorSource> values = OpenTensors(source, input != nullptr);
+  return At(source, [&] { return UnwrapServingRequest(std::move(values), names); });
 }
 
 TensorSource PickEntry(std::vector<TensorSource> entries, const std::string& source, const Endpoint& input) {
@@ -104,8 +118,8 @@ Tensor ReadFeed(const Model& model, std::span<const Endpoint> outputs, const End
     if (const Tensor examples = parser.FromJson(source.json()))
       return examples.rank() > 0 || parser.takes_scalar() ? examples : examples.Reshaped({1});
   }
-  const Tensor value = ReadForInput(source, declared.dtype, model.QuantizationOf(input.tensor));
-  if (form == Form::kMedia) RequireImageFits(value, declared.shape);
+  const Tensor value = ReadForInput(form == Form::kMedia ? source.fitted_to(declared.shape) : source, declared.dtype,
+                                    model.QuantizationOf(input.tensor));
   return form == Form::kTensors ? value : WithBatchAxis(value, declared.shape, true);
 }
 
@@ -126,6 +140,33 @@ Endpoint OnlyInput(const Names& names, std::span<const Endpoint> outputs, std::s
   for (const Endpoint& input : inputs) choices.push_back(input.name);
   Fail("say which input {0:.60} is for, as in --feed NAME={0:.60}: {1}", source,
        choices.empty() ? "the outputs need no other" : "the outputs need " + JoinNames(choices));
+}
+
+// The text and its pair, by those names. A file's bytes are text here, so they are decoded.
+using Texts = std::map<std::string, Tensor, std::less<>>;
+
+void AddText(std::string_view name, const TensorSource& source, Form form, Texts& texts) {
+  Require(form != Form::kMedia, "--tokenizer takes text, not an image or audio");
+  Tensor text = At(name, [&] { return source.read(DType::kString); });
+  if (form == Form::kBytes) text = Tensor::Scalar(std::string(AsUtf8(Bytes{text.scalar<std::string>()}).view));
+  if (!texts.emplace(name, text).second) Fail(ErrorKind::kUsage, "{} is fed twice", name);
+}
+
+void FeedTokens(const Names& names, std::span<const Endpoint> outputs, Texts texts, const Preprocessing& preprocessing,
+                std::vector<Feed>& feeds) {
+  const Tensor text = texts[std::string(kTextInput)];
+  const Tensor pair = texts.try_emplace(std::string(kPairInput), DType::kString, Shape{0}).first->second;
+  if (!text) Fail(ErrorKind::kUsage, "{} needs a {}", kPairInput, kTextInput);
+  const std::vector<Endpoint> inputs = names.NeededInputs(outputs, InputsOf(feeds));
+  const std::vector<std::optional<TokenRole>> roles = TokenRolesOf(inputs);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const std::optional<TokenRole> role = roles[i];
+    if (!role) continue;
+    FeedFor(names.model(), inputs[i], feeds).read = [=, role = *role](const TensorInfo& declared) {
+      return TokenizedTexts(text.values<std::string>(), pair.values<std::string>(), declared.shape, preprocessing)
+          .For(role, declared);
+    };
+  }
 }
 
 // A --shape for an input of which only `shape` is known.
@@ -171,7 +212,7 @@ Shape ParseShape(std::string_view text) {
 }
 
 std::vector<Feed> OpenFeeds(const Names& names, std::span<const Endpoint> outputs, std::span<const std::string> sources,
-                            std::span<const std::string> shapes, const PixelOptions& pixels) {
+                            std::span<const std::string> shapes, const Preprocessing& preprocessing) {
   const auto resolve = [&](std::string_view name) { return At(names.model().path, [&] { return names.Input(name); }); };
   std::vector<Feed> feeds;
   const auto add = [&](const Endpoint& input, Form form, const TensorSource& entry) {
@@ -183,23 +224,37 @@ std::vector<Feed> OpenFeeds(const Names& names, std::span<const Endpoint> output
     };
   };
   std::vector<std::tuple<std::string_view, Form, TensorSource>> nameless;
+  Texts texts;
+  const auto is_text = [&](std::string_view name) {
+    return preprocessing.tokenizer && (name == kTextInput || name == kPairInput);
+  };
   for (const std::string& argument : sources) {
-    const size_t equals = argument.find('=');
-    if (equals == std::string::npos || PathExists(argument) || argument.find_first_of("[{\"@") == 0) {
+    const std::optional<size_t> named = EndOfInputName(names, argument);
+    const size_t equals = named.value_or(argument.find('='));
+    if (equals == std::string::npos || PathExists(argument) || (!named && argument.find_first_of("[{\"@") == 0)) {
       const Form form = FormOf(argument);
-      for (TensorSource& entry : OpenSource(names, nullptr, argument, form, pixels)) {
-        if (!entry.name.empty()) add(resolve(entry.name), form, entry);
-        if (entry.name.empty()) nameless.emplace_back(argument, form, std::move(entry));
+      for (TensorSource& entry : OpenSource(names, nullptr, argument, form, preprocessing)) {
+        if (entry.name.empty() && preprocessing.tokenizer) entry.name = kTextInput;
+        if (is_text(entry.name)) {
+          AddText(entry.name, entry, form, texts);
+        } else if (!entry.name.empty()) {
+          add(resolve(entry.name), form, entry);
+        } else {
+          nameless.emplace_back(argument, form, std::move(entry));
+        }
       }
       continue;
     }
+    const std::string name = argument.substr(0, equals);
     const std::string source = argument.substr(equals + 1);
-    if (equals == 0 || source.empty()) Fail(ErrorKind::kUsage, "--feed {} is not [NAME=]SOURCE", argument);
-    const Endpoint input = resolve(argument.substr(0, equals));
+    if (name.empty() || source.empty()) Fail(ErrorKind::kUsage, "--feed {} is not [NAME=]SOURCE", argument);
+    const Endpoint input = is_text(name) ? Endpoint{name} : resolve(name);
     const Form form = FormOf(source);
-    add(input, form, PickEntry(OpenSource(names, &input, source, form, pixels), source, input));
+    const TensorSource entry = PickEntry(OpenSource(names, &input, source, form, preprocessing), source, input);
+    is_text(name) ? AddText(name, entry, form, texts) : add(input, form, entry);
   }
   for (const auto& [argument, form, entry] : nameless) add(OnlyInput(names, outputs, feeds, argument), form, entry);
+  if (!texts.empty()) FeedTokens(names, outputs, texts, preprocessing, feeds);
 
   for (std::string_view argument : shapes) {
     const size_t equals = argument.rfind('=');
@@ -208,6 +263,22 @@ std::vector<Feed> OpenFeeds(const Names& names, std::span<const Endpoint> output
     FeedFor(names.model(), resolve(argument.substr(0, equals)), feeds).shape = std::move(shape);
   }
   return feeds;
+}
+
+bool IsOwnName(const Names& names, const std::string& name) {
+  if (const Signature* signature = names.signature()) {
+    if (std::ranges::count(signature->inputs, name, &Signature::Entry::key) > 0) return true;
+  }
+  return names.model().aliases.contains(name) || names.nodes().Find(name) != nullptr;
+}
+
+std::optional<size_t> EndOfInputName(const Names& names, std::string_view argument) {
+  constexpr size_t kLongestName = 1024;
+  for (size_t equals = argument.rfind('=', kLongestName); equals != std::string_view::npos && equals > 0;
+       equals = argument.rfind('=', equals - 1)) {
+    if (IsOwnName(names, std::string(argument.substr(0, equals)))) return equals;
+  }
+  return std::nullopt;
 }
 
 void AddNeededInputs(const Names& names, std::span<const Endpoint> outputs, std::vector<Feed>& feeds) {

@@ -7,7 +7,7 @@
 
 #include "lib/analysis/names.h"
 #include "lib/codecs/tensor_file.h"
-#include "lib/feeds/media.h"
+#include "lib/feeds/preprocessing.h"
 #include "lib/ops/core/tensor_info.h"
 
 namespace tensorctl {
@@ -24,7 +24,12 @@ struct Feed {
 // `sources` are [NAME=]SOURCE and `shapes` are NAME=?x224x224x3. The outputs settle which input a bare array is for.
 // The model must outlive the feeds.
 std::vector<Feed> OpenFeeds(const Names& names, std::span<const Endpoint> outputs, std::span<const std::string> sources,
-                            std::span<const std::string> shapes = {}, const PixelOptions& pixels = {});
+                            std::span<const std::string> shapes = {}, const Preprocessing& preprocessing = {});
+
+// Whether it is a key of the signature's inputs, an alias or a top-level node.
+bool IsOwnName(const Names& names, const std::string& name);
+// Where NAME ends in NAME=SOURCE, if that is one of the model's own names, which may have any characters.
+std::optional<size_t> EndOfInputName(const Names& names, std::string_view argument);
 
 // Adds, with no value, each placeholder that the outputs need and that has no feed.
 void AddNeededInputs(const Names& names, std::span<const Endpoint> outputs, std::vector<Feed>& feeds);

@@ -49,8 +49,6 @@ constexpr Foreign kForeignFiles[] = {
     {0, "\x93NUMPY", "a NumPy array", "pass it with --feed"},
     {0, "\x89PNG", "a PNG image", "pass it with --feed NAME=@FILE"},
     {0, "\xff\xd8\xff", "a JPEG image", "pass it with --feed NAME=@FILE"},
-    {0, "\xff\xfe", "UTF-16 text", "save it as UTF-8"},
-    {0, "\xfe\xff", "UTF-16 text", "save it as UTF-8"},
 };
 
 [[noreturn]] void Refuse(std::string_view what, std::string_view advice, ErrorKind kind = ErrorKind::kBadInput) {
@@ -204,7 +202,7 @@ std::optional<ArchiveFormat> IdentifyArchive(std::string_view content) {
   if (IsSafetensors(content)) return std::nullopt;
   if (IsKerasZip(content)) return std::nullopt;
   if (IsZip(content)) return FindZippedFormat(content) == nullptr ? std::optional(ArchiveFormat::kZip) : std::nullopt;
-  if (content.starts_with("\x1f\x8b")) return ArchiveFormat::kGzippedTar;
+  if (content.starts_with("\x1f\x8b")) return ArchiveFormat::kCompressedTar;
   return IsTar(content) ? std::optional(ArchiveFormat::kTar) : std::nullopt;
 }
 

@@ -23,7 +23,7 @@ bool IsJsonObject(std::string_view content);
 // Which of TensorFlow's messages the content begins as, if any. A binary one that is cut short is bad input.
 std::optional<ProtoKind> IdentifyProto(std::string_view content);
 
-enum class ArchiveFormat { kTar, kGzippedTar, kZip };
+enum class ArchiveFormat { kTar, kCompressedTar, kZip };
 
 // Nothing for a zip archive that is a format of its own, such as .keras or .npz. Any gzip file is taken to hold a tar.
 std::optional<ArchiveFormat> IdentifyArchive(std::string_view content);

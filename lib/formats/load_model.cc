@@ -2,6 +2,7 @@
 
 #include "lib/base/place.h"
 #include "lib/base/text.h"
+#include "lib/codecs/text_file.h"
 #include "lib/formats/archive/archives.h"
 #include "lib/formats/find_model.h"
 #include "lib/formats/identify.h"
@@ -28,6 +29,7 @@ const ModelReader& Read(const ModelFile& file, const LoadOptions& options, Model
 Model LoadModel(const std::string& path, const LoadOptions& options) {
   const auto archives = std::make_shared<Archives>();
   Model model{.path = path, .file = FindModelFile(archives->Resolve(path))};
+  MappedFileLog log;
   Bytes bytes = MapFile(model.file);
   // A pipe can be read only once, so Resolve has not looked into it.
   if (!IsRegularFile(model.file) && IdentifyArchive(bytes.view)) {
@@ -39,11 +41,13 @@ Model LoadModel(const std::string& path, const LoadOptions& options) {
   if (!options.checkpoint.empty()) resolved.checkpoint = archives->Resolve(options.checkpoint);
   if (!archives->empty()) model.storage = archives;
 
-  const ModelFile file(std::move(bytes));
+  const ModelFile file(At(model.file, [&] { return AsUtf8(bytes); }));
   const ModelReader* reader =
       At(model.file == "-" ? "standard input" : model.file, [&] { return &Read(file, resolved, model); });
   if (reader->attach_checkpoint != nullptr) reader->attach_checkpoint(resolved.checkpoint, model);
   ReadQuantizationAttrs(model);
+  model.files = log.files;
+  if (const std::optional<FileStamp> named = StampOf(path)) model.files.insert(named->identity);
   return model;
 }
 

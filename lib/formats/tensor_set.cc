@@ -5,6 +5,7 @@
 #include "lib/base/place.h"
 #include "lib/base/text.h"
 #include "lib/codecs/tensor_file.h"
+#include "lib/codecs/text_file.h"
 #include "lib/formats/checkpoint/open_checkpoint.h"
 #include "lib/formats/checkpoint/table.h"
 #include "lib/formats/identify.h"
@@ -30,7 +31,7 @@ bool IsJsonOfTensors(std::string_view content) {
 std::optional<std::vector<NamedTensor>> ReadIfTensors(const std::string& path, bool takes_keras_weights) {
   // Standard input and pipes can be read only once, so they are left for the model's reader.
   const Bytes file = IsRegularFile(path) ? MapFile(path) : Bytes();
-  if (IsNumPyPath(path) || IsNpy(file.view) || IsJsonOfTensors(file.view)) {
+  if (IsNumPyPath(path) || IsNpy(file.view) || IsJsonOfTensors(At(path, [&] { return AsUtf8(file); }).view)) {
     std::vector<NamedTensor> tensors;
     for (const TensorSource& source : OpenTensors(path)) {
       tensors.push_back({source.name, At(path, [&] { return source.read(DType::kUnknown); })});

@@ -4,9 +4,11 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "lib/base/file_stamp.h"
 #include "lib/base/quantization.h"
 #include "lib/graph/checkpoint.h"
 #include "lib/graph/graph.h"
@@ -46,9 +48,10 @@ struct ListedLayer {
 };
 
 struct Model {
-  std::string path;    // As the user gave it.
-  std::string file;    // The one that holds the graph.
-  std::string format;  // For people: "binary GraphDef".
+  std::string path;              // As the user gave it.
+  std::string file;              // The one that holds the graph.
+  std::set<FileIdentity> files;  // All that it was read from.
+  std::string format;            // For people: "binary GraphDef".
   Graph graph;
   std::vector<Signature> signatures;
   std::vector<std::string> functions;  // The Python functions of which a signature can be made when it is loaded.

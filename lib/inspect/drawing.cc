@@ -42,7 +42,7 @@ std::string Escaped(std::string_view text) {
       text.size() > kLongest ? "..." + std::string(text.substr(text.size() - kLongest)) : std::string(text);
   std::string escaped;
   for (char c : Printable(shown)) {
-    const bool is_special = c == '&' || c == '<' || c == '>' || c == '"' || c == '\n';
+    const bool is_special = c == '&' || c == '<' || c == '>' || c == '"';
     escaped += is_special ? fmt::format("&#{};", static_cast<int>(c)) : std::string(c == '\\' ? 2 : 1, c);
   }
   return escaped.empty() ? " " : escaped;

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "lib/analysis/missing_ops.h"
+#include "lib/base/text.h"
 #include "lib/codecs/json_text.h"
 #include "lib/feeds/examples.h"
 #include "lib/ops/handles.h"
@@ -64,10 +65,10 @@ std::vector<std::string> PipelineInputs(const Names& names, const Examination& e
   return inputs;
 }
 
-std::string ExampleFeed(const Examination& examination, size_t input) {
+std::string ExampleFeed(const Examination& examination, size_t input, std::set<std::string>& files) {
   const TensorInfo& info = examination.inputs[input].info;
   std::string name = examination.inputs[input].endpoint.name;
-  if (name.ends_with(":0")) name.resize(name.size() - 2);
+  if (name.ends_with(":0") && name == examination.inputs[input].endpoint.tensor) name.resize(name.size() - 2);
   if (info.dtype == DType::kBool && info.shape.rank() <= 0) return name + "=false";
   if (const auto features = Features(examination, input); !features.empty()) {
     const auto& [feature, dtype] = *features.begin();
@@ -76,6 +77,10 @@ std::string ExampleFeed(const Examination& examination, size_t input) {
   std::string file = name.substr(name.rfind('/') + 1);
   std::ranges::replace_if(
       file, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
+  constexpr size_t kLongestStem = 100;
+  file = file.find_first_not_of('_') == std::string::npos ? "input" : file.substr(0, kLongestStem);
+  const std::string stem = file;
+  for (int number = 2; !files.insert(LowerCase(file)).second; ++number) file = fmt::format("{}_{}", stem, number);
   return fmt::format("{}={}.{}", name, file,
                      info.dtype == DType::kString ? ExtensionForStrings(examination.flow, input) : "npy");
 }

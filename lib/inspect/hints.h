@@ -1,6 +1,7 @@
 // What someone who has only the file needs to know to get a prediction from it.
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -13,8 +14,8 @@ void AddPipelineResults(const Names& names, std::span<const Endpoint> outputs, s
 // The names of the inputs that are such tensors.
 std::vector<std::string> PipelineInputs(const Names& names, const Examination& examination);
 
-// A --feed for that input, in the form that suits what the graph does with it.
-std::string ExampleFeed(const Examination& examination, size_t input);
+// A --feed for that input, in the form that suits what the graph does with it. `files` are the stems that are taken.
+std::string ExampleFeed(const Examination& examination, size_t input, std::set<std::string>& files);
 
 // "age (int64)" for each feature of the tf.Examples that the inputs take.
 std::vector<std::string> FeatureNames(const Examination& examination);

@@ -22,6 +22,11 @@ std::string ShellWord(std::string_view word) {
            std::string_view("_-./:=,@").find(c) != std::string_view::npos;
   };
   if (!word.empty() && std::ranges::all_of(word, is_safe)) return std::string(word);
+  if (Printable(word) != word) {  // Only this kind of quote can spell a control character.
+    std::string escaped;
+    for (const char c : word) escaped.append(c == '\'' || c == '\\' ? 1 : 0, '\\') += c;
+    return "$'" + Printable(escaped) + '\'';
+  }
   std::string quoted = "'";
   for (char c : word) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
   return quoted + '\'';
@@ -124,7 +129,11 @@ void AddOverview(const Names& names, const Examination& examination, std::span<c
 
   std::string command = "tensorctl run " + ShellWord(model.path);
   for (const std::string& flag : flags) command += ' ' + ShellWord(flag);
-  for (size_t i = 0; i < examination.inputs.size(); ++i) command += " --feed " + ShellWord(ExampleFeed(examination, i));
+  std::set<std::string> files;
+  for (size_t i = 0; i < examination.inputs.size(); ++i) {
+    const std::string feed = ExampleFeed(examination, i, files);
+    command += (feed.starts_with('-') ? " --feed=" : " --feed ") + ShellWord(feed);
+  }
   if (!examination.outputs.empty()) out.text += '\n' + PrintableLine("  " + command);
 
   out.json.AddString("format", model.format)

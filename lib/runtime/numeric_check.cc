@@ -57,12 +57,12 @@ void RunChecked(const Kernel& kernel, RunContext& context, const Flow& flow, int
     const Observed output = Observe(outputs[k]);
     const bool is_nan = output.range.nans > 0;
     if ((!is_nan && (output.range.infinities == 0 || may_hand_on_infinity)) || !IsReadLater(flow, {node, k})) continue;
-    std::string message =
-        fmt::format("it {} {}\n  output {}  {}", (is_nan ? was_given_nan : was_given_infinity) ? "is given" : "makes",
-                    is_nan ? "a NaN" : "an infinity", k, Described(output));
+    std::vector<std::string> details = {fmt::format("output {}  {}", k, Described(output))};
     for (size_t i = 0; i < inputs.size(); ++i)
-      message += fmt::format("\n  input {}   {}  ({})", i, Described(inputs[i]), SourceName(flow, own.inputs[i]));
-    throw NonFiniteResult(std::move(message));
+      details.push_back(fmt::format("input {}   {}  ({})", i, Described(inputs[i]), SourceName(flow, own.inputs[i])));
+    throw NonFiniteResult(fmt::format("it {} {}", (is_nan ? was_given_nan : was_given_infinity) ? "is given" : "makes",
+                                      is_nan ? "a NaN" : "an infinity"),
+                          details);
   }
 }
 

@@ -8,7 +8,8 @@ namespace tensorctl {
 
 class NonFiniteResult : public Error {
  public:
-  explicit NonFiniteResult(std::string message) : Error(ErrorKind::kBadInput, std::move(message)) {}
+  NonFiniteResult(std::string_view message, const std::vector<std::string>& details)
+      : Error(ErrorKind::kBadInput, message, details) {}
 };
 
 // Calls the node's kernel, and throws that if `outputs` then hold a NaN, or an infinity that the node made.

@@ -178,7 +178,7 @@ TEST_F(Each, ReadsTfRecordsAndChecksThem) {
 }
 
 TEST_F(Each, ReadsCsvAsPeopleAndSpreadsheetsSaveIt) {
-  for (const char* table : {"id, x\nk, \"a, b\"\n", "sep=;\r\nid;x\r\n;\r\nk;a, b\r\n;\r\n"}) {
+  for (const char* table : {"id, x\nk, \"a, b\"\n", "sep=;\r\nid;x\r\nk;a, b\r\n;\r\n"}) {
     Put("rows.Csv", table);
     EXPECT_EQ(Run("echo.pbtxt --each rows.Csv"), 0) << table;
     EXPECT_EQ(Get("stdout"), Line("k", "\"a, b\""));
@@ -186,9 +186,6 @@ TEST_F(Each, ReadsCsvAsPeopleAndSpreadsheetsSaveIt) {
   Put("spaces.csv", "id,x\nk, a\n");
   EXPECT_EQ(Run("echo.pbtxt --each spaces.csv"), 0);
   EXPECT_EQ(Get("stdout"), Line("k", "\" a\""));
-  Put("mac.csv", "id,x\rk,a\r");
-  EXPECT_EQ(Run("echo.pbtxt --each mac.csv"), 3);
-  EXPECT_THAT(Get("stderr"), HasSubstr("CR alone"));
   Put("nul.csv", std::string_view("a,b\n1\0,2\n", 9));
   EXPECT_EQ(Run("add.pbtxt --each nul.csv"), 1);
   EXPECT_THAT(Get("stderr"), HasSubstr("1\\x00\" is not a valid"));
@@ -204,7 +201,7 @@ TEST_F(Each, PreparesImagesAndNamesClasses) {
   EXPECT_EQ(Get("stdout"), "{\"y\": [[30.0, 10.0, 0.0]]}\n");
   EXPECT_EQ(Run("colors.pbtxt --each in --resize 1x1 --top-k 2 --labels labels"), 0);
   EXPECT_THAT(Get("stdout"), HasSubstr("{\"labels\": [\"third\", \"second\"], \"scores\": [60.0, 30.0]}"));
-  EXPECT_EQ(Run("colors.pbtxt --each in"), 1);
+  EXPECT_EQ(Run("colors.pbtxt --each in --resize 2x2"), 1);
   EXPECT_EQ(Run("colors.pbtxt --each in --mean 1,2"), 2);
 }
 

@@ -32,7 +32,7 @@ TEST_F(FirstUse, ALostCommandLineGetsTheUsage) {
 }
 
 TEST_F(FirstUse, AnImageThatDoesNotFitGetsTheFlagsThatMendIt) {
-  EXPECT_THAT(Refused("run gray.pb --feed photos/a.png"), HasSubstr("use --resize 4x5 --channels gray"));
+  EXPECT_THAT(Refused("run gray.pb --feed photos/a.png --resize 2x2"), HasSubstr("use --resize 4x5 --channels gray"));
   EXPECT_THAT(Refused("run gray.pb --each photos --resize 4x5", 1), HasSubstr("use --channels gray"));
   Ok("run gray.pb --feed photos/a.png --resize 4x5 --channels gray");
 }
@@ -41,7 +41,7 @@ TEST_F(FirstUse, EveryCommandTakesAnImage) {
   for (const char* command : {"validate gray.pb", "inspect gray.pb", "bench gray.pb --runs 1", "diff gray.pb gray.pb",
                               "convert gray.pb b.pb --verify"})
     Ok(fmt::format("{} --feed photos/a.png --resize 4x5 --channels gray", command));
-  EXPECT_THAT(Refused("bench gray.pb --feed photos/a.png --channels gray"), HasSubstr("use --resize 4x5"));
+  EXPECT_THAT(Refused("bench gray.pb --feed photos/a.png --resize 2x2 --channels gray"), HasSubstr("use --resize 4x5"));
   EXPECT_THAT(Refused("run gray.pb --each x=photos --resize 4x5", 1), HasSubstr("use --channels gray"));
 }
 
@@ -74,7 +74,7 @@ TEST_F(FirstUse, RowsOfFeaturesAreExamples) {
   for (const char* source : {"rows.csv", "rows.jsonl", "rows.csv --batch-size 2"})
     EXPECT_EQ(Ok(fmt::format("run served --signature lookup --each {}", source)), results);
 
-  for (const char* misspelt : {"word,wieght\nblue,3\n", "WEIGHT,WORD\n3,blue\n"}) {
+  for (const char* misspelt : {"word,wieght\nblue,3\n", "Weights,WORD\n3,blue\n"}) {
     Put("misspelt.csv", misspelt);
     EXPECT_THAT(Refused("run served --signature lookup --each misspelt.csv", 1), HasSubstr("did you mean weight?"));
   }

@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "lib/base/output_file.h"
-#include "lib/batch/items.h"
 #include "lib/codecs/example.h"
 #include "lib/codecs/json_text.h"
 #include "lib/codecs/wav.h"
@@ -13,6 +12,7 @@
 #include "lib/formats/load_model.h"
 #include "lib/formats/proto/transcode.h"
 #include "lib/formats/write_graph.h"
+#include "lib/sources/rows.h"
 #include "tests/fuzz/model_uses.h"
 #include "tests/fuzz/targets.h"
 
@@ -145,7 +145,7 @@ void ReadAsEveryKind(std::span<const TensorSource> values) {
   }
 }
 
-void ReadNumPy(std::string_view input) { ReadAsEveryKind(OpenTensorBytes({input, std::make_shared<int>()})); }
+void ReadNumPy(std::string_view input) { ReadAsEveryKind(OpenTensorBytes({input, std::make_shared<int>()}, "")); }
 
 Inputs NumPySeeds() {
   const std::vector<NamedTensor> tensors = {{"x", OpenTensors("testdata/shapes/expected.json").back().read({})},
@@ -159,8 +159,8 @@ Inputs NumPySeeds() {
 }
 
 void ForEachRow(const std::string& path, FunctionRef<void(std::span<const TensorSource>)> visit) {
-  const std::unique_ptr<ItemSource> rows = OpenRows({path});
-  while (const std::optional<Item> item = rows->Next()) Accepts([&] { visit(item->open()); });
+  const std::unique_ptr<ItemSource> rows = OpenRows(std::make_shared<FileList>(FileList{"", {ListFile("", path)}}), {});
+  while (const std::optional<Item> item = rows->Next()) Accepts([&] { visit(item->Open()); });
 }
 
 std::string Record(std::string_view bytes) {

@@ -242,7 +242,7 @@ TEST_F(Inspect, KeepsNamesAsText) {
   AddOverview(Names(model), examination, CostsByNode(examination), {}, out);
   EXPECT_THAT(out.text, HasSubstr(R"(\x1b[2J\x0a)"));
   const std::string dot = DrawAsDot(examination, 0);
-  EXPECT_THAT(dot, HasSubstr(R"(&#60;b&#62;&#34;\\x1b[2J&#10;\\N)"));
+  EXPECT_THAT(dot, HasSubstr(R"(&#60;b&#62;&#34;\\x1b[2J\\x0a\\N)"));
   EXPECT_THAT(dot, Not(HasSubstr("\x1b")));
 }
 

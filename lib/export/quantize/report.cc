@@ -24,16 +24,16 @@ std::string ReportText(const QuantizationReport& report, bool has_real_data) {
   text += has_real_data ? fmt::format("\nerror on {}:", Counted(report.measured_samples, "item"))
                         : "\nerror on a random input, which --calibrate replaces with real ones:";
   for (const OutputError& output : report.errors.outputs) {
-    text +=
-        fmt::format("\n  {}: {:.3g}% of its norm, {:.3g} at most", output.name, 100 * output.relative, output.largest);
+    text += fmt::format("\n  {}: {:.3g}% of its norm, {:.3g} at most", Printable(output.name), 100 * output.relative,
+                        output.largest);
     if (output.same_top) text += fmt::format(", same top class for {:.4g}%", 100 * *output.same_top);
   }
   if (!report.errors.layers.empty())
     text += "\nthe layers that add most to the error, which --keep-float leaves as they are:";
   for (const LayerLoss& layer :
        std::span(report.errors.layers).first(std::min(kMostLayers, report.errors.layers.size())))
-    text += fmt::format("\n  {} ({}): {:.3g}% -> {:.3g}%", layer.name, layer.op, 100 * (layer.relative - layer.added),
-                        100 * layer.relative);
+    text += fmt::format("\n  {} ({}): {:.3g}% -> {:.3g}%", Printable(layer.name), layer.op,
+                        100 * (layer.relative - layer.added), 100 * layer.relative);
   return text;
 }
 

@@ -1,7 +1,6 @@
 // Reads the members of a tar or zip archive in order, through libarchive, which is opened on first use.
 #pragma once
 
-#include <clocale>
 #include <cstdint>
 #include <exception>
 #include <memory>
@@ -9,7 +8,8 @@
 #include <string>
 #include <string_view>
 
-#include "lib/formats/archive/gzip.h"
+#include "lib/codecs/byte_stream.h"
+#include "lib/formats/archive/utf8_locale.h"
 #include "lib/formats/identify.h"
 
 struct archive;
@@ -21,6 +21,8 @@ struct ArchiveMember {
 
   std::string name;  // As the archive has it.
   Kind kind;
+  int64_t size = 0;
+  std::optional<int64_t> offset;  // Of its content, where that lies in the file as it is.
 };
 
 // An archive that is damaged, cut short or past the limit on its unpacked size is bad input. For one thread.
@@ -35,18 +37,6 @@ class ArchiveReader {
   std::string_view NextBlock();
 
  private:
-  // libarchive gives names in the thread's locale, and fails on those that the locale cannot spell.
-  class Utf8Locale {
-   public:
-    Utf8Locale();
-    Utf8Locale(const Utf8Locale&) = delete;
-    ~Utf8Locale();
-
-   private:
-    locale_t own_;
-    locale_t previous_;
-  };
-
   std::string_view NextInput();
   void RequireWithinLimit(uint64_t unpacked) const;
   void RequireTarEnd();
@@ -55,10 +45,10 @@ class ArchiveReader {
   Utf8Locale locale_;
   std::string_view file_;
   ArchiveFormat format_;
-  std::optional<GzipStream> gzip_;
-  std::exception_ptr input_error_;  // It cannot be thrown through libarchive.
-  uint64_t input_size_ = 0;         // Of the tar, so far.
-  uint64_t content_size_ = 0;       // Of the members, so far.
+  std::unique_ptr<ByteStream> decompressed_;  // Null unless it is a compressed tar.
+  std::exception_ptr input_error_;            // It cannot be thrown through libarchive.
+  uint64_t input_size_ = 0;                   // Of the tar, so far.
+  uint64_t content_size_ = 0;                 // Of the members, so far.
   std::string block_;
   std::shared_ptr<archive> archive_;
 };

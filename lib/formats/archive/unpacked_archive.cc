@@ -3,12 +3,12 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 #include <random>
 #include <vector>
 
 #include "lib/base/input_file.h"
+#include "lib/base/memory_limit.h"
 #include "lib/base/place.h"
 #include "lib/base/shown_paths.h"
 #include "lib/base/text.h"
@@ -42,8 +42,7 @@ UnpackedArchive::~UnpackedArchive() {
 
 // Not mkdtemp: a signal could come before its folder is known to be temporary.
 void UnpackedArchive::MakeRoot() {
-  const char* chosen = std::getenv("TMPDIR");
-  const std::string parent = chosen != nullptr && *chosen != '\0' ? chosen : "/tmp";
+  const std::string parent = FolderForTemporaryFiles();
   std::random_device random;
   folders_.emplace_back(fmt::format("{}/.tensorctl-{:08x}{:08x}", parent, random(), random()));
   if (mkdir(folder().c_str(), 0700) != 0) {
@@ -83,7 +82,12 @@ void UnpackedArchive::Add(const ArchiveMember& member, ArchiveReader& reader) {
   Require(!parts.empty(), "it is a file with no name");
   const std::string path = fmt::format("{}/{}", MakeSubfolders(std::span(parts).first(parts.size() - 1)), parts.back());
   OutputFile& file = files_.emplace_back(path, path);
-  for (std::string_view block = reader.NextBlock(); !block.empty(); block = reader.NextBlock()) file.Write(block);
+  RequireMemory(unpacked_size_ + member.size);  // The folder for temporary files may well be in memory.
+  for (std::string_view block = reader.NextBlock(); !block.empty(); block = reader.NextBlock()) {
+    unpacked_size_ += block.size();
+    RequireMemory(unpacked_size_);
+    file.Write(block);
+  }
   file.Close();
 }
 

@@ -34,6 +34,7 @@ class UnpackedArchive {
   std::set<std::string_view> folder_paths_;
   std::deque<OutputFile> files_;  // Never committed, so they stay temporary.
   int entry_count_ = 0;
+  uint64_t unpacked_size_ = 0;
 };
 
 }  // namespace tensorctl

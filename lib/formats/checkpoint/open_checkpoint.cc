@@ -5,6 +5,7 @@
 #include "lib/base/place.h"
 #include "lib/base/text.h"
 #include "lib/codecs/tensor_proto.h"
+#include "lib/codecs/text_file.h"
 #include "lib/codecs/wire.h"
 #include "lib/formats/checkpoint/bundle.h"
 #include "lib/formats/checkpoint/sliced.h"
@@ -83,7 +84,7 @@ std::string FollowStateFile(const std::string& path) {
   const Bytes file = MapFile(path);
   if (IsTable(file.view)) return path;
   const std::string state =
-      At(path, [&] { return TextToWire("CheckpointState", WithoutByteOrderMark(file.view), UnknownFields::kSkip); });
+      At(path, [&] { return TextToWire("CheckpointState", AsUtf8(file).view, UnknownFields::kSkip); });
   return FindPrefix(fmt::format("{}/{}", ParentFolder(path), BaseName(FindView(state, kLatestPath))));
 }
 

@@ -1,6 +1,7 @@
 #include "lib/formats/tflite/packed_labels.h"
 
 #include "lib/base/text.h"
+#include "lib/codecs/text_file.h"
 #include "lib/codecs/zip.h"
 
 namespace tensorctl::tflite {
@@ -32,7 +33,7 @@ std::vector<std::string> PackedLabels(const FlatModel& file, int64_t output) {
     if (name.empty()) continue;
     const std::optional<Bytes> text = ZipReader(file.file()).ReadInPlace(name);
     Require(text.has_value(), "its metadata names {}, which is not packed with it", name);
-    return TrimmedLines(text->view);
+    return TrimmedLines(AsUtf8(*text).view);
   }
   return {};
 }

@@ -161,7 +161,7 @@ constexpr OpDef kOps[] = {
     OpDef{"ResourceGatherNd", "resource: resource; indices: Tindices", "output: dtype",
           "dtype: type; Tindices: {index}", InferGatherNd, GatherNdCpu}
         .As(OpRole::kRead),
-    {"Where", "input: T", "index: int64", "T: {number, bool} = bool", InferWhere, WhereCpu},
+    {"Where", "input: T", "index: int64", "T: {number, bool} = bool", InferWhere, WhereCpu, kGivesHits},
     {"UnravelIndex", "indices: Tidx; dims: Tidx", "output: Tidx", "Tidx: {index} = int32", InferUnravelIndex,
      UnravelIndexCpu},
 };

@@ -252,7 +252,7 @@ constexpr OpDef kOps[] = {
     {"InplaceAdd", "x: T; i: int32; v: T", "y: T", "T: type", InferInplace, InplaceCpu},
     {"InplaceSub", "x: T; i: int32; v: T", "y: T", "T: type", InferInplace, InplaceCpu},
     {"DynamicPartition", "data: T; partitions: int32", "outputs: num_partitions * T",
-     "num_partitions: int >= 1; T: type", InferPartition, PartitionCpu},
+     "num_partitions: int >= 1; T: type", InferPartition, PartitionCpu, kGivesHits},
     {"DynamicStitch", "indices: N * int32; data: N * T", "merged: T", "N: int >= 1; T: type", InferStitch, StitchCpu},
     {"ParallelDynamicStitch", "indices: N * int32; data: N * T", "merged: T", "N: int >= 1; T: type", InferStitch,
      StitchCpu},

@@ -211,19 +211,20 @@ Kernel EditDistanceCpu(const PrepareContext& c) {
 
 constexpr OpDef kOps[] = {
     {"Unique", "x: T", "y: T; idx: out_idx", "T: type; out_idx: {index} = int32", InferUnique, UniqueCpu,
-     kWidensHalves},
+     kWidensHalves | kGivesHits},
     {"UniqueV2", "x: T; axis: Taxis", "y: T; idx: out_idx", "T: type; Taxis: {index} = int64; out_idx: {index} = int32",
-     InferUnique, UniqueCpu, kWidensHalves},
+     InferUnique, UniqueCpu, kWidensHalves | kGivesHits},
     {"UniqueWithCounts", "x: T", "y: T; idx: out_idx; count: out_idx", "T: type; out_idx: {index} = int32", InferUnique,
-     UniqueCpu, kWidensHalves},
+     UniqueCpu, kWidensHalves | kGivesHits},
     {"UniqueWithCountsV2", "x: T; axis: Taxis", "y: T; idx: out_idx; count: out_idx",
-     "T: type; Taxis: {index} = int64; out_idx: {index} = int32", InferUnique, UniqueCpu, kWidensHalves},
+     "T: type; Taxis: {index} = int64; out_idx: {index} = int32", InferUnique, UniqueCpu, kWidensHalves | kGivesHits},
     {"ListDiff", "x: T; y: T", "out: T; idx: out_idx", "T: type; out_idx: {index} = int32", InferListDiff, ListDiffCpu,
-     kWidensHalves},
+     kWidensHalves | kGivesHits},
     {"EditDistance",
      "hypothesis_indices: int64; hypothesis_values: T; hypothesis_shape: int64; truth_indices: int64; truth_values: T; "
      "truth_shape: int64",
-     "output: float32", "normalize: bool = true; T: type", InferEditDistance, EditDistanceCpu, kWidensHalves},
+     "output: float32", "normalize: bool = true; T: type", InferEditDistance, EditDistanceCpu,
+     kWidensHalves | kGivesHits},
 };
 
 }  // namespace

@@ -45,6 +45,8 @@ enum OpTrait : uint32_t {
   kReferenceForm = 1 << 9,
   // Is not folded with other constants, since its reader may do without it.
   kLeftUnfolded = 1 << 10,
+  // An output whose first axis inference leaves open has a row per hit: per match, box, token or distinct value.
+  kGivesHits = 1 << 11,
 };
 
 // The part that an op plays in a graph, where several ops can play it.

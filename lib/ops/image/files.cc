@@ -67,6 +67,15 @@ Tensor Cropped(const Tensor& image, const std::vector<int64_t>& window) {
   return crop;
 }
 
+// TensorFlow converts nothing here. Its ops for one frame give [1, height, width, channels], against their own shapes.
+Tensor WebPFrames(std::string_view bytes, int channels, DType dtype, bool is_one_frame) {
+  Require(dtype == DType::kUInt8, "a WebP image gives uint8, not {}", dtype);
+  const Tensor frames = DecodeWebP(bytes, is_one_frame);
+  Require(channels == 0 || channels == frames.dim(3), "the WebP image has {} channels, not {}", frames.dim(3),
+          channels);
+  return is_one_frame ? frames.Reshaped(frames.shape().Slice(1)) : frames;
+}
+
 Kernel DecodeCpu(const PrepareContext& c) {
   return [jpeg = JpegOptionsOf(c.attrs()), frames = FramesOf(c), dtype = c.output(0).dtype](RunContext& r) {
     const auto& bytes = r.input(0).scalar<std::string>();
@@ -78,6 +87,8 @@ Kernel DecodeCpu(const PrepareContext& c) {
       image = DecodePng(bytes, jpeg.channels, dtype == DType::kUInt8 ? dtype : DType::kUInt16);
     } else if (format == ImageFileType::kGif && frames != kOneFrame && jpeg.channels % 3 == 0) {
       image = DecodeGif(bytes, false);
+    } else if (format == ImageFileType::kWebP) {
+      image = WebPFrames(bytes, jpeg.channels, dtype, frames == kOneFrame);
     } else {
       image = DecodeImage(bytes, jpeg.channels);
     }
@@ -166,6 +177,13 @@ constexpr OpDef kOps[] = {
     {.name = "DecodeGif",
      .inputs = "contents: string",
      .outputs = "image: uint8",
+     .infer = InferDecode,
+     .cpu = DecodeCpu,
+     .variant = kAllFrames},
+    {.name = "DecodeWebP",
+     .inputs = "contents: string",
+     .outputs = "image: dtype",
+     .attrs = "channels: int = 0; dtype: {uint8} = uint8",
      .infer = InferDecode,
      .cpu = DecodeCpu,
      .variant = kAllFrames},

@@ -196,6 +196,7 @@ constexpr OpDef kOps[] = {
               "list({float32, int64, string}); dense_shapes: list(shape)",
      .infer = InferParse,
      .cpu = ParseCpu,
+     .traits = kGivesHits,
      .variant = kBatch},
     {.name = "ParseExampleV2",
      .inputs = "serialized: string; names: string; sparse_keys: string; dense_keys: string; ragged_keys: string; "
@@ -207,6 +208,7 @@ constexpr OpDef kOps[] = {
               "dense_shapes: list(shape)",
      .infer = InferParse,
      .cpu = ParseCpu,
+     .traits = kGivesHits,
      .variant = kOneOrBatch},
     {.name = "ParseSingleExample",
      .inputs = "serialized: string; dense_defaults: Tdense",
@@ -216,6 +218,7 @@ constexpr OpDef kOps[] = {
               "int64, string}); Tdense: list({float32, int64, string}); dense_shapes: list(shape)",
      .infer = InferParse,
      .cpu = ParseCpu,
+     .traits = kGivesHits,
      .variant = kOne},
     {.name = "ParseSequenceExample",
      .inputs = "serialized: string; debug_name: string; context_dense_defaults: Tcontext_dense",

@@ -119,14 +119,16 @@ constexpr OpDef kOps[] = {
      .attrs = "input_encoding: string; errors: {'strict', 'replace', 'ignore'} = 'replace'; replacement_char: int = "
               "65533; replace_control_characters: bool = false; Tsplits: {index} = int64",
      .infer = InferDecode,
-     .cpu = DecodeCpu},
+     .cpu = DecodeCpu,
+     .traits = kGivesHits},
     {.name = "UnicodeDecodeWithOffsets",
      .inputs = "input: string",
      .outputs = "row_splits: Tsplits; char_values: int32; char_to_byte_starts: int64",
      .attrs = "input_encoding: string; errors: {'strict', 'replace', 'ignore'} = 'replace'; replacement_char: int = "
               "65533; replace_control_characters: bool = false; Tsplits: {index} = int64",
      .infer = InferDecode,
-     .cpu = DecodeCpu},
+     .cpu = DecodeCpu,
+     .traits = kGivesHits},
     {.name = "UnicodeTranscode",
      .inputs = "input: string",
      .outputs = "output: string",

@@ -271,7 +271,8 @@ constexpr OpDef kOps[] = {
      .outputs = "output_subwords: string; output_ids: int64; output_row_splits: int64; start_values: int64; "
                 "end_values: int64",
      .infer = InferFastWordpiece,
-     .cpu = FastWordpieceCpu},
+     .cpu = FastWordpieceCpu,
+     .traits = kGivesHits},
     {.name = "TFText>FastWordpieceDetokenize",
      .inputs = "input_values: int32; input_row_splits: int64; wp_model: uint8",
      .outputs = "output_words: string",

@@ -190,14 +190,16 @@ constexpr OpDef kOps[] = {
      .outputs = "output_values: out_type; output_splits: Tsplits",
      .attrs = kSentenceAttrs,
      .infer = InferSentencePieceTokenize,
-     .cpu = SentencePieceTokenizeCpu},
+     .cpu = SentencePieceTokenizeCpu,
+     .traits = kGivesHits},
     {.name = "SentencepieceTokenizeWithOffsetsOp",
      .inputs = kSentenceInputs,
      .outputs = "output_values: out_type; output_splits: Tsplits; output_offset_starts: int64; "
                 "output_offset_limits: int64",
      .attrs = kSentenceAttrs,
      .infer = InferSentencePieceTokenize,
-     .cpu = SentencePieceTokenizeCpu},
+     .cpu = SentencePieceTokenizeCpu,
+     .traits = kGivesHits},
     {.name = "SentencepieceDetokenizeOp",
      .inputs =
          "sp_handle: resource; input_values: T; input_splits: Tsplits; add_bos: bool; add_eos: bool; reverse: bool",

@@ -137,7 +137,8 @@ constexpr OpDef kOps[] = {
      .inputs = "input: string; delim_regex_pattern: string; keep_delim_regex_pattern: string",
      .outputs = "tokens: string; begin_offsets: int64; end_offsets: int64; row_splits: int64",
      .infer = InferRegexSplit,
-     .cpu = RegexSplitCpu},
+     .cpu = RegexSplitCpu,
+     .traits = kGivesHits},
     {.name = "TFText>WhitespaceTokenizeWithOffsetsV2",
      .inputs = "input_values: string; input_config: string",
      .outputs =
@@ -149,13 +150,15 @@ constexpr OpDef kOps[] = {
      .outputs = kRunOutputs,
      .attrs = "Tsplits: {index} = int64",
      .infer = InferCodePointRuns,
-     .cpu = WhitespaceRunsCpu},
+     .cpu = WhitespaceRunsCpu,
+     .traits = kGivesHits},
     {.name = "UnicodeScriptTokenizeWithOffsets",
      .inputs = "input_values: int32; input_splits: Tsplits",
      .outputs = kRunOutputs,
      .attrs = "Tsplits: {index} = int64; keep_whitespace: bool = false",
      .infer = InferCodePointRuns,
-     .cpu = ScriptRunsCpu},
+     .cpu = ScriptRunsCpu,
+     .traits = kGivesHits},
 };
 
 }  // namespace

@@ -1,7 +1,7 @@
-// WordPiece over a lookup table: each word is cut, from the left, into the longest pieces that the vocabulary has.
+// TensorFlow Text's WordPiece, whose vocabulary is a lookup table.
 #include <numeric>
 
-#include "lib/codecs/unicode.h"
+#include "lib/codecs/tokenizer/wordpiece.h"
 #include "lib/ops/core/environment.h"
 #include "lib/ops/state/table.h"
 #include "lib/ops/text/tokens.h"
@@ -41,23 +41,15 @@ class Wordpiece {
       const std::string whole = unknown_.value_or(word);
       return tokens.Add(whole, 0, whole.size());  // TensorFlow's end offset here is the token's length.
     }
-    std::vector<size_t> cuts = {0};  // Between characters.
-    for (size_t next = 0; next < word.size(); cuts.push_back(next)) NextCodePoint(word, next);
-    const auto characters = [&](size_t from, size_t to) { return word.substr(cuts[from], cuts[to] - cuts[from]); };
-
-    TokenRows pieces;
-    for (size_t from = 0, count = cuts.size() - 1; from < count;) {
-      const std::string prefix = from > 0 ? suffix_indicator_ : "";
-      size_t to = most_characters_ > 0 ? std::min(count, from + most_characters_) : count;
-      while (to > from && !vocabulary.Contains(prefix + characters(from, to))) --to;
-      const bool is_known = to > from;
-      if (!is_known && !splits_unknown_) return tokens.Add(unknown_.value_or(word), 0, word.size());
-      to = std::max(to, from + 1);
-      pieces.Add(prefix + (is_known || !unknown_ ? characters(from, to) : *unknown_), cuts[from], cuts[to]);
-      from = to;
+    const std::vector<WordPiece> pieces =
+        CutIntoPieces(word, suffix_indicator_, std::max<int64_t>(most_characters_, 0), !splits_unknown_,
+                      [&](const std::string& piece) { return vocabulary.Contains(piece); });
+    if (!splits_unknown_ && !pieces.empty() && !pieces.back().is_known)
+      return tokens.Add(unknown_.value_or(word), 0, word.size());
+    for (const WordPiece& piece : pieces) {
+      const std::string prefix = piece.begin > 0 ? suffix_indicator_ : "";
+      tokens.Add(piece.is_known || !unknown_ ? piece.text : prefix + *unknown_, piece.begin, piece.end);
     }
-    for (size_t i = 0; i < pieces.texts.size(); ++i)
-      tokens.Add(std::move(pieces.texts[i]), pieces.begins[i], pieces.ends[i]);
   }
 
  private:
@@ -103,7 +95,8 @@ constexpr OpDef kOps[] = {
               "use_unknown_token: bool; unknown_token: string; split_unknown_characters: bool = false; "
               "output_row_partition_type: {'row_lengths', 'row_splits'} = 'row_lengths'",
      .infer = InferWordpiece,
-     .cpu = WordpieceCpu},
+     .cpu = WordpieceCpu,
+     .traits = kGivesHits},
 };
 
 }  // namespace

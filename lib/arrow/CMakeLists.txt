@@ -1,0 +1,27 @@
+add_library(tensorctl_arrow_interface INTERFACE)
+target_include_directories(tensorctl_arrow_interface INTERFACE ${PROJECT_SOURCE_DIR})
+
+# The module is optional. ./dev puts the libraries of Arrow's own wheel in the build folder.
+set(TENSORCTL_ARROW ${PROJECT_BINARY_DIR}/arrow/pyarrow CACHE PATH "Where Arrow is, unless the system has it")
+file(GLOB versioned ${TENSORCTL_ARROW}/libarrow.so.* ${TENSORCTL_ARROW}/libparquet.so.*)
+find_path(ARROW_HEADERS parquet/arrow/reader.h HINTS ${TENSORCTL_ARROW}/include)
+if(NOT ARROW_HEADERS)
+  message(STATUS "Arrow was not found, so Parquet will be refused")
+  return()
+endif()
+if(NOT versioned)
+  find_library(ARROW_LIBRARY arrow HINTS ${TENSORCTL_ARROW}/lib REQUIRED)
+  find_library(PARQUET_LIBRARY parquet HINTS ${TENSORCTL_ARROW}/lib REQUIRED)
+endif()
+
+add_library(tensorctl_parquet MODULE reader.cc writer.cc)
+target_include_directories(tensorctl_parquet SYSTEM PRIVATE ${ARROW_HEADERS})
+target_link_libraries(tensorctl_parquet PRIVATE ${versioned} ${ARROW_LIBRARY} ${PARQUET_LIBRARY})
+set_target_properties(tensorctl_parquet PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} CXX_VISIBILITY_PRESET hidden
+                                                   UNITY_BUILD ON INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS tensorctl_parquet LIBRARY DESTINATION lib/tensorctl)
+if(versioned)
+  file(GLOB notices ${TENSORCTL_ARROW}-*.dist-info/licenses/*)
+  install(FILES ${versioned} DESTINATION lib/tensorctl)
+  install(FILES ${notices} DESTINATION lib/tensorctl/licenses/arrow)
+endif()

@@ -1,0 +1,80 @@
+#include "lib/batch/batch_axes.h"
+
+#include <algorithm>
+
+#include "lib/analysis/propagate.h"
+
+namespace tensorctl {
+namespace {
+
+// Primes, which no model's own axes are likely to be.
+constexpr int64_t kProbedRows = 1021;
+constexpr int64_t kProbedHits = 1031;
+
+void ProbeShapes(Flow& flow, std::span<const Tensor> shared, int64_t rows) {
+  std::vector<TensorInfo> inputs = DeclaredInputs(flow);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (shared[i]) inputs[i] = TensorInfo::OfValue(shared[i]);
+    Shape& shape = inputs[i].shape;
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      if (shape[axis] == kUnknownDim) shape.Set(axis, axis == 0 ? rows : kProbedLength);
+    }
+  }
+  PropagateAssumingHits(flow, inputs, kProbedHits);
+}
+
+bool IsSmallRows(const Shape& shape) {
+  constexpr int64_t kLargestRow = 1 << 13;
+  return shape.is_known() && shape.rank() > 0 && shape[0] == kProbedRows &&
+         std::ranges::count(shape.dims(), kProbedRows) == 1 && shape.Slice(1).size() <= kLargestRow;
+}
+
+// For a node whose inputs with rows, and whose outputs, all have them on their first axis and on no other. That rules
+// out a reduction, a transpose or a concatenation along that axis.
+bool KeepsRowsApart(const Flow& flow, const FlowNode& node, const std::vector<bool>& has_rows) {
+  const auto takes_rows = [&](size_t k) { return has_rows[node.inputs[k].node]; };
+  const auto row_inputs = std::ranges::count_if(node.inputs, [&](Port port) { return has_rows[port.node]; });
+  if (node.op->function ||
+      node.Is(ops::kSelectV2, ops::kEqual, ops::kNotEqual, ops::kLess, ops::kLessEqual, ops::kGreater,
+              ops::kGreaterEqual, ops::kLogicalAnd, ops::kLogicalNot, ops::kConcatV2, ops::kPack))
+    return true;
+  if (row_inputs != 1) return false;
+  if (node.Is(ops::kResourceGather, ops::kGatherV2)) return takes_rows(1) && node.attrs.Int("batch_dims") == 0;
+  if (!takes_rows(0)) return false;
+  if (node.Is(ops::kSoftmax, ops::kLogSoftmax)) return flow.info(node.inputs[0]).shape.rank() > 1;
+  return node.op->has(kView) || node.Is(ops::kMatMul, ops::kBatchMatMulV2, ops::kBiasAdd, ops::kCast, ops::kLeakyRelu,
+                                        ops::kPrelu, ops::kClipByValue, ops::kSum, ops::kMean, ops::kMax, ops::kMin,
+                                        ops::kSplit, ops::kSplitV, ops::kUnpack);
+}
+
+}  // namespace
+
+std::vector<Shape> ProbeResults(Flow flow, std::span<const Tensor> shared) {
+  ProbeShapes(flow, shared, 1);
+  std::vector<Shape> shapes(flow.outputs.size());
+  std::ranges::transform(flow.outputs, shapes.begin(), [&](Port port) { return flow.info(port).shape; });
+  return shapes;
+}
+
+bool KeepsSmallRowsApart(Flow flow, std::span<const Tensor> shared) {
+  std::vector<bool> has_rows(flow.nodes.size());
+  const std::vector<TensorInfo> declared = DeclaredInputs(flow);
+  for (size_t i = 0; i < declared.size(); ++i) {
+    const Shape& shape = declared[i].shape;
+    has_rows[flow.inputs[i]] = !shared[i];
+    if (!shared[i] && (shape.rank() < 1 || shape[0] != kUnknownDim || !shape.Slice(1).is_known())) return false;
+  }
+  ProbeShapes(flow, shared, kProbedRows);
+  for (size_t i = 0; i < flow.nodes.size(); ++i) {
+    const FlowNode& node = flow.nodes[i];
+    if (node.is_broken || !node.bodies.empty() || node.op->has(kRandom) || node.op->has(kWritesState)) return false;
+    if (std::ranges::any_of(node.inputs, [&](Port port) { return has_rows[port.node]; })) {
+      if (!KeepsRowsApart(flow, node, has_rows)) return false;
+      has_rows[i] = true;
+    }
+    if (has_rows[i] && !std::ranges::all_of(node.outputs, IsSmallRows, &TensorInfo::shape)) return false;
+  }
+  return std::ranges::all_of(flow.outputs, [&](Port port) { return has_rows[port.node]; });
+}
+
+}  // namespace tensorctl

@@ -1,0 +1,1 @@
+tensorctl_library(tensorctl_sources PUBLIC tensorctl_base tensorctl_codecs tensorctl_feeds PRIVATE tensorctl_formats tensorctl_ops)

@@ -1,0 +1,97 @@
+#include "lib/sources/cells.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <utility>
+
+#include "lib/base/exact_cast.h"
+#include "lib/base/text.h"
+#include "lib/ops/strings/number.h"
+
+namespace tensorctl {
+namespace {
+
+std::optional<double> WholeDouble(std::string_view text) {
+  double value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size() || !std::isfinite(value)) return std::nullopt;
+  return value;
+}
+
+std::string_view WithoutPlus(std::string_view text) {
+  return text.starts_with('+') && !text.starts_with("+-") ? text.substr(1) : text;
+}
+
+// As in 1.234.567, with that separator.
+bool HasGroupedThousands(std::string_view text, char separator) {
+  const std::vector<std::string_view> groups = SplitText(text.substr(text.starts_with('-') ? 1 : 0), separator);
+  const auto is_group = [](std::string_view digits) { return digits.size() == 3 && ParseInteger(digits) >= 0; };
+  return groups.size() > 1 && groups[0].size() <= 3 && !groups[0].starts_with('0') && ParseInteger(groups[0]) > 0 &&
+         std::all_of(groups.begin() + 1, groups.end(), is_group);
+}
+
+// A number with a decimal comma, as it is with a point. Empty if it has a point that groups no thousands.
+std::string WithDecimalPoint(std::string_view text) {
+  const std::string_view whole = text.substr(0, text.find(','));
+  if (whole.find('.') != std::string_view::npos && !HasGroupedThousands(whole, '.')) return "";
+  std::string number(whole);
+  std::erase(number, '.');
+  return whole.size() < text.size() ? number.append(".").append(text.substr(whole.size() + 1)) : number;
+}
+
+Tensor CellValue(const std::string& cell, DecimalMark mark, DType dtype) {
+  if (dtype == DType::kString || dtype == DType::kUnknown) return Tensor::Scalar(cell);
+  const std::string_view text = WithoutPlus(Trimmed(cell));
+  Require(!text.empty(), "the cell is empty");
+  if (text == "TRUE" || text == "True" || text == "FALSE" || text == "False")
+    return ExactCast(Tensor::Scalar(text[0] == 'T'), dtype);
+  const bool is_float = (kFloats | kHalves).contains(dtype);
+  if (const std::optional<int64_t> integer = ParseInteger(text); integer && !is_float)
+    return ExactCast(Tensor::Scalar(*integer), dtype);
+  constexpr double kLargestExact = 0x1p53;
+  if (const std::optional<double> number = NumberInCell(text, mark);
+      number && (is_float || std::abs(*number) < kLargestExact))
+    return ExactCast(Tensor::Scalar(*number), dtype);
+  if (text.starts_with('[')) return OpenJsonLiteral(text).read(dtype);
+  Require(mark == DecimalMark::kPoint || text.find('.') == std::string_view::npos,
+          "\"{:.80}\" has a point, in a file whose numbers have a decimal comma", text);
+  Require(
+      text.find(',') == std::string_view::npos,
+      "\"{:.80}\" is not a number: no other cell of its column shows whether its comma is decimal or groups thousands; "
+      "save it with decimal points and no groups",
+      text);
+  if (!is_float) return OpenJsonLiteral(text).read(dtype);
+  Tensor number(DType::kFloat64, {});
+  ParseElement(text, number, 0);
+  return ExactCast(number, dtype);
+}
+
+}  // namespace
+
+std::optional<DecimalMark> DecimalMarkOf(std::string_view cell) {
+  const std::string_view text = WithoutPlus(Trimmed(cell));
+  if (text.find(',') != std::string_view::npos) {
+    if (!HasGroupedThousands(text, ',') && WholeDouble(WithDecimalPoint(text))) return DecimalMark::kComma;
+  } else if (text.find('.') != std::string_view::npos && !HasGroupedThousands(text, '.') && WholeDouble(text)) {
+    return DecimalMark::kPoint;
+  }
+  return std::nullopt;
+}
+
+std::optional<double> NumberInCell(std::string_view cell, DecimalMark mark) {
+  if (mark == DecimalMark::kPoint) {
+    if (const std::optional<double> number = WholeDouble(cell)) return number;
+  }
+  const std::string_view text = WithoutPlus(Trimmed(cell));
+  if (mark == DecimalMark::kUnsure && HasGroupedThousands(text, '.')) return std::nullopt;
+  const bool has_comma =
+      mark == DecimalMark::kComma || (mark == DecimalMark::kUnsure && DecimalMarkOf(text) == DecimalMark::kComma);
+  return has_comma ? WholeDouble(WithDecimalPoint(text)) : WholeDouble(text);
+}
+
+TensorSource CellSource(std::string name, std::string cell, DecimalMark mark) {
+  return {std::move(name), [cell = std::move(cell), mark](DType dtype) { return CellValue(cell, mark, dtype); }};
+}
+
+}  // namespace tensorctl
