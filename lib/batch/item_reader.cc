@@ -17,21 +17,24 @@
 namespace tensorctl {
 namespace {
 
-// False where ExactCast would refuse, or a double may have lost something.
-bool NarrowNumbers(const double* numbers, int64_t count, Tensor& to, int64_t first) {
+// From rows that are `stride` apart to those of `to`, from row `first` on. False where ExactCast would refuse, or a
+// double may have lost something.
+bool NarrowNumbers(const double* numbers, int64_t stride, int64_t rows, Tensor& to, int64_t first) {
+  const int64_t width = to.size() / to.dim(0);
   return Dispatch<kReals | kBools>(to.dtype(), [&]<class T>() {
     constexpr double kLargestExact = 0x1p53 - 1;
     constexpr auto kLargest = static_cast<double>(std::numeric_limits<T>::max());
-    T* out = to.mutable_data<T>() + first;
-    for (int64_t i = 0; i < count; ++i) {
-      const double number = numbers[i];
-      if constexpr (std::is_floating_point_v<T>) {
-        if (std::abs(number) > kLargest && std::isfinite(number)) return false;
-      } else if (number != std::trunc(number) || std::abs(number) > kLargestExact || number > kLargest ||
-                 number < static_cast<double>(std::numeric_limits<T>::min())) {
-        return false;
+    T* out = to.mutable_data<T>() + first * width;
+    for (int64_t row = 0; row < rows; ++row) {
+      for (const double number : std::span(numbers + row * stride, width)) {
+        if constexpr (std::is_floating_point_v<T>) {
+          if (std::abs(number) > kLargest && std::isfinite(number)) return false;
+        } else if (number != std::trunc(number) || std::abs(number) > kLargestExact || number > kLargest ||
+                   number < static_cast<double>(std::numeric_limits<T>::min())) {
+          return false;
+        }
+        *out++ = static_cast<T>(number);
       }
-      out[i] = static_cast<T>(number);
     }
     return true;
   });
@@ -244,30 +247,40 @@ std::optional<Request> ItemReader::ReadPlainRows(std::span<const Item> items, in
   const std::shared_ptr<const Binding> binding = binder_->BindingOf(items[0], {});
   PlainColumns columns{.keys = binding->kept};
   if (binding->id >= 0) columns.keys.push_back(binding->id);
-  std::vector<std::pair<Tensor*, int64_t>> targets;
-  int64_t row_size = 0;
+  std::vector<Tensor*> targets;
   for (const Binding::Given& given : binding->given) {
-    Tensor& feed = request.feeds[feed_of_input_[given.input]];
-    targets.emplace_back(&feed, feed.size());
-    row_size += feed.size();
+    Tensor& feed = *targets.emplace_back(&request.feeds[feed_of_input_[given.input]]);
+    columns.row_size += feed.size();
     columns.numbers.insert(columns.numbers.end(), given.columns.begin(), given.columns.end());
     columns.widths.resize(columns.numbers.size(), given.is_vector ? 1 : feed.size());
     feed = Tensor(feed.dtype(), Shape{size} + feed.shape().Slice(1));
   }
-  std::vector<double> numbers(row_size);
-  std::vector<Key> keys(columns.keys.size());
-  for (int64_t row = 0; row < size; ++row) {
-    if (row < std::ssize(items)) {
-      const Item& item = items[row];
-      if (!item.block->ReadPlain(item.row, columns, numbers.data(), keys.data())) return std::nullopt;
-      outcomes[row].id = binding->id >= 0 ? keys.back().text : item.name;
-      outcomes[row].kept.assign(keys.begin(), keys.begin() + static_cast<int64_t>(kept_count_));
-    }
+  // A run of rows of one block at a time, whose doubles stay in the cache.
+  constexpr int64_t kNumbersPerRun = 2048;
+  const int64_t longest = CeilDiv(kNumbersPerRun, std::max<int64_t>(columns.row_size, 1));
+  const int64_t key_count = std::ssize(columns.keys);
+  std::vector<double> numbers(longest * columns.row_size);
+  std::vector<Key> keys(longest * key_count);
+  for (int64_t row = 0, count = 0; row < std::ssize(items); row += count) {
+    const ItemBlock* block = items[row].block.get();
+    for (count = 1; count < longest && row + count < std::ssize(items) && items[row + count].block.get() == block;)
+      ++count;
+    if (!block->ReadPlain(items.subspan(row, count), columns, numbers.data(), keys.data())) return std::nullopt;
     const double* next = numbers.data();
-    for (const auto& [feed, width] : targets) {
-      if (!NarrowNumbers(next, width, *feed, row * width)) return std::nullopt;
-      next += width;
+    for (Tensor* feed : targets) {
+      if (!NarrowNumbers(next, columns.row_size, count, *feed, row)) return std::nullopt;
+      next += feed->size() / size;
     }
+    for (int64_t i = 0; i < count; ++i) {
+      const std::span<const Key> own = std::span(keys).subspan(i * key_count, key_count);
+      outcomes[row + i].id = binding->id >= 0 ? own.back().text : items[row + i].name;
+      outcomes[row + i].kept.assign(own.begin(), own.begin() + static_cast<int64_t>(kept_count_));
+    }
+  }
+  for (Tensor* feed : targets) {
+    const int64_t width = feed->size() / size;
+    for (int64_t row = std::ssize(items); row < size; ++row)
+      CopyElements(*feed, (row - 1) * width, *feed, row * width, width);
   }
   return request;
 }

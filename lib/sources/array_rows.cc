@@ -12,10 +12,12 @@ namespace {
 struct ArrayBlock : ItemBlock {
   std::vector<TensorSource> Open(int64_t row) const override { return {SourceOf("", Row(row))}; }
 
-  bool ReadPlain(int64_t row, const PlainColumns& columns, double* numbers, Key* /*keys*/) const override {
+  bool ReadPlain(std::span<const Item> items, const PlainColumns& columns, double* numbers,
+                 Key* /*keys*/) const override {
     constexpr double kExactInFloat32 = 0x1p24;
     return columns.numbers.size() == 1 && columns.widths[0] == row_size &&
-           WidenNumbers(array, row * row_size, row_size, kExactInFloat32, numbers);
+           WidenNumbers(
+               array, items, [&](int64_t row) { return row * row_size; }, row_size, kExactInFloat32, numbers, row_size);
   }
 
   bool LacksBatchAxis(int64_t /*row*/) const override { return true; }

@@ -1,5 +1,6 @@
 // The rows of a CSV file. They are only cut apart here; the thread that runs a row splits it into cells.
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "lib/base/text.h"
@@ -42,17 +43,20 @@ struct CsvBlock : ItemBlock {
     return values;
   }
 
-  bool ReadPlain(int64_t row, const PlainColumns& columns, double* numbers, Key* keys) const override {
-    thread_local CsvFields fields;
-    fields.Split(Record(row), layout->dialect);
-    if (fields.is_open() || !FitsHeader(fields)) return false;
-    for (size_t i = 0; i < columns.numbers.size(); ++i) {
-      const int k = columns.numbers[i];
-      const std::optional<double> number = NumberInCell(fields[layout->fields[k]], layout->marks[k]);
-      if (!number || columns.widths[i] != 1) return false;
-      numbers[i] = *number;
+  bool ReadPlain(std::span<const Item> items, const PlainColumns& columns, double* numbers, Key* keys) const override {
+    if (columns.row_size != std::ssize(columns.numbers)) return false;
+    CsvFields fields;
+    for (const Item& item : items) {
+      fields.Split(Record(item.row), layout->dialect);
+      if (fields.is_open() || !FitsHeader(fields)) return false;
+      for (const int k : columns.numbers) {
+        const std::string_view cell = fields[layout->fields[k]];
+        const bool is_short = layout->marks[k] == DecimalMark::kPoint && ReadShortDecimal(cell, *numbers);
+        if (!is_short) *numbers = NumberInCell(cell, layout->marks[k]).value_or(std::nan(""));
+        if (std::isnan(*numbers++)) return false;
+      }
+      for (const int k : columns.keys) *keys++ = {Key::kText, std::string(fields[layout->fields[k]])};
     }
-    for (const int k : columns.keys) *keys++ = {Key::kText, std::string(fields[layout->fields[k]])};
     return true;
   }
 

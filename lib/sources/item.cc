@@ -16,6 +16,11 @@ Key KeyOf(const TensorSource& value) {
   return {Key::kJson, JsonTensor(key)};
 }
 
+bool ItemBlock::ReadPlain(std::span<const Item> /*items*/, const PlainColumns& /*columns*/, double* /*numbers*/,
+                          Key* /*keys*/) const {
+  return false;
+}
+
 std::string FoldedName(const std::string& name) {
   const bool is_ascii = std::ranges::all_of(name, [](char c) { return (c & 0x80) == 0; });
   return is_ascii ? LowerCase(name) : Utf8WithCase(name, false);

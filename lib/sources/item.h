@@ -33,6 +33,7 @@ Key KeyOf(const TensorSource& value);
 struct PlainColumns {
   std::vector<int> numbers;
   std::vector<int64_t> widths;  // How many numbers each of those holds.
+  int64_t row_size = 0;         // The sum of those.
   std::vector<int> keys;
 };
 
@@ -46,11 +47,9 @@ class ItemBlock {
   // Named values, or one with no name; of a table, one for each column. Whatever is wrong with the item is thrown here.
   virtual std::vector<TensorSource> Open(int64_t row) const = 0;
 
-  // The fast way through a table. False unless the row is in order and those numbers are exact as doubles; Open then
-  // tells what is wrong.
-  virtual bool ReadPlain(int64_t /*row*/, const PlainColumns& /*columns*/, double* /*numbers*/, Key* /*keys*/) const {
-    return false;
-  }
+  // The fast way through a table, for items of this block: a row of numbers and of keys for each. False unless they are
+  // all in order and those numbers are exact as doubles; Open then tells what is wrong.
+  virtual bool ReadPlain(std::span<const Item> items, const PlainColumns& columns, double* numbers, Key* keys) const;
 
   // A hash of what the item depends on besides its name and `content`: a header, or a file's bytes.
   virtual uint64_t Meaning(int64_t /*row*/) const { return header ? header->hash : 0; }

@@ -49,53 +49,66 @@ struct ParquetBlock : ItemBlock {
             }};
   }
 
-  bool ReadPlain(int64_t row, const PlainColumns& plain, double* numbers, Key* keys) const override {
+  bool ReadPlain(std::span<const Item> items, const PlainColumns& plain, double* numbers, Key* keys) const override {
     constexpr double kExactInFloat64 = 0x1p53;
     for (size_t i = 0; i < plain.numbers.size(); ++i) {
       const ParquetColumn& column = columns[plain.numbers[i]];
-      if (!column.values || column.IsNull(row) || column.offsets.size() > 1) return false;
-      const auto [begin, end] = ValuesOfRow(column, row);
-      if (end - begin != plain.widths[i] || !WidenNumbers(column.values, begin, end - begin, kExactInFloat64, numbers))
-        return false;
-      numbers += plain.widths[i];
+      const int64_t width = plain.widths[i];
+      if (!column.values || column.offsets.size() > 1) return false;
+      const int64_t* starts = column.offsets.empty() ? nullptr : column.offsets[0].data();
+      const auto is_faulty = [&](const Item& item) {
+        return column.IsNull(item.row) || (starts != nullptr && starts[item.row + 1] - starts[item.row] != width);
+      };
+      if ((starts != nullptr || !column.is_null.empty()) && std::ranges::any_of(items, is_faulty)) return false;
+      const auto start_of = [starts](int64_t row) { return starts != nullptr ? starts[row] : row; };
+      if (!WidenNumbers(column.values, items, start_of, width, kExactInFloat64, numbers, plain.row_size)) return false;
+      numbers += width;
     }
-    for (const int index : plain.keys) {
-      const ParquetColumn& column = columns[index];
-      Key& key = *keys++;
-      if (!column.values || column.IsNull(row) || !column.offsets.empty() || kHalves.contains(column.values.dtype())) {
-        key = KeyOf(ValueOf(column, row));
-      } else if (column.values.dtype() == DType::kString) {
-        key = {Key::kText, column.values.data<std::string>()[row]};
-      } else {
-        key = {Key::kJson};
-        AppendJsonRow(key.text, column.values, row);
-      }
+    for (const Item& item : items) {
+      for (const int index : plain.keys) *keys++ = KeyIn(columns[index], item.row);
     }
     return true;
+  }
+
+  Key KeyIn(const ParquetColumn& column, int64_t row) const {
+    if (!column.values || column.IsNull(row) || !column.offsets.empty() || kHalves.contains(column.values.dtype()))
+      return KeyOf(ValueOf(column, row));
+    if (column.values.dtype() == DType::kString) return {Key::kText, column.values.data<std::string>()[row]};
+    Key key{Key::kJson};
+    AppendJsonRow(key.text, column.values, row);
+    return key;
   }
 
   std::vector<ParquetColumn> columns;
   std::shared_ptr<const Preprocessing> preprocessing;
 };
 
-// A hash of each row, a column at a time. Most values are one word, which is mixed in without a call.
-void HashColumn(const ParquetColumn& column, std::span<Item> items) {
-  const size_t width = column.values.element_size();
-  const bool has_strings = column.values.dtype() == DType::kString;
-  for (int64_t row = 0; row < std::ssize(items); ++row) {
-    const auto [begin, end] = ValuesOfRow(column, row);
-    uint64_t word = 0;
-    if (column.IsNull(row)) {
-      word = ~word;
-    } else if (has_strings) {
-      for (int64_t i = begin; i < end; ++i)
-        word = JoinFingerprints(word, Fingerprint64(column.values.data<std::string>()[i]));
-    } else if (!column.offsets.empty() || width < 4) {
-      word = Fingerprint64(ElementBytes(column.values).substr(begin * width, (end - begin) * width));
-    } else {
-      word = width == 4 ? column.values.data<uint32_t>()[row] : column.values.data<uint64_t>()[row];
+// Adds a column to the hash of each row. Most values are one word, which is mixed in without a call.
+void HashColumn(const ParquetColumn& column, std::span<uint64_t> hashes) {
+  const auto mix = [&](const auto& word_of) {
+    for (int64_t row = 0; row < std::ssize(hashes); ++row) {
+      const uint64_t word = column.IsNull(row) ? ~uint64_t{0} : word_of(row);
+      hashes[row] = (std::rotl(hashes[row], 27) ^ word) * 0x9e3779b97f4a7c15;
     }
-    items[row].content = (std::rotl(items[row].content, 27) ^ word) * 0x9e3779b97f4a7c15;
+  };
+  const Tensor& values = column.values;
+  const size_t width = values.element_size();
+  if (values.dtype() == DType::kString) {
+    mix([&](int64_t row) {
+      uint64_t word = 0;
+      for (auto [i, end] = ValuesOfRow(column, row); i < end; ++i)
+        word = JoinFingerprints(word, Fingerprint64(values.data<std::string>()[i]));
+      return word;
+    });
+  } else if (!column.offsets.empty() || width < 4) {
+    mix([&](int64_t row) {
+      const auto [begin, end] = ValuesOfRow(column, row);
+      return Fingerprint64(ElementBytes(values).substr(begin * width, (end - begin) * width));
+    });
+  } else if (width == 4) {
+    mix([words = values.data<uint32_t>()](int64_t row) { return words[row]; });
+  } else {
+    mix([words = values.data<uint64_t>()](int64_t row) { return words[row]; });
   }
 }
 
@@ -126,11 +139,12 @@ class ParquetRows : public RowReader {
     if (!header_) header_ = HeaderOf(block->columns);
     block->header = header_;
     block->preprocessing = preprocessing_;
-    items.reserve(rows);
-    for (int64_t row = 0; row < rows; ++row) items.push_back({.block = block, .row = row});
+    std::vector<uint64_t> hashes(rows);
     for (const ParquetColumn& column : block->columns) {
-      if (column.values) HashColumn(column, items);
+      if (column.values) HashColumn(column, hashes);
     }
+    items.reserve(rows);
+    for (int64_t row = 0; row < rows; ++row) items.push_back({.content = hashes[row], .block = block, .row = row});
     done_ += rows;
   }
 

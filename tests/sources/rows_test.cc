@@ -4,6 +4,7 @@
 #include "lib/codecs/csv.h"
 #include "lib/codecs/little_endian.h"
 #include "lib/formats/checkpoint/table.h"
+#include "lib/sources/cells.h"
 #include "tests/batch/data_test.h"
 
 namespace tensorctl {
@@ -190,6 +191,20 @@ TEST_F(RowFiles, UnwrapServingRequests) {
   EXPECT_THAT(Refused("run sub.json --feed rows.json"), HasSubstr("instance 1 has other keys"));
   Put("other.json", R"({"signature_name": "other", "instances": [1]})");
   EXPECT_THAT(Refused("run count.json --feed other.json"), HasSubstr("--signature other"));
+}
+
+TEST(ShortDecimals, AreRoundedAsAnyOtherNumberIs) {
+  std::mt19937 random(20);
+  int read = 0;
+  for (int round = 0; round < 20000; ++round) {
+    std::string cell;
+    for (size_t i = random() % 18; i > 0; --i) cell += "0123456789012345678901234.-"[random() % 27];
+    double number = 0;
+    if (!ReadShortDecimal(cell, number)) continue;
+    ASSERT_EQ(number, NumberInCell(cell, DecimalMark::kPoint)) << cell;
+    ++read;
+  }
+  EXPECT_GT(read, 5000);
 }
 
 TEST(CsvFields, GiveBackWhatWasWritten) {
