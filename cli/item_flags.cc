@@ -85,7 +85,7 @@ std::vector<std::string> ColumnNames(std::string_view flag, std::string_view lis
 }
 
 ItemOptions ItemFlags::Options(const Preprocessing& preprocessing) const {
-  constexpr int64_t kPaddedBatch = 16;
+  constexpr int64_t kPaddedBatch = 32;
   ItemOptions options{
       .preprocessing = preprocessing, .batch_size = pads && batch_size == 0 ? kPaddedBatch : batch_size, .pads = pads};
   if (pads) options.preprocessing.pads_as_tokenizer = false;

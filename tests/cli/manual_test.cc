@@ -104,7 +104,7 @@ TEST_P(Manual, CommandsDoWhatThePageShows) {
 INSTANTIATE_TEST_SUITE_P(Pages, Manual,
                          testing::Values("README.md", "docs/tutorial.md", "docs/ci.md", "docs/from-tensorflow.md",
                                          "docs/inspect.md", "docs/formats.md", "docs/tensorflow-2.md", "docs/keras.md",
-                                         "docs/export.md", "docs/eval.md"));
+                                         "docs/export.md", "docs/eval.md", "docs/data.md"));
 
 TEST(ManualLinks, LeadToFiles) {
   std::vector<fs::path> pages = {"README.md"};

@@ -13,3 +13,9 @@ tar -czf - -C testdata/shapes model.pb |
 damaged='node { name: "s" op: "SentencepieceOp" attr { key: "model" value { s: "x" } } }
   node { name: "size" op: "SentencepieceVocabSizeOp" input: "s" }'
 [[ $("$prefix/bin/tensorctl" run - <<<"$damaged" 2>&1) == *"the SentencePiece model is invalid"* ]]
+
+# The packages have Arrow.
+scratch=$(mktemp -d)
+trap 'rm -r "$scratch"' EXIT
+"$prefix/bin/tensorctl" run testdata/shapes/model.pb --each testdata/shapes/drawings --channels gray --output "$scratch/a.parquet"
+"$prefix/bin/tensorctl" diff "$scratch/a.parquet" "$scratch/a.parquet"
