@@ -24,18 +24,27 @@ void RequireOutside(const std::string& output, const std::string& source) {
   if (to.starts_with(from)) Fail(ErrorKind::kUsage, "--output {} is inside --each {}", output, source);
 }
 
-void RequireOwnResultsOnly(const ResultOptions& written, const Sources& sources) {
-  const std::unique_ptr<ItemSource> items = sources.Open();
-  RequireNoOtherResults(written, [&]() -> std::optional<std::string> {
+std::string OtherResults(const ResultOptions& written, const Sources& sources) {
+  std::unique_ptr<ItemSource> items;
+  return DescribeOtherResults(written, [&]() -> std::optional<std::string> {
+    if (!items) items = sources.Open();
     const std::optional<Item> item = items->Next();
     return item ? std::optional(item->name) : std::nullopt;
   });
 }
 
 // A pipe's rows are known only once they have come.
-void RequireOwnResultsOnly(const ResultOptions& written, int64_t rows) {
+std::string OtherResults(const ResultOptions& written, int64_t rows) {
   int64_t next = 0;
-  RequireNoOtherResults(written, [&] { return next < rows ? std::optional(std::to_string(next++)) : std::nullopt; });
+  return DescribeOtherResults(written,
+                              [&] { return next < rows ? std::optional(std::to_string(next++)) : std::nullopt; });
+}
+
+// With no record, they may be files that the user means to have there.
+void ObjectTo(const std::string& others, FolderHistory history) {
+  if (others.empty()) return;
+  Require(history != FolderHistory::kEarlierJob, "{}; remove them, or use another --output", others);
+  PrintWarning(others);
 }
 
 }  // namespace
@@ -136,13 +145,16 @@ ExitStatus EachFlags::Run(OpenModel& open, const SessionFlags& session_flags, co
     const std::string table = job.shard.OwnPath(job.output);
     for (const std::string& path : {table, FollowLink(table) + ".partial"}) RequireNoInput(path, written.inputs);
   }
-  const bool may_hold_others = form == ResultForm::kFolder && HasEarlierJob(job.output, job.shard, resume_);
-  if (may_hold_others && sources.can_be_opened_again()) RequireOwnResultsOnly(written, sources);
+  const FolderHistory history =
+      form == ResultForm::kFolder ? HistoryOf(job.output, job.shard, resume_) : FolderHistory::kSameJob;
+  const bool may_hold_others = history != FolderHistory::kSameJob && IsFolder(job.output);
+  if (may_hold_others && sources.can_be_opened_again()) ObjectTo(OtherResults(written, sources), history);
 
   runner.WarnOfResets(true);
   const JobSummary summary = RunAndReport(*sources.Open(), runner, job);
+  preprocessing.Options().use->is_unknown = summary.reached.items - summary.reached.failed <= summary.resumed_at.items;
   if (may_hold_others && !sources.can_be_opened_again() && !summary.stopped_early)
-    RequireOwnResultsOnly(written, (summary.reached.items + (job.shard.count > 1 ? 1 : 0)) * job.shard.count);
+    ObjectTo(OtherResults(written, (summary.reached.items + (job.shard.count > 1 ? 1 : 0)) * job.shard.count), history);
   return summary.stopped_early || summary.reached.failed > 0 ? kCheckFailed : kDone;
 }
 

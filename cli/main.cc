@@ -91,9 +91,7 @@ ExitStatus Main(int argc, char** argv) {
     const std::unique_ptr<DeclaredCommand> declared = ParseCommandLine(argc, argv);
     if (!declared) return kDone;
     const ExitStatus status = declared->command->Run();
-    for (const auto& check : declared->flags.afterwards()) {
-      if (status == kDone) check();
-    }
+    for (const auto& check : declared->flags.afterwards()) check();
 #ifndef __SANITIZE_ADDRESS__
     RemoveTemporaryPaths();  // Such as an unpacked archive, which the command still holds.
     // Nothing is buffered, and freeing a large model node by node takes as long as reading it did.

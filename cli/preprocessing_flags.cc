@@ -102,7 +102,9 @@ std::string PreprocessingFlags::Text() const {
 }
 
 void PreprocessingFlags::WarnOfUnused() const {
-  const PreprocessingUse& use = *Options().use;
+  const PreprocessingUse none;
+  const PreprocessingUse& use = options_ ? *options_->use : none;
+  if (use.is_unknown) return;
   std::vector<std::string> for_images;
   for (const auto& [flag, is_given] : {std::pair("--resize", !size_.empty()),
                                        {"--crop", crops_},

@@ -118,10 +118,19 @@ class RunModel : public Command {
       WriteFile(output_, At(output_, [&] { return EncodeResultPicture(results[0].tensor, *pictures_); }));
     } else if (!output_.empty()) {
       WriteTensors(output_, results);
+      if (output_.ends_with('/')) WarnOfOtherResults(results.size());
     }
     if (!json_ && (!output_.empty() || !expect_.empty())) return;
     if (json_ || !ResultsGoToTerminal()) return PrintResult(EncodeJsonTensors(results));
     for (const auto& [name, tensor] : results) PrintResult(fmt::format("{}  {}\n", Printable(name), Summary(tensor)));
+  }
+
+  // --feed, --expect and diff take all of a folder's arrays.
+  void WarnOfOtherResults(size_t own) const {
+    const auto count =
+        std::ranges::count_if(ListFolder(output_), [](const std::string& name) { return name.ends_with(".npy"); });
+    const int64_t others = count - static_cast<int64_t>(own);
+    if (others > 0) PrintWarning(fmt::format("{} also holds {} from elsewhere", output_, Counted(others, ".npy file")));
   }
 
   const TensorSource& ExpectedFor(const Endpoint& output, size_t output_count) const {

@@ -88,6 +88,7 @@ class ColumnBinder::Matching {
     binding_.kept.assign(options_.kept.size(), kAbsent);
     for (size_t k = 0; k < options_.kept.size(); ++k) {
       binding_.kept[k] = Find(options_.kept[k]);
+      if (binding_.kept[k] != kAbsent) binder_.found_kept_.insert(options_.kept[k]);
       if (binding_.kept[k] == kAbsent && header_ != nullptr && !options_.is_paired)
         FailOnName("--keep", options_.kept[k]);
     }
@@ -267,8 +268,12 @@ std::set<std::string> ColumnBinder::InputColumns() const {
   return names;
 }
 
-void ColumnBinder::WarnOfAbsentFeatures() const {
+void ColumnBinder::WarnOfAbsentKeys() const {
   const std::lock_guard lock(mutex_);
+  for (const std::string& name : options_.kept) {
+    if (!bindings_.empty() && !found_kept_.contains(name))
+      WarnOnce(fmt::format("--keep names {}, which no item has", name));
+  }
   if (supplied_input_ == nullptr) return;
   std::vector<std::string> absent;
   for (const auto& [feature, dtype] : supplied_input_->features()) {

@@ -71,8 +71,8 @@ class ColumnBinder {
   // Folded, as SourceOptions has them.
   std::set<std::string> InputColumns() const;
 
-  // Of those that no item has had a key for. A table's are warned of at once.
-  void WarnOfAbsentFeatures() const;
+  // Of the features and kept columns that no item has had a key for. A table's are remarked on at once.
+  void WarnOfAbsentKeys() const;
 
  private:
   class Matching;
@@ -84,6 +84,7 @@ class ColumnBinder {
   mutable std::mutex mutex_;  // Guards the rest.
   mutable std::unordered_map<uint64_t, std::shared_ptr<const Binding>> bindings_;
   mutable std::set<std::string> supplied_features_;
+  mutable std::set<std::string> found_kept_;
   mutable const ExampleInput* supplied_input_ = nullptr;
 };
 

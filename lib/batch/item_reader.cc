@@ -123,7 +123,7 @@ Tensor ItemReader::PaddingOf(size_t feed, DType dtype) const {
 }
 
 void ItemReader::WarnAtEnd() const {
-  binder_->WarnOfAbsentFeatures();
+  binder_->WarnOfAbsentKeys();
   for (const size_t feed : item_feeds_) {
     if (!kinds_[feed].integers || !kinds_[feed].floats) continue;
     WarnOnce(

@@ -134,7 +134,7 @@ class Pipeline {
         chunk->items.push_back(std::move(*item));
       }
       chunk->share = source_.progress();
-      chunk->precedes_wait = source_.may_block();
+      chunk->precedes_wait = journal_.has_record() && source_.is_idle();
     } catch (const Error&) {
       source_error_ = std::current_exception();
       exhausted_ = true;

@@ -71,12 +71,13 @@ int ProgressVersionOf(const std::string& output, const Shard& shard) {
   return record ? record->version : kProgressVersion;
 }
 
-bool HasEarlierJob(const std::string& folder, const Shard& shard, bool resume) {
+FolderHistory HistoryOf(const std::string& folder, const Shard& shard, bool resume) {
   const std::string own = RecordPath(folder, shard);
   const std::string division = own.substr(shard.is_named ? own.rfind("-of-") : 0);
-  return std::ranges::any_of(RecordsInFolder(folder), [&](const std::string& path) {
-    return path == own ? !resume : !path.ends_with(division);
-  });
+  const std::vector<std::string> records = RecordsInFolder(folder);
+  if (records.empty()) return FolderHistory::kNone;
+  const auto is_earlier = [&](const std::string& path) { return path == own ? !resume : !path.ends_with(division); };
+  return std::ranges::any_of(records, is_earlier) ? FolderHistory::kEarlierJob : FolderHistory::kSameJob;
 }
 
 Journal::Journal(const std::string& output, const Shard& shard, uint64_t job_hash, bool resume,

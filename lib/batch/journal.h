@@ -30,9 +30,14 @@ inline constexpr int kProgressVersion = 2;
 
 // Of the record that --resume would go on from. kProgressVersion if there is none.
 int ProgressVersionOf(const std::string& output, const Shard& shard);
-// Whether an earlier job has written to that folder: one that divided the items otherwise, or this shard if it is not
-// resumed.
-bool HasEarlierJob(const std::string& folder, const Shard& shard, bool resume);
+
+enum class FolderHistory {
+  kNone,
+  kSameJob,     // It is resumed, or its other shards have begun.
+  kEarlierJob,  // This shard has written there, or one that divided the items otherwise.
+};
+
+FolderHistory HistoryOf(const std::string& folder, const Shard& shard, bool resume);
 
 class Journal {
  public:

@@ -69,7 +69,7 @@ std::unique_ptr<ResultWriter> MakeFolderWriter(const ResultOptions& options) {
   return std::make_unique<FolderWriter>(options);
 }
 
-void RequireNoOtherResults(const ResultOptions& options, FunctionRef<std::optional<std::string>()> next_name) {
+std::string DescribeOtherResults(const ResultOptions& options, FunctionRef<std::optional<std::string>()> next_name) {
   const std::string extension = ResultExtension(options);
   std::unordered_set<std::string> others;
   for (const std::string& path : PathsInFolder(options.output)) {
@@ -81,9 +81,9 @@ void RequireNoOtherResults(const ResultOptions& options, FunctionRef<std::option
     const std::optional<FileStamp> stamp = StampOf(options.output + path);
     return !stamp || options.inputs.contains(stamp->identity);
   });
-  if (others.empty()) return;
-  Fail("{} holds {} of an earlier job's other items, such as {}; remove them, or use another --output", options.output,
-       Counted(std::ssize(others), "result"), *std::ranges::min_element(others));
+  if (others.empty()) return "";
+  return fmt::format("{} holds {} of other items than this job's, such as {}", options.output,
+                     Counted(std::ssize(others), "result"), *std::ranges::min_element(others));
 }
 
 }  // namespace tensorctl

@@ -12,7 +12,7 @@ namespace tensorctl {
 // The item's name, changed where it must be to stay inside the folder. Two names never give one path.
 std::string MirroredPath(std::string_view item_name);
 
-// Bad input if the folder has a result of any other item than those that `next_name` gives.
-void RequireNoOtherResults(const ResultOptions& options, FunctionRef<std::optional<std::string>()> next_name);
+// Empty unless the folder has results of other items than those that `next_name` gives.
+std::string DescribeOtherResults(const ResultOptions& options, FunctionRef<std::optional<std::string>()> next_name);
 
 }  // namespace tensorctl

@@ -98,8 +98,10 @@ SourceOptions ItemRunner::source_options() const {
 }
 
 void ItemRunner::WarnOfResets(bool can_keep_state) const {
-  if (item_options_.keeps_state) return;
-  if (changes_state_) {
+  if (item_options_.keeps_state) {
+    if (!changes_state_ && !DrawsRandomNumbers(flow_))
+      WarnOnce("--keep-state does not apply, since a run changes no state");
+  } else if (changes_state_) {
     WarnOnce(fmt::format("a run changes the model's state, which is reset for each item{}",
                          can_keep_state ? "; --keep-state carries it on" : ""));
   } else if (DrawsRandomNumbers(flow_)) {
@@ -280,6 +282,8 @@ void ItemRunner::RunGroup(std::span<const Item> items, std::span<ItemOutcome> ou
     if (items.size() > 1 && job.request.is_row && has_rows_in_every_result_) {
       by_kind[KindOf(job.request)].push_back(std::move(job));
     } else {
+      if (items.size() > 1 && !job.request.is_row && !is_unasked)
+        WarnOnce("--batch-size does not apply to items that have a batch axis of their own, or whose input has none");
       RunAlone(job, is_unasked);
     }
   }

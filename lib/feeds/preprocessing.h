@@ -16,6 +16,7 @@ struct PreprocessingUse {
   std::atomic<bool> has_images = false;
   std::atomic<int32_t> first_sample_rate = 0;
   std::atomic<bool> has_text = false;
+  bool is_unknown = false;  // No item has been done that would show it.
 };
 
 struct Preprocessing {

@@ -34,7 +34,7 @@ bool IsRequestBody(const TensorSource& value) {
 bool IsServingRequest(std::span<const TensorSource> values, const Names& names) {
   if (values.size() > 2) return false;
   const auto body = std::ranges::find_if(values, IsRequestBody);
-  return body != values.end() && !IsOwnName(names, body->name) &&
+  return body != values.end() && !IsOwnName(names, values.size() == 1 ? body->name : "signature_name") &&
          std::ranges::count(values, "signature_name", &TensorSource::name) + 1 == std::ssize(values);
 }
 

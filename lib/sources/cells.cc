@@ -31,13 +31,24 @@ bool HasGroupedThousands(std::string_view text, char separator) {
          std::all_of(groups.begin() + 1, groups.end(), is_group);
 }
 
-// A number with a decimal comma, as it is with a point. Empty if it has a point that groups no thousands.
-std::string WithDecimalPoint(std::string_view text) {
-  const std::string_view whole = text.substr(0, text.find(','));
-  if (whole.find('.') != std::string_view::npos && !HasGroupedThousands(whole, '.')) return "";
+// Nothing if it has a separator that groups no thousands.
+std::optional<double> GroupedNumber(std::string_view text, char decimal, char separator) {
+  const std::string_view whole = text.substr(0, text.find(decimal));
+  if (whole.find(separator) != std::string_view::npos && !HasGroupedThousands(whole, separator)) return std::nullopt;
   std::string number(whole);
-  std::erase(number, '.');
-  return whole.size() < text.size() ? number.append(".").append(text.substr(whole.size() + 1)) : number;
+  std::erase(number, separator);
+  if (whole.size() < text.size()) number.append(".").append(text.substr(whole.size() + 1));
+  return WholeDouble(number);
+}
+
+// Some locales' spreadsheets write a typographic minus, and no-break spaces between thousands.
+std::string PlainSigns(std::string_view cell) {
+  std::string text(WithoutPlus(Trimmed(cell)));
+  for (const auto& [sign, plain] :
+       {std::pair<std::string_view, const char*>("\u2212", "-"), {"\u00a0", ""}, {"\u202f", ""}}) {
+    for (size_t at = 0; (at = text.find(sign, at)) != std::string::npos;) text.replace(at, sign.size(), plain);
+  }
+  return text;
 }
 
 Tensor CellValue(const std::string& cell, DecimalMark mark, DType dtype) {
@@ -54,14 +65,16 @@ Tensor CellValue(const std::string& cell, DecimalMark mark, DType dtype) {
       number && (is_float || std::abs(*number) < kLargestExact))
     return ExactCast(Tensor::Scalar(*number), dtype);
   if (text.starts_with('[')) return OpenJsonLiteral(text).read(dtype);
-  Require(mark == DecimalMark::kPoint || text.find('.') == std::string_view::npos,
+  Require(HasDecimalPoint(mark) || text.find('.') == std::string_view::npos,
           "\"{:.80}\" has a point, in a file whose numbers have a decimal comma", text);
-  Require(
-      text.find(',') == std::string_view::npos,
-      "\"{:.80}\" is not a number: no other cell of its column shows whether its comma is decimal or groups thousands; "
-      "save it with decimal points and no groups",
-      text);
-  if (!is_float) return OpenJsonLiteral(text).read(dtype);
+  Require(text.find(',') == std::string_view::npos,
+          "\"{:.80}\" is not a number, or its column does not show whether a comma is decimal or groups thousands; "
+          "save it with decimal points and no groups",
+          text);
+  if (!is_float && (text.starts_with('{') || text == "true" || text == "false" ||
+                    text.find_first_not_of("0123456789") == std::string_view::npos))
+    return OpenJsonLiteral(text).read(dtype);
+  Require(is_float, "\"{:.80}\" is not a valid {}", text, dtype);
   Tensor number(DType::kFloat64, {});
   ParseElement(text, number, 0);
   return ExactCast(number, dtype);
@@ -70,24 +83,27 @@ Tensor CellValue(const std::string& cell, DecimalMark mark, DType dtype) {
 }  // namespace
 
 std::optional<DecimalMark> DecimalMarkOf(std::string_view cell) {
-  const std::string_view text = WithoutPlus(Trimmed(cell));
-  if (text.find(',') != std::string_view::npos) {
-    if (!HasGroupedThousands(text, ',') && WholeDouble(WithDecimalPoint(text))) return DecimalMark::kComma;
-  } else if (text.find('.') != std::string_view::npos && !HasGroupedThousands(text, '.') && WholeDouble(text)) {
-    return DecimalMark::kPoint;
-  }
-  return std::nullopt;
+  const std::string text = PlainSigns(cell);
+  const bool has_point = GroupedNumber(text, '.', ',').has_value();
+  if (has_point == GroupedNumber(text, ',', '.').has_value()) return std::nullopt;
+  return has_point ? DecimalMark::kGroupedPoint : DecimalMark::kComma;
 }
 
 std::optional<double> NumberInCell(std::string_view cell, DecimalMark mark) {
-  if (mark == DecimalMark::kPoint) {
+  if (HasDecimalPoint(mark)) {
     if (const std::optional<double> number = WholeDouble(cell)) return number;
   }
-  const std::string_view text = WithoutPlus(Trimmed(cell));
-  if (mark == DecimalMark::kUnsure && HasGroupedThousands(text, '.')) return std::nullopt;
-  const bool has_comma =
-      mark == DecimalMark::kComma || (mark == DecimalMark::kUnsure && DecimalMarkOf(text) == DecimalMark::kComma);
-  return has_comma ? WholeDouble(WithDecimalPoint(text)) : WholeDouble(text);
+  const std::string text = PlainSigns(cell);
+  const std::optional<double> with_point = GroupedNumber(text, '.', ',');
+  const std::optional<double> with_comma = GroupedNumber(text, ',', '.');
+  switch (mark) {
+    case DecimalMark::kPoint:
+      return with_comma && text.find(',') != std::string::npos ? std::nullopt : with_point;
+    case DecimalMark::kUnsure:
+      return with_point && with_comma && with_point != with_comma ? std::nullopt : with_point ? with_point : with_comma;
+    default:
+      return mark == DecimalMark::kComma ? with_comma : with_point;
+  }
 }
 
 TensorSource CellSource(std::string name, std::string cell, DecimalMark mark) {

@@ -13,9 +13,14 @@ namespace tensorctl {
 // How a column writes numbers.
 enum class DecimalMark : uint8_t {
   kPoint,
-  kComma,   // A point then groups thousands.
-  kUnsure,  // Other columns have commas, so 1.234 could be either.
+  kGroupedPoint,  // Cells show that, so a comma groups thousands.
+  kComma,         // A point then groups thousands.
+  kUnsure,        // Other columns have commas, so 1.234 could be either.
 };
+
+inline bool HasDecimalPoint(DecimalMark mark) {
+  return mark == DecimalMark::kPoint || mark == DecimalMark::kGroupedPoint;
+}
 
 // Nothing unless the cell shows it, as 1,5 and 0.125 do and 1,234 does not.
 std::optional<DecimalMark> DecimalMarkOf(std::string_view cell);

@@ -38,7 +38,7 @@ Cells TrimmedCells(std::string_view record, CsvDialect dialect) {
 }
 
 bool IsNumber(const std::string& cell) {
-  return NumberInCell(cell, DecimalMark::kPoint) || NumberInCell(cell, DecimalMark::kComma);
+  return NumberInCell(cell, DecimalMark::kGroupedPoint) || NumberInCell(cell, DecimalMark::kComma);
 }
 
 int64_t FilledCount(const Cells& cells) { return std::ssize(cells) - std::ranges::count(cells, ""); }
@@ -128,25 +128,32 @@ void SurveyColumns(std::span<const std::string> sample, CsvLayout& layout, Heade
   const size_t count = layout.fields.size();
   std::vector<bool> has_point(count);
   std::vector<bool> has_comma(count);
+  bool groups_with_points = false;
   header.is_numeric.resize(count);
   for (const std::string& line : sample) {
     const Cells cells = TrimmedCells(line, layout.dialect);
     for (size_t k = 0; k < count && cells.size() >= layout.field_count; ++k) {
       const std::string& cell = cells[layout.fields[k]];
       if (!header.is_numeric[k] && IsNumber(cell)) header.is_numeric[k] = true;
-      if (const std::optional<DecimalMark> mark = DecimalMarkOf(cell))
-        (mark == DecimalMark::kComma ? has_comma : has_point)[k] = true;
+      const std::optional<DecimalMark> mark = DecimalMarkOf(cell);
+      if (mark) (mark == DecimalMark::kComma ? has_comma : has_point)[k] = true;
+      if (mark == DecimalMark::kComma && cell.find(',') != std::string::npos && cell.find('.') != std::string::npos)
+        groups_with_points = true;
     }
   }
-  const bool is_unsure = std::ranges::count(has_comma, true) > 0 && std::ranges::count(has_point, true) == 0 &&
-                         layout.dialect.delimiter != ',';
+  // A column that shows nothing goes by the others. A comma or two may be a list in a column of text, so they are not
+  // enough to make 1.234 a thousand.
+  const bool any_point = std::ranges::count(has_point, true) > 0;
+  const bool any_comma = std::ranges::count(has_comma, true) > 0;
+  DecimalMark of_others = any_point ? DecimalMark::kGroupedPoint : DecimalMark::kPoint;
+  if (any_comma) of_others = layout.dialect.delimiter == ',' ? DecimalMark::kPoint : DecimalMark::kUnsure;
+  if (groups_with_points && !any_point) of_others = DecimalMark::kComma;
   for (size_t k = 0; k < count; ++k) {
-    layout.marks.push_back(has_point[k]   ? DecimalMark::kPoint
-                           : has_comma[k] ? DecimalMark::kComma
-                           : is_unsure    ? DecimalMark::kUnsure
-                                          : DecimalMark::kPoint);
-    header.hash =
-        JoinFingerprints(header.hash, static_cast<uint64_t>(layout.marks[k]) * 2 + (header.is_numeric[k] ? 1 : 0));
+    const DecimalMark own = !has_comma[k]  ? DecimalMark::kGroupedPoint
+                            : has_point[k] ? DecimalMark::kPoint
+                                           : DecimalMark::kComma;
+    layout.marks.push_back(has_point[k] || has_comma[k] ? own : of_others);
+    if (layout.marks[k] == DecimalMark::kComma) header.hash = JoinFingerprints(header.hash, k);
   }
 }
 

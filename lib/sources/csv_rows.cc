@@ -51,7 +51,7 @@ struct CsvBlock : ItemBlock {
       if (fields.is_open() || !FitsHeader(fields)) return false;
       for (const int k : columns.numbers) {
         const std::string_view cell = fields[layout->fields[k]];
-        const bool is_short = layout->marks[k] == DecimalMark::kPoint && ReadShortDecimal(cell, *numbers);
+        const bool is_short = HasDecimalPoint(layout->marks[k]) && ReadShortDecimal(cell, *numbers);
         if (!is_short) *numbers = NumberInCell(cell, layout->marks[k]).value_or(std::nan(""));
         if (std::isnan(*numbers++)) return false;
       }
@@ -89,7 +89,7 @@ class CsvRows : public RowReader {
     };
     while (items.size() < kRowsPerBlock && block->text.size() < kBytesPerBlock) {
       const std::optional<std::string_view> line = lines_.Next();
-      if (!line) return NoteEmptyRowsAtEnd();
+      if (!line) return RemarkOnEnd();
       const int64_t number = lines_.line_number();
       if (IsEmptyRow(*line, layout_->dialect.delimiter)) {
         HoldEmptyRow(*line);
@@ -97,6 +97,7 @@ class CsvRows : public RowReader {
       }
       for (const int64_t empty : empty_rows_) add("", empty);
       empty_rows_.clear();
+      last_start_ = line->substr(0, 14);
       if (is_paired_ && blank_line_ > 0) {
         WarnOnce(fmt::format("{}: line {} is blank and is no row, though the sources pair by position", lines_.path(),
                              std::exchange(blank_line_, 0)),
@@ -118,7 +119,11 @@ class CsvRows : public RowReader {
     if (!is_row && blank_line_ == 0) blank_line_ = lines_.line_number();
   }
 
-  void NoteEmptyRowsAtEnd() {
+  void RemarkOnEnd() {
+    const std::string label =
+        LowerCase(std::string(Trimmed(last_start_.substr(0, last_start_.find(layout_->dialect.delimiter)))));
+    if (layout_->field_count > 1 && (label == "total" || label == "totals" || label == "sum" || label == "grand total"))
+      WarnOnce(fmt::format("{}: its last row looks like totals, and is run as any other", lines_.path()), "totals");
     if (layout_->field_count > 1 && !empty_rows_.empty()) {
       NoteOnce(fmt::format("{}: it ends in {} of empty cells, and those give no results", lines_.path(),
                            Counted(std::ssize(empty_rows_), "row")),
@@ -133,6 +138,7 @@ class CsvRows : public RowReader {
   std::shared_ptr<const CsvLayout> layout_;
   std::vector<int64_t> empty_rows_;  // Their lines, until a row follows.
   int64_t blank_line_ = 0;
+  std::string last_start_;  // Of the last row.
 };
 
 }  // namespace

@@ -86,6 +86,8 @@ class ItemSource {
   virtual double progress() const = 0;
   // Whether Next() may have to wait for someone to type.
   virtual bool may_block() const { return false; }
+  // And nothing has been typed.
+  virtual bool is_idle() const { return false; }
 };
 
 // How a column's name is compared where no name is exactly the one that is sought.

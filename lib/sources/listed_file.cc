@@ -1,6 +1,7 @@
 #include "lib/sources/listed_file.h"
 
 #include <fcntl.h>
+#include <poll.h>
 
 #include <algorithm>
 #include <utility>
@@ -31,6 +32,11 @@ FileStream::FileStream(const std::string& path, const ListedFile& file)
 void FileStream::RequireUnchanged() const {
   Require(!store_.stamp || StampOfDescriptor(store_.file->number()) == store_.stamp,
           "it was rewritten while the job was under way");
+}
+
+bool FileStream::HasBytesReady() const {
+  pollfd file{store_.file->number(), POLLIN};
+  return poll(&file, 1, /*timeout=*/0) > 0;
 }
 
 void FileStream::Read(int64_t most) {

@@ -45,6 +45,7 @@ class FileStream : public ByteStream {
   // The file itself. Null for a pipe or a member.
   const std::shared_ptr<Descriptor>& whole_file() const { return whole_file_; }
   void RequireUnchanged() const;
+  bool HasBytesReady() const;
 
  private:
   std::string_view ReadBlock() override;

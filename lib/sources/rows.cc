@@ -96,6 +96,7 @@ class Rows : public ItemSource {
   }
 
   bool may_block() const override { return next_ == items_.size() && reader_ && reader_->may_block(); }
+  bool is_idle() const override { return may_block() && !stream_->HasBytesReady(); }
 
  private:
   void Refill() {

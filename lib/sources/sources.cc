@@ -91,6 +91,7 @@ class SideBySide : public ItemSource {
 
   double progress() const override { return sources_[0]->progress(); }
   bool may_block() const override { return std::ranges::any_of(sources_, &ItemSource::may_block); }
+  bool is_idle() const override { return std::ranges::any_of(sources_, &ItemSource::is_idle); }
 
  private:
   std::optional<Item> NextOf(size_t k) {

@@ -7,6 +7,7 @@ import datetime
 import decimal
 import gzip
 import io
+import itertools
 import json
 import os
 import tarfile
@@ -120,7 +121,7 @@ def tokenizers() -> None:
     pairs.train_from_iterator([CORPUS], trainer)
     pairs.post_processor = processors.RobertaProcessing(("</s>", 1), ("<s>", 0))
 
-    rows = [{"text": text} for text in TEXTS] + [{"text": a, "text_pair": b} for a, b in zip(TEXTS[1:], TEXTS[2:])]
+    rows = [{"text": text} for text in TEXTS] + [{"text": a, "text_pair": b} for a, b in itertools.pairwise(TEXTS[1:])]
     Path("texts.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     for name, tokenizer in [("wordpiece", pieces), ("bpe", pairs)]:
         tokenizer.save(f"{name}.json", pretty=False)

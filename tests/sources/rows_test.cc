@@ -63,8 +63,12 @@ TEST_F(RowFiles, KeepEachRowInItsPlace) {
 }
 
 TEST_F(RowFiles, GuessNoAmbiguousNumber) {
-  Put("rows.csv", "a;b\n1,5;6.000\n1.234,5;4\n");
-  EXPECT_EQ(Ys("sub.json --each rows.csv", 1), "! 1230.5");
+  Put("rows.csv", "a;b\n1,5;6.000\n1\u00a0234,5;\u22124\n");
+  EXPECT_EQ(Ys("sub.json --each rows.csv", 1), "! 1238.5");
+  for (const char* table : {"a;b\n1.234,5;1.000\n", "a,b\n\"1,234.5\",\"1,000\"\n"}) {
+    Put("rows.csv", table);
+    EXPECT_EQ(Ys("sub.json --each rows.csv"), "234.5");
+  }
   Put("rows.csv", "a;b\n1,234;1\n");
   EXPECT_EQ(Ys("sub.json --each rows.csv", 1), "!");
   EXPECT_THAT(messages_, HasSubstr("comma is decimal or groups thousands"));
