@@ -62,7 +62,9 @@ class RunModel : public Command {
     const Readout readout = results_.ReadoutFor(open, !tensors_.fetches.empty());
     if (pictures_) OnlyOutput(open, "a picture");
     std::set<FileIdentity> inputs = open.model.files;
-    for (const std::string& path : {results_.labels_path(), tensors_.preprocessing.tokenizer_path()}) {
+    std::vector<std::string> paths = {results_.labels_path(), tensors_.preprocessing.tokenizer_path()};
+    for (const auto& [tensor, asset] : open.model.assets) paths.push_back(asset);
+    for (const std::string& path : paths) {
       if (const std::optional<FileStamp> stamp = StampOf(path)) inputs.insert(stamp->identity);
     }
     if (!is_job) return RunOnce(open, readout, inputs);

@@ -47,13 +47,21 @@ bool KeepsRowsApart(const Flow& flow, const FlowNode& node, const std::vector<bo
                                         ops::kSplit, ops::kSplitV, ops::kUnpack);
 }
 
+bool DrawsRandomNumbers(const Flow& flow) {
+  return std::ranges::any_of(flow.nodes, [](const FlowNode& node) {
+    if (node.is_dead) return false;
+    return (node.op != nullptr && node.op->has(kRandom) && node.op->has(kStateful)) ||
+           std::ranges::any_of(node.bodies, [](const auto& body) { return DrawsRandomNumbers(*body); });
+  });
+}
+
 }  // namespace
 
-std::vector<Shape> ProbeResults(Flow flow, std::span<const Tensor> shared) {
+ProbedRun ProbeRun(Flow flow, std::span<const Tensor> shared) {
   ProbeShapes(flow, shared, 1);
   std::vector<Shape> shapes(flow.outputs.size());
   std::ranges::transform(flow.outputs, shapes.begin(), [&](Port port) { return flow.info(port).shape; });
-  return shapes;
+  return {shapes, DrawsRandomNumbers(flow)};
 }
 
 bool KeepsSmallRowsApart(Flow flow, std::span<const Tensor> shared) {

@@ -6,7 +6,6 @@
 
 #include "lib/analysis/state_use.h"
 #include "lib/base/warnings.h"
-#include "lib/batch/batch_axes.h"
 #include "lib/codecs/hash.h"
 #include "lib/codecs/tensor_hash.h"
 #include "lib/runtime/initialize.h"
@@ -25,13 +24,6 @@ bool InitializesFromFeeds(const Names& names, const SessionOptions& options) {
   return std::ranges::any_of(options.inputs, [&](const std::string& input) {
     const int node = names.nodes().OwnerOf(input);
     return node >= 0 && initialize[node];
-  });
-}
-
-bool DrawsRandomNumbers(const Flow& flow) {
-  return std::ranges::any_of(flow.nodes, [](const FlowNode& node) {
-    return (node.op != nullptr && node.op->has(kRandom) && node.op->has(kStateful)) ||
-           std::ranges::any_of(node.bodies, [](const auto& body) { return DrawsRandomNumbers(*body); });
   });
 }
 
@@ -66,13 +58,13 @@ ItemRunner::ItemRunner(const Names& names, std::vector<Feed> feeds, std::vector<
 }
 
 void ItemRunner::DescribeResults() {
-  probed_ = ProbeResults(flow_, reader_.shared());
+  probe_ = ProbeRun(flow_, reader_.shared());
   const Readout& readout = item_options_.readout;
   const int64_t rows = RowsPerRun(1, false);
   std::vector<std::string> names;
   std::vector<bool> are_lists;
   for (size_t k = 0; k < outputs_.size(); ++k) {
-    Shape shape = probed_[k];
+    Shape shape = probe_.outputs[k];
     const bool has_rows = shape.rank() <= 0 || Compatible(shape[0], rows) || shape[0] == 1;
     has_rows_in_every_result_ = has_rows_in_every_result_ && has_rows;
     if (has_rows && shape.rank() > 0) shape.Erase(0);
@@ -99,12 +91,12 @@ SourceOptions ItemRunner::source_options() const {
 
 void ItemRunner::WarnOfResets(bool can_keep_state) const {
   if (item_options_.keeps_state) {
-    if (!changes_state_ && !DrawsRandomNumbers(flow_))
+    if (!changes_state_ && !probe_.draws_random_numbers)
       WarnOnce("--keep-state does not apply, since a run changes no state");
   } else if (changes_state_) {
     WarnOnce(fmt::format("a run changes the model's state, which is reset for each item{}",
                          can_keep_state ? "; --keep-state carries it on" : ""));
-  } else if (DrawsRandomNumbers(flow_)) {
+  } else if (probe_.draws_random_numbers) {
     WarnOnce(fmt::format("the model draws random numbers, which are reset so that each item gets the same ones{}",
                          can_keep_state ? "; --keep-state draws new ones" : ""));
   }
@@ -156,7 +148,7 @@ std::vector<Tensor> ItemRunner::RunRows(std::span<const Tensor> feeds, int64_t c
   const int64_t size = feeds[reader_.item_feeds()[0]].dim(0);
   std::vector<Tensor> results = RunOnce(feeds);
   for (size_t k = 0; k < results.size(); ++k) {
-    const Shape& probed = probed_[k];
+    const Shape& probed = probe_.outputs[k];
     const bool may_have_rows = probed.rank() <= 0 || probed[0] == 1 || Compatible(probed[0], RowsPerRun(1, false));
     if (may_have_rows && results[k].rank() > 0 && results[k].dim(0) == size) continue;
     Require(count == 1, "a result of shape {} does not have a row for each of {} items", results[k].shape(), size);
@@ -226,8 +218,8 @@ void ItemRunner::RunJoined(std::span<const Job> jobs, bool is_unasked) {
   for (int64_t i = 0; i < std::ssize(jobs); ++i) {
     std::vector<Tensor> own(rows.size());
     for (size_t k = 0; k < rows.size(); ++k) {
-      const bool has_length =
-          rows[k].rank() > 1 && rows[k].dim(1) == feeds[*padded].dim(1) && Compatible(probed_[k][1], kProbedLength);
+      const bool has_length = rows[k].rank() > 1 && rows[k].dim(1) == feeds[*padded].dim(1) &&
+                              Compatible(probe_.outputs[k][1], kProbedLength);
       own[k] = RowUpTo(rows[k], i, has_length ? jobs[i].request.feeds[*padded].dim(1) : -1);
     }
     jobs[i].outcome->batch = ReadOut(std::move(own), jobs[i].request.feeds);

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/batch/batch_axes.h"
 #include "lib/batch/item_reader.h"
 #include "lib/batch/readout.h"
 #include "lib/runtime/session.h"
@@ -76,7 +77,7 @@ class ItemRunner {
   Session session_;
   ItemReader reader_;
   Flow flow_;
-  std::vector<Shape> probed_;  // By output.
+  ProbedRun probe_;
   std::vector<ResultColumn> results_;
   bool keeps_axes_ = false;
   bool has_rows_in_every_result_ = true;  // As far as the probe shows.

@@ -56,8 +56,13 @@ bool StartsAsJsonLines(std::string_view start) {
 std::optional<RowFormat> SniffedFormat(RowFile file) {
   constexpr size_t kLongestFirstLine = 1 << 20;
   if (const auto format = RowFormatOfContent(file.content->Peek(kTfRecordHeader))) return format;
-  if (file.options.has_lines && !HasExtension(WithoutCompressionSuffix(file.path), {".json"})) return RowFormat::kLines;
+  if (file.is_compressed && file.content->Peek().empty()) return RowFormat::kLines;  // There are none, in any format.
   const bool is_json = HasExtension(WithoutCompressionSuffix(file.path), {".json"});
+  if (file.options.has_lines && !is_json) {
+    const std::string_view start = file.content->Peek();
+    const bool is_binary = IsMedia(start) && start.find('\0') != std::string_view::npos;  // Text may start with BM.
+    return is_binary ? std::nullopt : std::optional(RowFormat::kLines);
+  }
   const bool is_bulk = file.is_compressed || IsPartFile(file.path);
   if (!is_json && !(is_bulk && file.content->StartsWith("{"))) return std::nullopt;
   const std::unique_ptr<ByteStream> text = AsUtf8(std::move(file.content));
@@ -116,9 +121,9 @@ class Rows : public ItemSource {
     reader_.reset();
     Require(path_ == "-" || listed.store || PathExists(path_), "{}: there is no such file", path_);
     const bool is_alone = list_->files.size() == 1;
-    if (!is_alone && listed.is_regular() && listed.stamp.size == 0) return;  // A part that got no rows.
     At(path_, [&] {
       RowFile file = OpenRowFile(path_, listed, options_);
+      if (!is_alone && file.content->Peek().empty()) return;  // A part that got no rows.
       stream_ = &file.stream;
       std::optional<RowFormat> format = RowFormatOf(*list_, listed, options_, is_alone);
       if (file.is_pipe && !RowFormatOfName(path_))

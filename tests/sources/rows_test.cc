@@ -143,6 +143,7 @@ TEST_F(RowFiles, AreToldByContentAndNeverBecomeOneString) {
   Put("spark/part-00002-a.json", "{\"x\": \"two\"}\n");
   Put("spark/_SUCCESS", "{}");
   Put("spark/README.md", "Rows");
+  Call("--version", "gzip < /dev/null | tee spark/part-00003.json.gz > spark/part-00004.csv.gz;");
   EXPECT_EQ(Ys("text.json --each spark"), R"("one" "one" "two")");
   EXPECT_EQ(Ys("text.json --each - < spark/part-00000"), R"("one" "one")");
   Put("mixed/a.txt", "text");
