@@ -58,7 +58,7 @@ ResultRows RowsOfStack(const std::string& path) {
                                                    return array.tensor.rank() > 0 &&
                                                           array.tensor.dim(0) == arrays[0].tensor.dim(0);
                                                  }),
-          "it does not have a row for each item");
+          "{}: it does not have a row for each item", path);
   return [arrays = std::move(arrays), next = int64_t{0}]() mutable -> std::optional<ResultRow> {
     if (next == arrays[0].tensor.dim(0)) return std::nullopt;
     ResultRow row{std::to_string(next)};
@@ -94,7 +94,10 @@ ResultRows RowsOfTable(const std::string& path) {
     ResultRow row{item->name, {}, format != RowFormat::kParquet, format != RowFormat::kJsonLines, item->block};
     for (TensorSource& value : At("row " + item->name, [&] { return item->Open(); })) {
       if (value.name == "outputs" && value.json && value.json().starts_with('{')) {
-        std::ranges::move(OpenTensorBytes(Bytes::Of(value.json()), ""), std::back_inserter(row.values));
+        for (TensorSource& result : OpenTensorBytes(Bytes::Of(value.json()), "")) {
+          if (result.name == "id" || result.name == "error") result.name.insert(0, "outputs.");  // As in other tables.
+          row.values.push_back(std::move(result));
+        }
       } else if (format != RowFormat::kCsv) {
         if (!value.json || value.json() != "null") row.values.push_back(std::move(value));
       } else if (!KeyOf(value).text.empty()) {
@@ -105,24 +108,32 @@ ResultRows RowsOfTable(const std::string& path) {
   };
 }
 
-// Takes the id out of the values, and an error that is empty.
-std::optional<ResultRow> NextResultRow(const ResultRows& rows, const std::string& path) {
-  return At(path, [&] {
+// Takes the id out of a table's or a stack's values. Of an item that failed only the error stays, since a stack has
+// filled its row.
+ResultRows WithIdsApart(ResultRows rows, bool is_csv) {
+  return [rows = std::move(rows), is_csv] {
     std::optional<ResultRow> row = rows();
-    if (!row || IsFolder(path)) return row;
+    if (!row) return row;
     const auto id = std::ranges::find(row->values, "id", &TensorSource::name);
     if (id != row->values.end()) {
-      row->id =
-          RowFormatOfName(path) == RowFormat::kCsv ? id->read(DType::kString).scalar<std::string>() : KeyOf(*id).text;
+      row->id = is_csv ? id->read(DType::kString).scalar<std::string>() : KeyOf(*id).text;
       row->values.erase(id);
     }
-    std::erase_if(row->values,
-                  [](const TensorSource& value) { return value.name == "error" && KeyOf(value).text.empty(); });
-    // A stack fills the row of an item that failed. Its keys cannot be told from its results, so they go too.
     const auto error = std::ranges::find(row->values, "error", &TensorSource::name);
-    if (error != row->values.end()) row->values = {*error};
+    if (error == row->values.end()) return row;
+    if (KeyOf(*error).text.empty()) {
+      row->values.erase(error);
+    } else {
+      row->values = {*error};
+    }
     return row;
-  });
+  };
+}
+
+ResultRows OpenResultRows(const std::string& path) {
+  if (IsFolder(path)) return RowsOfFolder(path);
+  return WithIdsApart(HoldsItemResults(path) ? RowsOfTable(path) : RowsOfStack(path),
+                      RowFormatOfName(path) == RowFormat::kCsv);
 }
 
 Tensor ReadLike(const TensorSource& value, const Tensor& counterpart) {
@@ -173,17 +184,11 @@ void PairItemResults(
     FunctionRef<void(const std::string&, std::span<const NamedTensor>, std::span<const NamedTensor>)> both,
     FunctionRef<void(const std::string&, bool)> only) {
   const std::array paths = {a, b};
-  std::array<ResultRows, 2> sides;
-  for (int side = 0; side < 2; ++side) {
-    const std::string& path = paths[side];
-    sides[side] = IsFolder(path)           ? RowsOfFolder(path)
-                  : HoldsItemResults(path) ? RowsOfTable(path)
-                                           : At(path, [&] { return RowsOfStack(path); });
-  }
+  const std::array sides = {OpenResultRows(a), OpenResultRows(b)};
   std::array<std::unordered_map<std::string, std::deque<ResultRow>>, 2> waiting;
   for (std::array is_open = {true, true}; is_open[0] || is_open[1];) {
     for (int side = 0; side < 2; ++side) {
-      std::optional<ResultRow> row = is_open[side] ? NextResultRow(sides[side], paths[side]) : std::nullopt;
+      std::optional<ResultRow> row = is_open[side] ? At(paths[side], sides[side]) : std::nullopt;
       is_open[side] = row.has_value();
       if (!row) continue;
       const auto match = waiting[1 - side].find(row->id);
