@@ -35,13 +35,17 @@ bool KeepsRowsApart(const Flow& flow, const FlowNode& node, const std::vector<bo
   const auto takes_rows = [&](size_t k) { return has_rows[node.inputs[k].node]; };
   const auto row_inputs = std::ranges::count_if(node.inputs, [&](Port port) { return has_rows[port.node]; });
   if (node.op->function ||
-      node.Is(ops::kSelectV2, ops::kEqual, ops::kNotEqual, ops::kLess, ops::kLessEqual, ops::kGreater,
-              ops::kGreaterEqual, ops::kLogicalAnd, ops::kLogicalNot, ops::kConcatV2, ops::kPack))
+      node.Is(ops::kSquare, ops::kAddN, ops::kSelectV2, ops::kEqual, ops::kNotEqual, ops::kLess, ops::kLessEqual,
+              ops::kGreater, ops::kGreaterEqual, ops::kLogicalAnd, ops::kLogicalNot, ops::kConcatV2, ops::kPack))
     return true;
   if (row_inputs != 1) return false;
   if (node.Is(ops::kResourceGather, ops::kGatherV2)) return takes_rows(1) && node.attrs.Int("batch_dims") == 0;
   if (!takes_rows(0)) return false;
   if (node.Is(ops::kSoftmax, ops::kLogSoftmax)) return flow.info(node.inputs[0]).shape.rank() > 1;
+  if (node.Is(ops::kStridedSlice)) {
+    const Tensor& strides = flow.info(node.inputs[3]).value;
+    return strides && std::ranges::all_of(strides.Aligned().ToInts(), [](int64_t stride) { return stride > 0; });
+  }
   return node.op->has(kView) || node.Is(ops::kMatMul, ops::kBatchMatMulV2, ops::kBiasAdd, ops::kCast, ops::kLeakyRelu,
                                         ops::kPrelu, ops::kClipByValue, ops::kSum, ops::kMean, ops::kMax, ops::kMin,
                                         ops::kSplit, ops::kSplitV, ops::kUnpack);
@@ -66,6 +70,7 @@ ProbedRun ProbeRun(Flow flow, std::span<const Tensor> shared) {
 
 bool KeepsSmallRowsApart(Flow flow, std::span<const Tensor> shared) {
   std::vector<bool> has_rows(flow.nodes.size());
+  std::vector<bool> counts_rows(flow.nodes.size());  // It may hold their number, which only a Reshape may use.
   const std::vector<TensorInfo> declared = DeclaredInputs(flow);
   for (size_t i = 0; i < declared.size(); ++i) {
     const Shape& shape = declared[i].shape;
@@ -76,8 +81,13 @@ bool KeepsSmallRowsApart(Flow flow, std::span<const Tensor> shared) {
   for (size_t i = 0; i < flow.nodes.size(); ++i) {
     const FlowNode& node = flow.nodes[i];
     if (node.is_broken || !node.bodies.empty() || node.op->has(kRandom) || node.op->has(kWritesState)) return false;
-    if (std::ranges::any_of(node.inputs, [&](Port port) { return has_rows[port.node]; })) {
-      if (!KeepsRowsApart(flow, node, has_rows)) return false;
+    const auto any_input = [&](const std::vector<bool>& has) {
+      return std::ranges::any_of(node.inputs, [&](Port port) { return has[port.node]; });
+    };
+    if (node.Is(ops::kShape) || !any_input(has_rows)) {
+      counts_rows[i] = any_input(has_rows) || any_input(counts_rows);
+    } else {
+      if (!KeepsRowsApart(flow, node, has_rows) || (any_input(counts_rows) && !node.Is(ops::kReshape))) return false;
       has_rows[i] = true;
     }
     if (has_rows[i] && !std::ranges::all_of(node.outputs, IsSmallRows, &TensorInfo::shape)) return false;

@@ -220,6 +220,10 @@ TEST_F(Results, HaveTheSameBitsWhicheverRowsRunTogether) {
   PutGraph("centered.json", Input("x", "float32", "[null, 3]") + Op("m", "Mean", R"("x", 0)"), "Sub", R"("x", "m")");
   Put("two.csv", "p,q,r\n1,2,3\n5,5,5\n");
   EXPECT_EQ(Ys("centered.json --each two.csv"), "[0.0, 0.0, 0.0] [0.0, 0.0, 0.0]");
+  const std::string count = Op("s", "Shape", R"("x")") + Op("n", "Prod", R"("s", 0)") +
+                            R"({"id": "c", "op": "Cast", "inputs": ["n"], "attrs": {"DstT": "float32"}}, )";
+  PutGraph("counted.json", Input("x", "float32", "[null, 3]") + count, "Mul", R"("x", "c")");
+  EXPECT_EQ(Ys("counted.json --each two.csv"), "[3.0, 6.0, 9.0] [15.0, 15.0, 15.0]");
 }
 
 TEST_F(Results, SayThatRandomNumbersAreReset) {
