@@ -10,14 +10,16 @@ namespace {
 // Primes, which no model's own axes are likely to be.
 constexpr int64_t kProbedRows = 1021;
 constexpr int64_t kProbedHits = 1031;
+// For any other open axis: large enough for the convolutions of most image models.
+constexpr int64_t kProbedLength = 224;
 
-void ProbeShapes(Flow& flow, std::span<const Tensor> shared, int64_t rows) {
+void ProbeShapes(Flow& flow, std::span<const Tensor> shared, int64_t rows, int64_t length = kProbedLength) {
   std::vector<TensorInfo> inputs = DeclaredInputs(flow);
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (shared[i]) inputs[i] = TensorInfo::OfValue(shared[i]);
     Shape& shape = inputs[i].shape;
     for (int axis = 0; axis < shape.rank(); ++axis) {
-      if (shape[axis] == kUnknownDim) shape.Set(axis, axis == 0 ? rows : kProbedLength);
+      if (shape[axis] == kUnknownDim) shape.Set(axis, axis == 0 ? rows : length);
     }
   }
   PropagateAssumingHits(flow, inputs, kProbedHits);
@@ -66,6 +68,24 @@ ProbedRun ProbeRun(Flow flow, std::span<const Tensor> shared) {
   std::vector<Shape> shapes(flow.outputs.size());
   std::ranges::transform(flow.outputs, shapes.begin(), [&](Port port) { return flow.info(port).shape; });
   return {shapes, DrawsRandomNumbers(flow)};
+}
+
+std::optional<std::vector<bool>> OutputsWithLength(const Flow& flow, std::span<const Tensor> shared) {
+  constexpr int64_t kShorter = 23;
+  constexpr int64_t kLonger = 47;
+  Flow shorter = flow;
+  Flow longer = flow;
+  ProbeShapes(shorter, shared, 1, kShorter);
+  ProbeShapes(longer, shared, 1, kLonger);
+  std::vector<bool> has_length;
+  for (const Port port : flow.outputs) {
+    Shape shape = shorter.info(port).shape;
+    const Shape& other = longer.info(port).shape;
+    has_length.push_back(shape != other && shape.rank() > 1 && shape[1] == kShorter);
+    if (has_length.back()) shape.Set(1, kLonger);
+    if (!shape.is_known() || shape != other) return std::nullopt;
+  }
+  return has_length;
 }
 
 bool KeepsSmallRowsApart(Flow flow, std::span<const Tensor> shared) {

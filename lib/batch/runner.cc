@@ -55,6 +55,10 @@ ItemRunner::ItemRunner(const Names& names, std::vector<Feed> feeds, std::vector<
     needs_session_per_item_ = needs_session_per_item_ || (use.may_change() && !IsVariable(*use.holder));
   }
   DescribeResults();
+  if (item_options_.pads) has_length_ = OutputsWithLength(flow_, reader_.shared());
+  if (item_options_.pads && !has_length_)
+    WarnOnce(
+        "--pad does not apply, since the padding could not be cut from the results; only equal lengths are joined");
 }
 
 void ItemRunner::DescribeResults() {
@@ -91,7 +95,7 @@ SourceOptions ItemRunner::source_options() const {
 
 void ItemRunner::WarnOfResets(bool can_keep_state) const {
   if (item_options_.keeps_state) {
-    if (!changes_state_ && !probe_.draws_random_numbers)
+    if (!changes_state_ && !needs_session_per_item_ && !probe_.draws_random_numbers)
       WarnOnce("--keep-state does not apply, since a run changes no state");
   } else if (changes_state_) {
     WarnOnce(fmt::format("a run changes the model's state, which is reset for each item{}",
@@ -217,11 +221,8 @@ void ItemRunner::RunJoined(std::span<const Job> jobs, bool is_unasked) {
   if (!reader_.mask_feed()) WarnOnce("--pad adds zeros, and no input is a mask, so the results may depend on them");
   for (int64_t i = 0; i < std::ssize(jobs); ++i) {
     std::vector<Tensor> own(rows.size());
-    for (size_t k = 0; k < rows.size(); ++k) {
-      const bool has_length = rows[k].rank() > 1 && rows[k].dim(1) == feeds[*padded].dim(1) &&
-                              Compatible(probe_.outputs[k][1], kProbedLength);
-      own[k] = RowUpTo(rows[k], i, has_length ? jobs[i].request.feeds[*padded].dim(1) : -1);
-    }
+    for (size_t k = 0; has_length_ && k < rows.size(); ++k)
+      own[k] = RowUpTo(rows[k], i, (*has_length_)[k] ? jobs[i].request.feeds[*padded].dim(1) : -1);
     jobs[i].outcome->batch = ReadOut(std::move(own), jobs[i].request.feeds);
     jobs[i].outcome->row = 0;
   }
@@ -251,14 +252,20 @@ bool ItemRunner::RunPlainRows(std::span<const Item> items, std::span<ItemOutcome
   return whole.batch != nullptr;
 }
 
-// What must be equal for rows to be joined.
+// What must be equal for rows to be joined. That is all but their length, if they are padded and have one length.
 std::vector<int64_t> ItemRunner::KindOf(const Request& request) const {
   std::vector<int64_t> kind;
+  std::vector<size_t> lengths;  // Their places in it.
   for (const size_t feed : reader_.item_feeds()) {
-    Shape shape = request.feeds[feed].shape();
-    if (item_options_.pads && shape.rank() > 1) shape.Set(1, kUnknownDim);
+    const Shape& shape = request.feeds[feed].shape();
+    const Shape& declared = session_.inputs()[feed].shape;
     kind.insert(kind.end(), {static_cast<int64_t>(request.feeds[feed].dtype()), shape.rank()});
+    if (has_length_ && shape.rank() > 1 && declared.rank() > 1 && declared[1] == kUnknownDim)
+      lengths.push_back(kind.size() + 1);
     kind.insert(kind.end(), shape.dims().begin(), shape.dims().end());
+  }
+  if (std::ranges::all_of(lengths, [&](size_t place) { return kind[place] == kind[lengths[0]]; })) {
+    for (const size_t place : lengths) kind[place] = kUnknownDim;
   }
   return kind;
 }

@@ -78,6 +78,7 @@ class ItemRunner {
   ItemReader reader_;
   Flow flow_;
   ProbedRun probe_;
+  std::optional<std::vector<bool>> has_length_;  // By output, if sequences are padded.
   std::vector<ResultColumn> results_;
   bool keeps_axes_ = false;
   bool has_rows_in_every_result_ = true;  // As far as the probe shows.

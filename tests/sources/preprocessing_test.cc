@@ -115,6 +115,11 @@ TEST_F(Preprocess, PadsAndPoolsWithNoEffectOnTheResults) {
     EXPECT_EQ(Ok(command + " --pad --batch-size 4"), Ok(command));
   }
   EXPECT_THAT(Call("run embed.json --each texts.jsonl --tokenizer bpe.json --batch-size 4").err, HasSubstr("--pad"));
+  const std::string axes =
+      Op("column", "ExpandDims", R"("input_ids", 2)") + Op("row", "ExpandDims", R"("input_ids", 1)");
+  PutGraph("square.json", TokenInputs() + axes, "Mul", R"("column", "row")");
+  EXPECT_EQ(Ys("square.json --each texts.jsonl --tokenizer bpe.json"),
+            Ys("square.json --each texts.jsonl --tokenizer bpe.json --pad"));
   PutGraph("masked.json", Input("x", "float32", "[null, null, 1]") + Input("mask", "int32", "[null, null]"), "Identity",
            R"("x")");
   const std::string feeds = "masked.json --feed 'x=[[[9], [1], [2]]]' --feed 'mask=[[0, 1, 1]]' --pool ";
