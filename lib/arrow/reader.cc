@@ -4,6 +4,7 @@
 #include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
 #include <arrow/scalar.h>
+#include <malloc.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/arrow/schema.h>
 #include <parquet/metadata.h>
@@ -193,6 +194,10 @@ class ArrowReader : public Reader {
     constexpr int64_t kMostRowsPerBatch = 4096;
     const auto group = file_->parquet_reader()->metadata()->RowGroup(index);
     const int64_t row_bytes = std::max<int64_t>(group->total_byte_size() / std::max<int64_t>(group->num_rows(), 1), 1);
+#ifdef __GLIBC__
+    // Threads take turns at reading, and each one's heap would keep the freed pages of a large group.
+    if (group->total_byte_size() > 4 * kBytesPerBatch) malloc_trim(0);
+#endif
     file_->set_batch_size(std::clamp<int64_t>(kBytesPerBatch / row_bytes, 1, kMostRowsPerBatch));
     ARROW_ASSIGN_OR_RAISE(group_, file_->GetRecordBatchReader({index}, leaves_));
     return arrow::Status::OK();

@@ -21,10 +21,13 @@ Converter StrictConverter(const char* encoding) {
   return converter;
 }
 
+bool MayHaveMark(std::string_view text) {
+  return text.substr(0, 1).find_first_of(std::string_view("\xef\xfe\xff\0", 4)) == 0;
+}
+
 // Takes the mark off. Null for UTF-8.
 const char* TakeMark(ByteStream& text) {
-  // Every mark has one of these first, so a line that is being typed is not waited for.
-  if (text.Peek().substr(0, 1).find_first_of(std::string_view("\xef\xfe\xff\0", 4)) != 0) return nullptr;
+  if (!MayHaveMark(text.Peek())) return nullptr;  // So a line that is being typed is not waited for.
   const std::string_view start = text.Peek(4).substr(0, 4);
   UErrorCode status = U_ZERO_ERROR;
   int32_t length = 0;
@@ -75,6 +78,7 @@ std::unique_ptr<ByteStream> AsUtf8(std::unique_ptr<ByteStream> text) {
 }
 
 Bytes AsUtf8(const Bytes& file) {
+  if (!MayHaveMark(file.view)) return file;
   std::unique_ptr<ByteStream> text = StreamOf(file);
   const char* encoding = TakeMark(*text);
   if (encoding == nullptr) return {WithoutByteOrderMark(file.view), file.owner, file.is_mapped};
