@@ -62,7 +62,7 @@ class Pipeline {
   static constexpr int kChunksPerThread = 4;
   // A chunk is sized to take this long, which makes its write and the hand-overs negligible.
   static constexpr double kSecondsPerChunk = 0.002;
-  static constexpr int64_t kLargestChunk = 4096;
+  static constexpr int64_t kLargestChunk = 1024;
 
   // Chunks are listed one at a time, computed side by side, and written in order.
   void TakeChunk() {
