@@ -49,6 +49,7 @@ ItemReader::ItemReader(const Names& names, std::vector<Feed> feeds, std::vector<
       declared_(std::move(declared)),
       preprocessing_(std::move(preprocessing)),
       kept_count_(columns.kept.size()),
+      mask_feed_(MaskAmong(feeds_)),
       shared_(feeds_.size()),
       roles_(feeds_.size()),
       kinds_(feeds_.size()) {
@@ -114,8 +115,6 @@ std::map<std::string, size_t> ItemReader::NameInputs(std::span<const Endpoint> o
   }
   return by_name;
 }
-
-std::optional<size_t> ItemReader::mask_feed() const { return MaskAmong(feeds_); }
 
 Tensor ItemReader::PaddingOf(size_t feed, DType dtype) const {
   if (roles_[feed] != TokenRole::kIds) return Tensor::Zeros(dtype, {});

@@ -35,7 +35,7 @@ class ItemReader {
 
   const std::vector<size_t>& item_feeds() const { return item_feeds_; }
   const std::vector<Tensor>& shared() const { return shared_; }  // By feed; null for those that items give.
-  std::optional<size_t> mask_feed() const;
+  std::optional<size_t> mask_feed() const { return mask_feed_; }
   const std::string& NameOf(size_t feed) const { return feeds_[feed].input.name; }
   Tensor PaddingOf(size_t feed, DType dtype) const;  // A scalar.
   const ColumnBinder& binder() const { return *binder_; }
@@ -56,6 +56,7 @@ class ItemReader {
   const std::vector<TensorInfo> declared_;
   const Preprocessing preprocessing_;
   const size_t kept_count_;
+  const std::optional<size_t> mask_feed_;
   std::vector<Tensor> shared_;
   std::vector<size_t> item_feeds_;
   std::vector<std::optional<TokenRole>> roles_;  // By feed, of those that the tokenizer gives.

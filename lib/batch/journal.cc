@@ -50,6 +50,12 @@ std::string RecordPath(const std::string& output, const Shard& shard) {
   return path.replace_filename('.' + path.filename().string() + ".progress");
 }
 
+[[noreturn]] void FailOnOtherJob(const std::string& path) {
+  Fail("{} holds results of another model or other flags; use those, or another --output", path);
+}
+
+}  // namespace
+
 std::vector<std::string> RecordsInFolder(const std::string& folder) {
   std::vector<std::string> paths;
   std::error_code missing;
@@ -59,12 +65,6 @@ std::vector<std::string> RecordsInFolder(const std::string& folder) {
   }
   return paths;
 }
-
-[[noreturn]] void FailOnOtherJob(const std::string& path) {
-  Fail("{} holds results of another model or other flags; use those, or another --output", path);
-}
-
-}  // namespace
 
 int ProgressVersionOf(const std::string& output, const Shard& shard) {
   const std::optional<ProgressRecord> record = RecordAt(RecordPath(output, shard));

@@ -12,6 +12,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "lib/base/descriptor.h"
 #include "lib/batch/results.h"
@@ -27,6 +28,9 @@ struct Position {
 };
 
 inline constexpr int kProgressVersion = 2;
+
+// The paths of every shard's record. The folder ends in a slash.
+std::vector<std::string> RecordsInFolder(const std::string& folder);
 
 // Of the record that --resume would go on from. kProgressVersion if there is none.
 int ProgressVersionOf(const std::string& output, const Shard& shard);

@@ -11,6 +11,7 @@
 
 #include "lib/base/place.h"
 #include "lib/base/text.h"
+#include "lib/batch/journal.h"
 #include "lib/codecs/csv.h"
 #include "lib/codecs/picture.h"
 #include "lib/sources/cells.h"
@@ -171,10 +172,7 @@ bool HoldsItemResults(const std::string& path) {
   if (!IsFolder(path))
     return RowFormatOfName(path).value_or(RowFormat::kTfRecord) != RowFormat::kTfRecord && PathExists(path);
   if (IsNumPyPath(path)) return false;
-  const std::vector<std::string> names = ListFolder(path);
-  if (std::ranges::any_of(
-          names, [](const std::string& name) { return name.starts_with(".tensorctl") && name.ends_with(".progress"); }))
-    return true;
+  if (!RecordsInFolder(path + '/').empty()) return true;
   const std::vector<std::string> paths = PathsInFolder(path);
   return !paths.empty() && std::ranges::all_of(paths, IsResultFile);
 }

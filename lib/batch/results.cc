@@ -68,7 +68,7 @@ class CsvWriter : public ResultWriter {
     line += columns_.keeps_id ? KeyCell(outcome.id) : CsvText(outcome.id);
     for (const auto& [k, name] : columns_.keys) {
       const Key& key = outcome.kept[k];
-      line.append(",").append(key.kind == Key::kJson && key.text == "null" ? "" : KeyCell(key.text));
+      line.append(",").append(key.is_null() ? "" : KeyCell(key.text));
     }
     for (size_t k = 0; k < results_.size(); ++k) line.append(",").append(outcome.batch ? ResultCell(outcome, k) : "");
     line.append(",").append(CsvText(outcome.error)) += '\n';

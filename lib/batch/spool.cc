@@ -1,6 +1,7 @@
 #include "lib/batch/spool.h"
 
 #include "lib/base/stored_tensor.h"
+#include "lib/codecs/wire.h"
 #include "lib/sources/listed_file.h"
 
 namespace tensorctl {
@@ -9,13 +10,8 @@ namespace {
 constexpr int kHasFailed = 1;
 constexpr int kHasLayouts = 2;
 
-void AppendSpoolNumber(uint64_t number, std::string& bytes) {
-  for (; number >= 0x80; number >>= 7) bytes += static_cast<char>(number | 0x80);
-  bytes += static_cast<char>(number);
-}
-
 void AppendSpoolText(std::string_view text, std::string& bytes) {
-  AppendSpoolNumber(text.size(), bytes);
+  AppendVarint(bytes, text.size());
   bytes += text;
 }
 
@@ -26,20 +22,20 @@ void AppendSpoolText(std::string_view text, std::string& bytes) {
 void AppendToSpool(const SpoolFormat& format, const ItemOutcome& outcome, const ItemOutcome* previous,
                    std::string& bytes) {
   const bool has_layouts = outcome.batch && (previous == nullptr || previous->batch != outcome.batch);
-  AppendSpoolNumber(!outcome.batch ? kHasFailed : has_layouts ? kHasLayouts : 0, bytes);
+  AppendVarint(bytes, !outcome.batch ? kHasFailed : has_layouts ? kHasLayouts : 0);
   if (format.has_keys) {
     AppendSpoolText(outcome.id, bytes);
     for (const Key& key : outcome.kept) {
-      AppendSpoolNumber(key.kind, bytes);
+      AppendVarint(bytes, key.kind);
       AppendSpoolText(key.text, bytes);
     }
   }
   if (!outcome.batch) return AppendSpoolText(outcome.error, bytes);
   for (size_t k = 0; has_layouts && k < format.result_count; ++k) {
     const Tensor& rows = (*outcome.batch)[k];
-    AppendSpoolNumber(static_cast<uint64_t>(rows.dtype()), bytes);
-    AppendSpoolNumber(rows.rank() - 1, bytes);
-    for (int axis = 1; axis < rows.rank(); ++axis) AppendSpoolNumber(rows.dim(axis), bytes);
+    AppendVarint(bytes, static_cast<uint64_t>(rows.dtype()));
+    AppendVarint(bytes, rows.rank() - 1);
+    for (int axis = 1; axis < rows.rank(); ++axis) AppendVarint(bytes, rows.dim(axis));
   }
   for (const Tensor& rows : *outcome.batch) {
     const int64_t size = rows.size() / rows.dim(0);
@@ -60,23 +56,17 @@ SpoolReader::SpoolReader(const std::string& path, const SpoolFormat& format)
       format_(format) {}
 
 void SpoolReader::Take(size_t count, std::string& bytes) {
-  bytes.clear();
-  while (bytes.size() < count) {
-    if (block_.empty()) block_ = file_->Next();
-    if (block_.empty()) FailOnSpool();
-    const std::string_view part = block_.substr(0, count - bytes.size());
-    bytes += part;
-    block_.remove_prefix(part.size());
-  }
+  file_->Take(count, bytes);
+  if (bytes.size() < count) FailOnSpool();
 }
 
 uint64_t SpoolReader::TakeNumber() {
   uint64_t number = 0;
   for (int shift = 0; shift < 63; shift += 7) {
-    if (block_.empty()) block_ = file_->Next();
-    if (block_.empty()) break;
-    const auto byte = static_cast<uint8_t>(block_[0]);
-    block_.remove_prefix(1);
+    const std::string_view next = file_->Peek();
+    if (next.empty()) break;
+    const auto byte = static_cast<uint8_t>(next[0]);
+    file_->Skip(1);
     number |= uint64_t{byte & 0x7fU} << shift;
     if (byte < 0x80) return number;
   }
@@ -98,8 +88,7 @@ void SpoolReader::TakeLayouts() {
 }
 
 bool SpoolReader::Next() {
-  if (block_.empty()) block_ = file_->Next();
-  if (block_.empty()) return false;
+  if (file_->Peek().empty()) return false;
   const uint64_t flags = TakeNumber();
   if (format_.has_keys) TakeText(id);
   for (Key& key : kept) {

@@ -59,7 +59,6 @@ class SpoolReader {
   void TakeLayouts();
 
   std::unique_ptr<ByteStream> file_;
-  std::string_view block_;
   SpoolFormat format_;
   std::vector<int64_t> sizes_;
 };

@@ -38,7 +38,7 @@ StackedArray KeyArray(const Stack& stack, size_t k, const std::string& name) {
   if (keys.has_nulls || (!keys.are_integers && !keys.are_numbers)) {
     return TextArray(stack, name, keys.longest, [k](const SpoolReader& item) {
       const Key& key = item.kept[k];
-      return key.kind == Key::kJson && key.text == "null" ? std::string_view() : key.text;
+      return key.is_null() ? std::string_view() : key.text;
     });
   }
   return {name, EncodeNpyHeader(keys.are_integers ? DType::kInt64 : DType::kFloat64, {stack.rows}), 8,

@@ -31,7 +31,7 @@ class ColumnBuilder {
   }
 
   void AddKey(const Key& key) {
-    if (key.kind == Key::kJson && key.text == "null") return AddNull();
+    if (key.is_null()) return AddNull();
     if (dtype_ == DType::kString) return AddText(key.text);
     is_null_.push_back(0);
     if (dtype_ == DType::kInt64) return AppendField(bytes_, ParseInteger(key.text).value_or(0));

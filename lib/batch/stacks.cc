@@ -75,7 +75,7 @@ class StackWriter : public ResultWriter {
   }
 
   static void AddKey(const Key& key, Stack::Keys& keys) {
-    if (key.kind == Key::kJson && key.text == "null") {
+    if (key.is_null()) {
       keys.has_nulls = true;
       return;
     }

@@ -50,6 +50,15 @@ bool ByteStream::StartsWith(std::string_view prefix) {
   return true;
 }
 
+void ByteStream::Take(size_t count, std::string& bytes) {
+  bytes.clear();
+  while (bytes.size() < count && !Peek().empty()) {
+    const std::string_view part = ahead_.substr(0, count - bytes.size());
+    bytes += part;
+    Skip(part.size());
+  }
+}
+
 std::string ByteStream::ReadToEnd() {
   std::string content;
   for (std::string_view block = Next(); !block.empty(); block = Next()) {

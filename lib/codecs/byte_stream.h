@@ -22,6 +22,8 @@ class ByteStream {
   // Waits for no more bytes than it takes to tell, since someone may be typing them.
   bool StartsWith(std::string_view prefix);
 
+  // Replaces `bytes` with the next ones, which are fewer than `count` only at the end.
+  void Take(size_t count, std::string& bytes);
   std::string ReadToEnd();
 
  private:

@@ -98,11 +98,7 @@ class CsvRows : public RowReader {
       for (const int64_t empty : empty_rows_) add("", empty);
       empty_rows_.clear();
       last_start_ = line->substr(0, 14);
-      if (is_paired_ && blank_line_ > 0) {
-        WarnOnce(fmt::format("{}: line {} is blank and is no row, though the sources pair by position", lines_.path(),
-                             std::exchange(blank_line_, 0)),
-                 "blank " + lines_.path());
-      }
+      if (is_paired_ && blank_line_ > 0) lines_.WarnOfBlankLine(std::exchange(blank_line_, 0));
       if (line->find('"') == std::string_view::npos) {
         add(*line, number);
       } else {

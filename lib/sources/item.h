@@ -25,6 +25,8 @@ struct Key {
 
   Kind kind = kText;  // kJson for anything but a string.
   std::string text;
+
+  bool is_null() const { return kind == kJson && text == "null"; }
 };
 
 Key KeyOf(const TensorSource& value);

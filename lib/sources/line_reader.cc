@@ -8,6 +8,7 @@
 
 #include "lib/base/memory_limit.h"
 #include "lib/base/text.h"
+#include "lib/base/warnings.h"
 #include "lib/codecs/text_file.h"
 
 namespace tensorctl {
@@ -68,6 +69,11 @@ std::optional<std::string_view> LineReader::Next() {
 void LineReader::PutBack(std::vector<std::string> lines) {
   line_number_ -= std::ssize(lines);
   put_back_.insert(put_back_.begin(), std::make_move_iterator(lines.begin()), std::make_move_iterator(lines.end()));
+}
+
+void LineReader::WarnOfBlankLine(int64_t number) const {
+  WarnOnce(fmt::format("{}: line {} is blank and is no row, though the sources pair by position", path_, number),
+           "blank " + path_);
 }
 
 bool LineReader::HasFilledLine() const {

@@ -28,6 +28,9 @@ class LineReader {
   // Whether a whole line has arrived, so that Next() will not wait. One of spaces alone does not count.
   bool HasFilledLine() const;
 
+  // For a source that pairs with another by position.
+  void WarnOfBlankLine(int64_t number) const;
+
  private:
   std::string_view unread() const { return std::string_view(buffer_).substr(start_); }
   bool ReadMore();

@@ -2,7 +2,6 @@
 #include <utility>
 
 #include "lib/base/text.h"
-#include "lib/base/warnings.h"
 #include "lib/codecs/hash.h"
 #include "lib/codecs/json.h"
 #include "lib/sources/cells.h"
@@ -62,11 +61,7 @@ class LineRows : public RowReader {
         ++blanks_;
         continue;
       }
-      if (is_json_ && is_paired_ && blanks_ > 0) {
-        WarnOnce(fmt::format("{}: line {} is blank and is no row, though the sources pair by position", lines_.path(),
-                             lines_.line_number() - blanks_),
-                 "blank " + lines_.path());
-      }
+      if (is_json_ && is_paired_ && blanks_ > 0) lines_.WarnOfBlankLine(lines_.line_number() - blanks_);
       for (; !is_json_ && blanks_ > 0; --blanks_) add("", lines_.line_number() - blanks_);
       blanks_ = 0;
       add(*line, lines_.line_number());

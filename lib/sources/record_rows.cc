@@ -8,8 +8,6 @@
 namespace tensorctl {
 namespace {
 
-constexpr size_t kRecordHeader = 12;
-
 struct RecordBlock : ItemBlock {
   std::vector<TensorSource> Open(int64_t row) const override {
     const auto& [record, checksum] = records[row];
@@ -28,7 +26,7 @@ class TfRecords : public RowReader {
     const auto block = std::make_shared<RecordBlock>();
     block->has_records = true;
     for (size_t bytes = 0; items.size() < kRowsPerBlock && bytes < kBytesPerBlock; ++count_) {
-      const std::string header = Take(kRecordHeader);
+      const std::string header = Take(kTfRecordHeader);
       if (header.empty()) return;
       Require(StartsAsTfRecord(header), "record {} has no valid length: the file is damaged, or is not a TFRecord file",
               count_);
@@ -45,11 +43,7 @@ class TfRecords : public RowReader {
   // Fewer at the end of the file.
   std::string Take(size_t count) {
     std::string bytes;
-    while (bytes.size() < count && !file_->Peek().empty()) {
-      const std::string_view part = file_->Peek().substr(0, count - bytes.size());
-      bytes += part;
-      file_->Skip(part.size());
-    }
+    file_->Take(count, bytes);
     return bytes;
   }
 
@@ -61,7 +55,7 @@ class TfRecords : public RowReader {
 
 bool StartsAsTfRecord(std::string_view start) {
   // No record is 2^56 bytes long, which spares text the loading of the checksum's library.
-  return start.size() >= kRecordHeader && start[7] == '\0' &&
+  return start.size() >= kTfRecordHeader && start[7] == '\0' &&
          Checksum().Add(start.substr(0, 8)).Masked() == FieldAt<uint32_t>(start, 8);
 }
 

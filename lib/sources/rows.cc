@@ -15,8 +15,6 @@
 namespace tensorctl {
 namespace {
 
-constexpr size_t kTfRecordHeader = 12;
-
 std::string_view BaseName(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 // A record's length may look like a magic number, and TFRecord is the only format that zlib is put around.

@@ -71,6 +71,7 @@ std::unique_ptr<RowReader> ReadTfRecords(RowFile file);
 std::unique_ptr<RowReader> ReadParquetRows(RowFile file);
 std::unique_ptr<RowReader> ReadArrayRows(RowFile file);
 
+inline constexpr size_t kTfRecordHeader = 12;
 bool StartsAsTfRecord(std::string_view start);
 
 }  // namespace tensorctl
