@@ -83,7 +83,8 @@ class Bench : public Command {
     const Stopwatch loading;
     OpenModel open(path_, model_flags_, tensors_);
     AddNeededInputs(open.names, open.outputs, open.feeds);
-    const SessionOptions options = session_flags_.Options(open.names, open.feeds, open.outputs);
+    SessionOptions options = session_flags_.Options(open.names, open.feeds, open.outputs);
+    options.times_algorithms_after = 0;
     return At(path_, [&] {
       Session session(open.model, options);
       BenchReport report{.model = path_,
@@ -100,6 +101,7 @@ class Bench : public Command {
       session.Run(feeds);
       report.first_run = first.Seconds();
       report.batch = BatchSize(session.inputs(), feeds);
+      if (options.device != "cpu") session.Run(feeds);  // This one times the algorithms, and would use up the warm-up.
       WarmUp(session, feeds, effort_);
       report.peak_bytes = PeakMemoryBytes();  // Now, because the samples of a tiny model outweigh it.
       report.latency = MeasureLatency(session, feeds, effort_);

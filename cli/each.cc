@@ -128,7 +128,9 @@ ExitStatus EachFlags::Run(OpenModel& open, const SessionFlags& session_flags, co
   const std::vector<SourceArgument> arguments =
       AddItemFeeds(items_.sources, open.names, open.outputs, item_options, open.feeds);
   for (const SourceArgument& argument : arguments) RequireOutside(job.output, argument.source);
-  const SessionOptions options = session_flags.Options(open.names, open.feeds, open.outputs);
+  constexpr double kLongJobSeconds = 30;
+  SessionOptions options = session_flags.Options(open.names, open.feeds, open.outputs);
+  options.times_algorithms_after = kLongJobSeconds;
   ItemRunner runner =
       At(open.model.path, [&] { return ItemRunner(open.names, open.feeds, open.outputs, options, item_options); });
   SourceOptions source_options = items_.OptionsFor(runner);

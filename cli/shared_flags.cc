@@ -104,7 +104,6 @@ SessionOptions SessionFlags::Options(const Names& names) const {
     FailUnsupported("--precision bf16 is for the CPU; a GPU takes tf32 or fp16");
   if (precision != "fp32" && precision != "bf16" && device == "cpu")
     Fail(ErrorKind::kUsage, "--precision {} needs --device cuda", precision);
-  if (checks_numerics && device != "cpu") Fail(ErrorKind::kUsage, "--check-numerics needs --device cpu");
   SetThreadCount(static_cast<int>(threads));
   At("--simd", [&] { cpu::UseSimdTarget(simd); });
   if (precision == "bf16" && !cpu::HasBFloat16Dots())

@@ -18,7 +18,7 @@ message(STATUS "CUDA back end: CUDA ${CUDAToolkit_VERSION}")
 # Subnormals are flushed, as on the CPU.
 add_custom_command(
   OUTPUT launch.o
-  COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${CUDAToolkit_NVCC_EXECUTABLE} -std=c++17 -O2 -ftz=true -Xcompiler=-fPIC
+  COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${CUDAToolkit_NVCC_EXECUTABLE} -std=c++20 -O2 -ftz=true -Xcompiler=-fPIC
           -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=sm_90 -gencode=arch=compute_90,code=compute_90
           $<$<BOOL:${TENSORCTL_WERROR}>:-Werror=all-warnings> -I${PROJECT_SOURCE_DIR} -MD -MF launch.d
           -c ${CMAKE_CURRENT_SOURCE_DIR}/launch.cu -o launch.o

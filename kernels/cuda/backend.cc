@@ -2,6 +2,7 @@
 #include <map>
 
 #include "kernels/cuda/cuda.h"
+#include "kernels/cuda/launch.h"
 #include "kernels/cuda/stream.h"
 
 namespace tensorctl::cuda {
@@ -45,7 +46,10 @@ std::vector<Card> FindCards() {
 
 class CudaBackend : public gpu::Backend {
  public:
-  explicit CudaBackend(int card) : card_(card), name_(fmt::format("cuda:{}", card)) {}
+  explicit CudaBackend(int card) : card_(card), name_(fmt::format("cuda:{}", card)) {
+    Check(cudaSetDevice(card), "choosing the card");
+    Check(AllowSharedMemory(), "loading our kernels");
+  }
 
   std::string_view name() const override { return name_; }
 
@@ -71,15 +75,16 @@ class CudaBackend : public gpu::Backend {
     return Own(memory, cudaFreeHost);
   }
 
-  std::shared_ptr<const gpu::Routine> Prepare(const gpu::Gemm& gemm, gpu::Precision precision) override {
-    return PrepareOnStream(gemm, precision);
+  gpu::Algorithms AlgorithmsFor(const gpu::Gemm& gemm, gpu::Precision precision) override {
+    return FindAlgorithms(static_cast<CudaStream&>(*BorrowStream()), gemm, precision);
   }
-  std::shared_ptr<const gpu::Routine> Prepare(const gpu::Convolution& convolution, gpu::Precision precision) override {
-    return PrepareOnStream(convolution, precision);
+  gpu::Algorithms AlgorithmsFor(const gpu::Convolution& convolution, gpu::Precision precision) override {
+    return FindAlgorithms(static_cast<CudaStream&>(*BorrowStream()), convolution, precision);
   }
 
- private:
   void Attach() override { Check(cudaSetDevice(card_), "choosing the card"); }
+
+ private:
   std::unique_ptr<gpu::Stream> NewStream() override { return std::make_unique<CudaStream>(); }
 
   // Freeing fails only once the card is lost, which the run has reported.
@@ -87,14 +92,6 @@ class CudaBackend : public gpu::Backend {
     return {static_cast<std::byte*>(memory), [card = card_, release](std::byte* owned) {
               if (cudaSetDevice(card) == cudaSuccess) release(owned);
             }};
-  }
-
-  template <class Problem>
-  std::shared_ptr<const gpu::Routine> PrepareOnStream(const Problem& problem, gpu::Precision precision) {
-    std::shared_ptr<const gpu::Routine> routine;
-    WithStream(
-        [&](gpu::Stream& stream) { routine = PrepareRoutine(static_cast<CudaStream&>(stream), problem, precision); });
-    return routine;
   }
 
   int card_;

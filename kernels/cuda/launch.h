@@ -7,6 +7,9 @@
 
 namespace tensorctl::cuda {
 
+// Once for each card: without asking, a block gets only 48 KiB.
+cudaError_t AllowSharedMemory();
+
 cudaError_t StartKernel(const gpu::Launch& launch, cudaStream_t stream);
 
 }  // namespace tensorctl::cuda

@@ -1,5 +1,9 @@
 #include "kernels/cuda/libraries.h"
 
+#include <dlfcn.h>
+
+#include <filesystem>
+
 #include "lib/base/error.h"
 
 namespace tensorctl::cuda {
@@ -9,6 +13,17 @@ namespace {
   Fail(ErrorKind::kResource, "{} failed on the GPU: {}", doing, cause);
 }
 
+// libcudnn only forwards to other libraries, and aborts if one of them is missing. It looks beside itself too.
+void RequireDnnParts(const void* function) {
+  Dl_info found = {};
+  dladdr(function, &found);
+  for (const char* part : {"graph", "ops", "cnn", "heuristic", "engines_precompiled", "engines_runtime_compiled"}) {
+    const std::string name = fmt::format("libcudnn_{}.so.{}", part, CUDNN_MAJOR);
+    const std::filesystem::path beside = std::filesystem::path(found.dli_fname).replace_filename(name);
+    FindLibraryFunction("a part of cuDNN", exists(beside) ? beside.string() : name, "cudnnGetVersion");
+  }
+}
+
 }  // namespace
 
 void* BlasFunction(const char* name) {
@@ -16,7 +31,9 @@ void* BlasFunction(const char* name) {
 }
 
 void* DnnFunction(const char* name) {
-  return LibraryFunction("cuDNN", fmt::format("libcudnn.so.{}", CUDNN_MAJOR), name);
+  void* function = LibraryFunction("cuDNN", fmt::format("libcudnn.so.{}", CUDNN_MAJOR), name);
+  [[maybe_unused]] static const bool kIsWhole = (RequireDnnParts(function), true);
+  return function;
 }
 
 void Check(cudaError_t status, const char* doing) {

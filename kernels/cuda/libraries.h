@@ -24,8 +24,6 @@ void Check(cudaError_t status, const char* doing);
 void Check(cublasStatus_t status, const char* doing);
 void Check(cudnnStatus_t status, const char* doing);
 
-inline bool IsNotSupported(cudnnStatus_t status) { return CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED; }
-
 template <class Handle>
 using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
 

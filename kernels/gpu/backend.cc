@@ -4,7 +4,26 @@
 
 namespace tensorctl::gpu {
 
-void Backend::WithStream(FunctionRef<void(Stream&)> work) {
+std::unique_ptr<Recording> Stream::Record(FunctionRef<void()> enqueue) {
+  if (!BeginRecording()) return nullptr;
+  const auto end = [&] {
+    is_recording_ = false;
+    return EndRecording();
+  };
+  is_recording_ = true;
+  try {
+    enqueue();
+  } catch (const Error&) {
+    end();
+    return nullptr;  // Enqueuing directly meets it again, unless recording was the cause.
+  } catch (...) {
+    end();
+    throw;
+  }
+  return end();
+}
+
+std::shared_ptr<Stream> Backend::BorrowStream() {
   Attach();
   std::unique_ptr<Stream> stream;
   {
@@ -15,11 +34,21 @@ void Backend::WithStream(FunctionRef<void(Stream&)> work) {
     }
   }
   if (!stream) stream = NewStream();
-  // After a fault the stream may still hold work, so it is not kept.
-  work(*stream);
-  stream->Wait();
-  const std::lock_guard lock(mutex_);
-  idle_streams_.push_back(std::move(stream));
+  return {stream.release(), [this](Stream* used) {
+            const std::lock_guard lock(mutex_);
+            idle_streams_.emplace_back(used);
+          }};
+}
+
+void Backend::Complete(Stream& stream, FunctionRef<void(Stream&)> work) {
+  Attach();
+  try {
+    work(stream);
+  } catch (...) {
+    stream.Wait();  // If the device has failed, that is the better error.
+    throw;
+  }
+  stream.Wait();
 }
 
 void FailOutOfMemory(std::string_view device, size_t needed, size_t free, size_t total) {

@@ -2,64 +2,62 @@
 // computes that many neighbours per call, and needs an innermost axis that divides by it.
 #pragma once
 
-#include "kernels/gpu/functions.h"
-#include "kernels/gpu/portable.h"
+#include "kernels/gpu/steps.h"
 
 namespace tensorctl::gpu {
 
 inline constexpr int kMostProgramInputs = 20;
 inline constexpr int kMostProgramSteps = 20;
 
+// Tensors that broadcast to one block.
+struct ProgramInputs {
+  int count;
+  Block block;
+  Strides strides[kMostProgramInputs];
+  FloatArray arrays[kMostProgramInputs];
+
+  template <int kWidth>
+  TENSORCTL_PORTABLE Floats<kWidth> Read(int input, int index) const {
+    const int place = block.Locate(index, strides[input]);
+    const FloatArray array = arrays[input];
+    return strides[input].along[0] == 0 ? Floats<kWidth>::Splat(array[place]) : array.Load<kWidth>(place);
+  }
+};
+
 // Runs a FloatProgram, so that a whole chain reads and writes memory once.
 template <int kWidth>
 struct Program {
   int count;
-  int input_count;
   int step_count;
-  Block block;
-  Strides strides[kMostProgramInputs];
-  FloatInstruction steps[kMostProgramSteps];
-  const float* inputs[kMostProgramInputs];
-  float* out;
+  Step steps[kMostProgramSteps];
+  ProgramInputs inputs;
+  FloatArray out;
 
   TENSORCTL_PORTABLE void operator()(int i) const {
-    Floats<kWidth> values[kMostProgramInputs + kMostProgramSteps];
-    for (int k = 0; k < input_count; ++k) {
-      const float* from = inputs[k] + block.Locate(i * kWidth, strides[k]);
-      values[k] = strides[k].along[0] == 0 ? Floats<kWidth>::Splat(*from) : Floats<kWidth>::Load(from);
-    }
-    Floats<kWidth> result = {};
-    for (int k = 0; k < step_count; ++k) {
-      const Floats<kWidth> x = values[steps[k].first];
-      const Floats<kWidth> y = values[steps[k].second];
-      for (int j = 0; j < kWidth; ++j) result.lane[j] = Evaluate(steps[k].function, x.lane[j], y.lane[j]);
-      values[input_count + k] = result;
-    }
-    result.Store(out + i * kWidth);
+    const auto read = [&](int input) { return inputs.Read<kWidth>(input, i * kWidth); };
+    out.Store(i * kWidth, RunSteps<kWidth>(steps, step_count, read));
   }
 };
 
-// out = activation(clamp(sum + bias[column] + residual, low, high)). Any pointer but `out` may be null.
+// out = activation(clamp(sum + bias[column] + residual, low, high)). Any array but `out` may be null.
 struct Epilogue {
   float low;
   float high;
   FloatFunction activation;
-  const float* bias;
-  const float* slope;  // Per column, for kLeaky.
-  const float* residual;
-  float* out;
+  FloatArray bias;
+  FloatArray slope;  // Per column, for kLeaky.
+  FloatArray residual;
+  FloatArray out;
 
   template <int kWidth>
   TENSORCTL_PORTABLE void Write(Floats<kWidth> sum, int index, int column) const {
     using Vector = Floats<kWidth>;
-    const Vector shift = bias != nullptr ? Vector::Load(bias + column) : Vector{};
-    const Vector extra = residual != nullptr ? Vector::Load(residual + index) : Vector{};
-    const Vector second = slope != nullptr ? Vector::Load(slope + column) : Vector{};
-    for (int j = 0; j < kWidth; ++j) {
-      const float clamped = Smaller(Larger(sum.lane[j] + shift.lane[j] + extra.lane[j], low), high);
-      sum.lane[j] = Evaluate(activation, clamped, second.lane[j]);
-    }
-    sum.Store(out + index);
+    const Vector shift = bias ? bias.Load<kWidth>(column) : Vector{};
+    const Vector extra = residual ? residual.Load<kWidth>(index) : Vector{};
+    const Vector second = slope ? slope.Load<kWidth>(column) : Vector{};
+    const auto clamped =
+        Vector::Of([&](int j) { return Smaller(Larger(sum.lane[j] + shift.lane[j] + extra.lane[j], low), high); });
+    out.Store(index, Evaluate(activation, clamped, second));
   }
 };
 
@@ -72,7 +70,7 @@ struct Finish {
 
   TENSORCTL_PORTABLE void operator()(int i) const {
     int row = i * kWidth;
-    epilogue.Write(Floats<kWidth>::Load(epilogue.out + i * kWidth), i * kWidth, columns.Split(row));
+    epilogue.Write(epilogue.out.Load<kWidth>(i * kWidth), i * kWidth, columns.Split(row));
   }
 };
 
@@ -84,8 +82,8 @@ struct Compare {
   int outcomes;
   Block block;
   Strides strides[2];
-  const float* first;
-  const float* second;
+  FloatArray first;
+  FloatArray second;
   uint8_t* out;
 
   TENSORCTL_PORTABLE void operator()(int i) const {

@@ -8,7 +8,9 @@ namespace tensorctl::gpu {
 void RequireValid(const Gemm& gemm);
 void RequireValid(const Convolution& convolution);
 
-void Emulate(const Gemm& gemm, const Operands& operands);
-void Emulate(const Convolution& convolution, const Operands& operands);
+float Rounded(float value, Precision precision);
+
+void Emulate(const Gemm& gemm, Precision rounding, const Operands& operands);
+void Emulate(const Convolution& convolution, Precision rounding, const Operands& operands);
 
 }  // namespace tensorctl::gpu

@@ -1,133 +1,77 @@
 #include "kernels/gpu/emulator.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
-#include <functional>
-#include <map>
+#include <set>
 
+#include "kernels/gpu/emulated_kernels.h"
 #include "kernels/gpu/emulated_libraries.h"
-#include "lib/base/arena_layout.h"
+#include "kernels/gpu/emulated_memory.h"
+#include "lib/base/text.h"
 
 namespace tensorctl::gpu {
 namespace {
 
-constexpr size_t kCapacity = size_t{8} << 30;
-constexpr size_t kFence = kAlignment;  // Bytes on each side of an allocation.
-constexpr std::byte kPoison{0xff};
-
-// One address range, which is accessible only while a stream runs.
-class DeviceMemory {
- public:
-  DeviceMemory()
-      : base_(static_cast<std::byte*>(
-            mmap(nullptr, kCapacity, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))) {
-    if (base_ == MAP_FAILED) Fail(ErrorKind::kResource, "the emulator cannot reserve its memory");
-  }
-
-  Allocation Allocate(size_t bytes) {
-    const std::lock_guard lock(mutex_);
-    const size_t taken = Footprint(bytes);
-    if (bytes > kCapacity || layout_.size() + taken > kCapacity)
-      FailOutOfMemory("emulated", bytes, kCapacity - layout_.size(), kCapacity);
-    const size_t offset = layout_.Take(taken);
-    std::byte* start = base_ + offset + kFence;
-    sizes_[start] = bytes;
-    Protect(PROT_READ | PROT_WRITE);
-    std::fill_n(base_ + offset, taken, kPoison);
-    Protect(PROT_NONE);
-    return {start, [this, offset, taken](std::byte* freed) {
-              const std::lock_guard lock(mutex_);
-              sizes_.erase(freed);
-              layout_.Give(offset, taken);
-            }};
-  }
-
-  void Run(const std::vector<std::function<void()>>& work) {
-    const std::lock_guard lock(mutex_);
-    Protect(PROT_READ | PROT_WRITE);
-    for (const auto& job : work) job();
-    const auto is_intact = [](const std::byte* fence) { return std::count(fence, fence + kFence, kPoison) == kFence; };
-    const bool is_sound = std::ranges::all_of(sizes_, [&](const auto& entry) {
-      return is_intact(entry.first - kFence) && is_intact(entry.first + entry.second);
-    });
-    Protect(PROT_NONE);
-    if (!is_sound) Fail(ErrorKind::kInternal, "a kernel wrote outside its memory");
-  }
-
-  bool Holds(const void* address, size_t bytes) {
-    const std::lock_guard lock(mutex_);
-    const auto* start = static_cast<const std::byte*>(address);
-    const auto after = sizes_.upper_bound(start);
-    return after != sizes_.begin() && start + bytes <= std::prev(after)->first + std::prev(after)->second;
-  }
-
- private:
-  static size_t Footprint(size_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment + 2 * kFence; }
-
-  void Protect(int access) {
-    if (mprotect(base_, layout_.size(), access) != 0) Fail(ErrorKind::kResource, "the emulator ran out of memory");
-  }
-
-  std::byte* const base_;
-  std::mutex mutex_;
-  ArenaLayout layout_;
-  std::map<const std::byte*, size_t> sizes_;
-};
-
-// Its members take turns.
-struct HostTeam {
-  unsigned size;
-
-  template <class Visit>
-  void ForEach(int count, const Visit& visit) const {
-    for (unsigned rank = 0; rank < size; ++rank) Member{rank, size}.ForEach(count, visit);
-  }
-  template <class Term>
-  float Fold(Folding how, int count, const Term& term) const {
-    return Member().Fold(how, static_cast<int>(size), [&](int rank) {
-      return Member{static_cast<unsigned>(rank), size}.Fold(how, count, term);
-    });
-  }
-};
-
-template <class Body>
-void RunOnHost(const Body& body) {
-  for (int i = body.count - 1; i >= 0; --i) {
-    if constexpr (kHasTeams<Body>) {
-      body(i, HostTeam{static_cast<unsigned>(body.team_size)});
-    } else {
-      body(i);
-    }
-  }
-}
-
-std::mutex counts_mutex;
+std::mutex emulator_mutex;
 EmulatorCounts counts;
 
 void Count(int64_t EmulatorCounts::*what, size_t amount = 1) {
-  const std::lock_guard lock(counts_mutex);
+  const std::lock_guard lock(emulator_mutex);
   counts.*what += static_cast<int64_t>(amount);
 }
 
+std::string& Refusals() {
+  static std::string calls = [] {
+    const char* given = std::getenv("TENSORCTL_EMULATOR_REFUSES");
+    return given != nullptr ? given : "";
+  }();
+  return calls;
+}
+
+bool Refuses(std::string_view call) {
+  const std::lock_guard lock(emulator_mutex);
+  return !Refusals().empty() && std::ranges::count(SplitText(Refusals(), ','), call) > 0;
+}
+
+void Admit(std::string_view call) {
+  if (Refuses(call)) Fail(ErrorKind::kResource, "the emulator refuses the call \"{}\"", call);
+}
+
 struct Jobs : Recording {
+  const Stream* stream = nullptr;
   std::vector<std::function<void()>> jobs;
+  int cost = 0;
 };
 
 class EmulatedStream : public Stream {
  public:
-  explicit EmulatedStream(DeviceMemory& memory) : memory_(memory) {}
+  explicit EmulatedStream(EmulatedMemory& memory) : memory_(memory) {}
 
-  void Defer(std::function<void()> job) {
+  void CallLibrary(const std::shared_ptr<const Algorithm>& algorithm, size_t workspace_bytes, void* workspace, int cost,
+                   std::function<void()> job) {
+    if (!memory_.Holds(workspace, workspace_bytes)) Fail(ErrorKind::kInternal, "a workspace is too small");
+    if (is_recording()) {
+      Admit("recorded");
+      if (!warm_.contains(algorithm)) Fail(ErrorKind::kResource, "a first call cannot be recorded");
+      recording_->cost += cost;
+    } else if (warm_.insert(algorithm).second && std::has_single_bit(warm_.size())) {
+      std::erase_if(warm_, [](const auto& known) { return known.expired(); });
+    }
     Count(&EmulatorCounts::launches);
-    queue_.push_back(std::move(job));
+    Defer([=, job = std::move(job)] {
+      Count(&EmulatorCounts::library_time, cost);
+      std::fill_n(static_cast<std::byte*>(workspace), workspace_bytes, kPoison);
+      job();
+    });
   }
 
   void Enqueue(const Launch& launch) override {
-    if (std::visit([](const auto& body) { return body.count <= 0; }, launch))
-      Fail(ErrorKind::kInternal, "a kernel was launched with no threads");
-    Defer([launch] { std::visit([](const auto& body) { RunOnHost(body); }, launch); });
+    RequireValid(launch);
+    Count(&EmulatorCounts::launches);
+    Defer([launch] { Emulate(launch); });
+    const std::lock_guard lock(emulator_mutex);
+    ++counts.kernels[launch.index()];
   }
 
   void Transfer(Direction direction, const void* from, void* to, size_t bytes) override {
@@ -135,7 +79,7 @@ class EmulatedStream : public Stream {
         memory_.Holds(to, bytes) != (direction != Direction::kToHost)) {
       Fail(ErrorKind::kInternal, "a transfer has the wrong kind of memory");
     }
-    queue_.emplace_back([=] {
+    Defer([=] {
       if (direction == Direction::kToDevice) Count(&EmulatorCounts::bytes_to_device, bytes);
       if (direction == Direction::kToHost) Count(&EmulatorCounts::bytes_to_host, bytes);
       std::memcpy(to, from, bytes);
@@ -143,78 +87,136 @@ class EmulatedStream : public Stream {
   }
 
   void Wait() override {
-    if (is_recording_) Fail(ErrorKind::kInternal, "a stream was waited for while it was recording");
+    if (is_recording()) Fail(ErrorKind::kInternal, "a stream was waited for while it was recording");
     memory_.Run(std::exchange(queue_, {}));
   }
 
-  std::unique_ptr<Recording> Record(FunctionRef<void()> enqueue) override {
-    auto recording = std::make_unique<Jobs>();
-    std::swap(recording->jobs, queue_);
-    is_recording_ = true;
-    enqueue();
-    is_recording_ = false;
-    std::swap(recording->jobs, queue_);
-    return recording;
+  bool Replay(const Recording& recording) override {
+    const auto& recorded = static_cast<const Jobs&>(recording);
+    if (recorded.stream != this) Fail(ErrorKind::kInternal, "a recording was replayed on another stream");
+    if (Refuses("replay")) return false;
+    Count(&EmulatorCounts::replays);
+    std::ranges::copy(recorded.jobs, std::back_inserter(queue_));
+    return true;
   }
 
-  void Replay(const Recording& recording) override {
-    Count(&EmulatorCounts::replays);
-    std::ranges::copy(static_cast<const Jobs&>(recording).jobs, std::back_inserter(queue_));
+  double Time(const Recording& recording) override {
+    Count(&EmulatorCounts::timings);
+    Wait();
+    return Refuses("replay") ? INFINITY : static_cast<double>(static_cast<const Jobs&>(recording).cost);
   }
 
  private:
-  DeviceMemory& memory_;
-  std::vector<std::function<void()>> queue_;
-  bool is_recording_ = false;
-};
+  void Defer(std::function<void()> job) { (is_recording() ? recording_->jobs : queue_).push_back(std::move(job)); }
 
-// The real libraries may turn a fusion down. This one does so for an odd number of channels, so that both ways run.
-template <class Problem>
-class EmulatedRoutine : public Routine {
- public:
-  EmulatedRoutine(const Problem& problem, int64_t channels) : problem_(problem), fuses_(channels % 2 == 0) {
-    if (!fuses_) problem_.fusion = {};
+  bool BeginRecording() override {
+    recording_ = std::make_unique<Jobs>();
+    recording_->stream = this;
+    return !Refuses("capture");
+  }
+  std::unique_ptr<Recording> EndRecording() override {
+    return Refuses("instantiate") ? nullptr : std::move(recording_);
   }
 
-  size_t workspace_bytes() const override { return kAlignment; }
+  EmulatedMemory& memory_;
+  std::vector<std::function<void()>> queue_;
+  std::unique_ptr<Jobs> recording_;
+  std::set<std::weak_ptr<const Algorithm>, std::owner_less<>> warm_;
+};
 
-  bool Enqueue(Stream& stream, const Operands& operands) const override {
-    static_cast<EmulatedStream&>(stream).Defer([problem = problem_, operands, bytes = workspace_bytes()] {
-      std::fill_n(static_cast<std::byte*>(operands.workspace), bytes, kPoison);
-      Emulate(problem, operands);
-    });
-    return fuses_;
+// It does what its traits say, and no more: misused, it fails or gives NaN.
+template <class Problem>
+class EmulatedAlgorithm : public Algorithm, public std::enable_shared_from_this<EmulatedAlgorithm<Problem>> {
+ public:
+  struct Habits {
+    int cost;
+    bool is_best = false;
+    bool always_refuses = false;
+  };
+
+  EmulatedAlgorithm(const Problem& problem, Precision precision, const Traits& traits, const Habits& habits)
+      : Algorithm(traits), problem_(problem), is_half_(precision == Precision::kFloat16), habits_(habits) {
+    if (!traits.fuses) problem_.fusion = {};
+  }
+
+  void Enqueue(Stream& stream, const Operands& operands) const override {
+    Admit(traits.fuses ? "fused" : "plain");
+    if (habits_.is_best) Admit("best");
+    if (habits_.always_refuses) Fail(ErrorKind::kResource, "the emulator does not fuse an odd number of channels");
+    Problem problem = problem_;
+    Fusion& fusion = problem.fusion;
+    fusion.has_residual = fusion.has_residual || traits.always_reads_residual;
+    for (const FloatArray& array :
+         {operands.first, operands.second, operands.out, fusion.has_bias ? operands.bias : operands.out,
+          fusion.has_residual ? operands.residual : operands.out}) {
+      if (!array || array.is_half != is_half_) Fail(ErrorKind::kInternal, "a library's operand is of the wrong type");
+    }
+    if (fusion.has_residual &&
+        (!traits.adds_out_of_place || (!traits.adds_own_input && operands.residual.address == operands.second.address)))
+      Fail(ErrorKind::kInternal, "an algorithm was given a residual that it cannot add");
+    static_cast<EmulatedStream&>(stream).CallLibrary(
+        this->shared_from_this(), traits.workspace_bytes, operands.workspace, habits_.cost,
+        [problem, operands, rounding = traits.rounding] { Emulate(problem, rounding, operands); });
   }
 
  private:
   Problem problem_;
-  bool fuses_;
+  bool is_half_;
+  Habits habits_;
 };
+
+template <class Problem>
+Algorithms EmulatedAlgorithms(const Problem& problem, Precision precision, int64_t channels) {
+  constexpr bool kIsConvolution = std::is_same_v<Problem, Convolution>;
+  Admit("search");
+  RequireValid(problem);
+  Algorithms found;
+  const auto offer = [&](const Algorithm::Traits& traits, const typename EmulatedAlgorithm<Problem>::Habits& habits) {
+    found.push_back(std::make_shared<EmulatedAlgorithm<Problem>>(problem, precision, traits, habits));
+  };
+  const Fusion& fusion = problem.fusion;
+  if (precision != Precision::kFloat16) offer({.rounding = Precision::kFloat16}, {1});
+  if (fusion.has_residual) offer({.fuses = true, .rounding = precision, .adds_out_of_place = false}, {1});
+  if (kIsConvolution ? fusion.has_bias && fusion.activation == FloatFunction::kRelu : fusion != Fusion()) {
+    offer({.fuses = true,
+           .workspace_bytes = 2 * kAlignment,
+           .rounding = precision,
+           .adds_own_input = !kIsConvolution,
+           .always_reads_residual = kIsConvolution},
+          {.cost = 4, .always_refuses = channels % 2 != 0});
+  }
+  offer({.workspace_bytes = kAlignment, .rounding = precision}, {.cost = 3, .is_best = true});
+  offer({.workspace_bytes = 3 * kAlignment, .rounding = precision}, {2});
+  offer({.workspace_bytes = size_t{1} << 40, .rounding = precision}, {1});
+  return found;
+}
 
 class EmulatedBackend : public Backend {
  public:
   std::string_view name() const override { return "emulated"; }
 
-  Allocation Allocate(size_t bytes) override { return memory_.Allocate(bytes); }
+  Allocation Allocate(size_t bytes) override {
+    Count(&EmulatorCounts::bytes_allocated, bytes);
+    return memory_.Allocate(bytes);
+  }
   Allocation AllocatePinned(size_t bytes) override {
     const auto pinned = std::make_shared<std::vector<std::byte>>(bytes, kPoison);
     return {pinned, pinned->data()};
   }
 
-  std::shared_ptr<const Routine> Prepare(const Gemm& gemm, Precision /*precision*/) override {
-    RequireValid(gemm);
-    return std::make_shared<EmulatedRoutine<Gemm>>(gemm, gemm.out.rows);
+  Algorithms AlgorithmsFor(const Gemm& gemm, Precision precision) override {
+    return EmulatedAlgorithms(gemm, precision, gemm.out.rows);
   }
-  std::shared_ptr<const Routine> Prepare(const Convolution& convolution, Precision /*precision*/) override {
-    RequireValid(convolution);
-    return std::make_shared<EmulatedRoutine<Convolution>>(convolution, convolution.shape.filters);
+  Algorithms AlgorithmsFor(const Convolution& convolution, Precision precision) override {
+    return EmulatedAlgorithms(convolution, precision, convolution.shape.filters);
   }
+
+  void Attach() override {}
 
  private:
-  void Attach() override {}
   std::unique_ptr<Stream> NewStream() override { return std::make_unique<EmulatedStream>(memory_); }
 
-  DeviceMemory memory_;
+  EmulatedMemory memory_;
 };
 
 }  // namespace
@@ -224,8 +226,13 @@ Backend& Emulator() {
   return *backend;
 }
 
+void SetEmulatorRefusals(std::string_view calls) {
+  const std::lock_guard lock(emulator_mutex);
+  Refusals() = calls;
+}
+
 EmulatorCounts CountsOfEmulator() {
-  const std::lock_guard lock(counts_mutex);
+  const std::lock_guard lock(emulator_mutex);
   return counts;
 }
 

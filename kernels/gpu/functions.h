@@ -2,7 +2,8 @@
 #pragma once
 
 #include "kernels/common/float_function.h"
-#include "kernels/gpu/portable.h"
+#include "kernels/gpu/floats.h"
+#include "kernels/gpu/trigonometry.h"
 
 namespace tensorctl::gpu {
 
@@ -34,11 +35,11 @@ TENSORCTL_PORTABLE __attribute__((noinline)) inline float EvaluateRare(FloatFunc
     case FloatFunction::kLog1p:
       return log1pf(x);
     case FloatFunction::kSin:
-      return sinf(x);
+      return Sine(x, 0);
     case FloatFunction::kCos:
-      return cosf(x);
+      return Sine(x, 1);
     case FloatFunction::kTan:
-      return tanf(x);
+      return Sine(x, 0) / Sine(x, 1);
     case FloatFunction::kAsin:
       return asinf(x);
     case FloatFunction::kAcos:
@@ -76,60 +77,66 @@ TENSORCTL_PORTABLE __attribute__((noinline)) inline float EvaluateRare(FloatFunc
   }
 }
 
-TENSORCTL_PORTABLE inline float Evaluate(FloatFunction function, float x, float y) {
+// The function is chosen once for all the lanes.
+template <int kWidth>
+TENSORCTL_PORTABLE Floats<kWidth> Evaluate(FloatFunction function, const Floats<kWidth>& first,
+                                           const Floats<kWidth>& second) {
+  const auto both = [&](const auto& apply) {
+    return Floats<kWidth>::Of([&](int j) { return apply(first.lane[j], second.lane[j]); });
+  };
   switch (function) {
     case FloatFunction::kIdentity:
-      return x;
+      return first;
     case FloatFunction::kNeg:
-      return -x;
+      return first.Map([](float x) { return -x; });
     case FloatFunction::kAbs:
-      return fabsf(x);
+      return first.Map([](float x) { return fabsf(x); });
     case FloatFunction::kSqrt:
-      return sqrtf(x);
+      return first.Map([](float x) { return sqrtf(x); });
     case FloatFunction::kRsqrt:
-      return 1 / sqrtf(x);
+      return first.Map([](float x) { return 1 / sqrtf(x); });
     case FloatFunction::kReciprocal:
-      return 1 / x;
+      return first.Map([](float x) { return 1 / x; });
     case FloatFunction::kExp:
-      return expf(x);
+      return first.Map([](float x) { return expf(x); });
     case FloatFunction::kTanh:
-      return tanhf(x);
+      return first.Map([](float x) { return tanhf(x); });
     case FloatFunction::kSigmoid:
-      return 1 / (1 + expf(-x));
+      return first.Map([](float x) { return 1 / (1 + expf(-x)); });
     case FloatFunction::kErf:
-      return erff(x);
+      return first.Map([](float x) { return erff(x); });
     case FloatFunction::kRelu:
-      return Larger(x, 0);
+      return first.Map([](float x) { return Larger(x, 0); });
     case FloatFunction::kRelu6:
-      return Smaller(Larger(x, 0), 6);
+      return first.Map([](float x) { return Smaller(Larger(x, 0), 6); });
     case FloatFunction::kHardSwish:
-      return x * (Smaller(Larger(x + 3, 0), 6) * (1.0F / 6));
+      return first.Map([](float x) { return x * (Smaller(Larger(x + 3, 0), 6) * (1.0F / 6)); });
     case FloatFunction::kElu:
-      return x < 0 ? expm1f(x) : x;
+      return first.Map([](float x) { return x < 0 ? expm1f(x) : x; });
     case FloatFunction::kSwish:
-      return x / (1 + expf(-x));
+      return first.Map([](float x) { return x / (1 + expf(-x)); });
     case FloatFunction::kGeluTanh:  // (1 + tanh(u)) / 2 is sigmoid(2u).
-      return x / (1 + expf(-x * (1.59576912F + 0.0713548163F * x * x)));
+      return first.Map([](float x) { return x / (1 + expf(-x * (1.59576912F + 0.0713548163F * x * x))); });
     case FloatFunction::kGeluErf:
-      return x * (0.5F + 0.5F * erff(x * 0.707106781F));
+      return first.Map([](float x) { return x * (0.5F + 0.5F * erff(x * 0.707106781F)); });
     case FloatFunction::kAdd:
-      return x + y;
+      return both([](float x, float y) { return x + y; });
     case FloatFunction::kSub:
-      return x - y;
+      return both([](float x, float y) { return x - y; });
     case FloatFunction::kMul:
-      return x * y;
+      return both([](float x, float y) { return x * y; });
     case FloatFunction::kDiv:
-      return x / y;
+      return both([](float x, float y) { return x / y; });
     case FloatFunction::kMaximum:
-      return Larger(x, y);
+      return both([](float x, float y) { return Larger(x, y); });
     case FloatFunction::kMinimum:
-      return Smaller(x, y);
+      return both([](float x, float y) { return Smaller(x, y); });
     case FloatFunction::kSquaredDifference:
-      return (x - y) * (x - y);
+      return both([](float x, float y) { return (x - y) * (x - y); });
     case FloatFunction::kLeaky:
-      return x > 0 ? x : x * y;
+      return both([](float x, float y) { return x > 0 ? x : x * y; });
     default:
-      return EvaluateRare(function, x, y);
+      return both([function](float x, float y) { return EvaluateRare(function, x, y); });
   }
 }
 

@@ -1,4 +1,4 @@
-// Kernels over float32 images, [batch, depth, height, width, channels]. A call computes kWidth
+// Kernels over images of floats, [batch, depth, height, width, channels]. A call computes kWidth
 // neighbouring channels of one pixel, so that neighbouring threads read neighbouring memory.
 #pragma once
 
@@ -62,8 +62,8 @@ struct Depthwise {
   int channels;
   Divisor filters;
   Divisor multiplier;
-  const float* in;
-  const float* filter;
+  FloatArray in;
+  FloatArray filter;
   Epilogue epilogue;
 
   TENSORCTL_PORTABLE void operator()(int i) const {
@@ -72,8 +72,8 @@ struct Depthwise {
     const int channel = multiplier.Quotient(column);
     Floats<kWidth> sum = {};
     window.ForEachTap<false>(pixel, [&](int tap, int source) {
-      const auto x = Floats<kWidth>::Load(in + source * channels + channel);
-      const auto weight = Floats<kWidth>::Load(filter + tap * filters.value() + column);
+      const auto x = in.Load<kWidth>(source * channels + channel);
+      const auto weight = filter.Load<kWidth>(tap * filters.value() + column);
       for (int j = 0; j < kWidth; ++j) sum.lane[j] += x.lane[j] * weight.lane[j];
     });
     epilogue.Write(sum, i * kWidth, column);
@@ -88,7 +88,7 @@ struct SumPatches {
   Sliding window;
   int taps;
   Divisor channels;
-  const float* patches;
+  FloatArray patches;
   Epilogue epilogue;
 
   TENSORCTL_PORTABLE void operator()(int i) const {
@@ -96,22 +96,22 @@ struct SumPatches {
     const int channel = channels.Split(pixel);
     Floats<kWidth> sum = {};
     window.ForEachTap<true>(pixel, [&](int tap, int reader) {
-      const auto share = Floats<kWidth>::Load(patches + (reader * taps + tap) * channels.value() + channel);
+      const auto share = patches.Load<kWidth>((reader * taps + tap) * channels.value() + channel);
       for (int j = 0; j < kWidth; ++j) sum.lane[j] += share.lane[j];
     });
     epilogue.Write(sum, i * kWidth, channel);
   }
 };
 
-// The maximum or the mean of a window. Padding does not count.
+// The maximum or the mean of a window. Padding does not count, and the mean of nothing is zero.
 template <int kWidth>
 struct Pool {
   int count;
   Sliding window;
   Divisor channels;
   bool is_max;
-  const float* in;
-  float* out;
+  FloatArray in;
+  FloatArray out;
 
   TENSORCTL_PORTABLE void operator()(int i) const {
     int pixel = i * kWidth;
@@ -119,15 +119,15 @@ struct Pool {
     auto result = Floats<kWidth>::Splat(is_max ? -FLT_MAX : 0);
     int seen = 0;
     window.ForEachTap<false>(pixel, [&](int /*tap*/, int source) {
-      const auto x = Floats<kWidth>::Load(in + source * channels.value() + channel);
+      const auto x = in.Load<kWidth>(source * channels.value() + channel);
       for (int j = 0; j < kWidth; ++j) {
         float& value = result.lane[j];
         value = seen == 0 ? x.lane[j] : is_max ? Larger(value, x.lane[j]) : value + x.lane[j];
       }
       ++seen;
     });
-    for (int j = 0; j < kWidth && !is_max; ++j) result.lane[j] /= static_cast<float>(seen);
-    result.Store(out + i * kWidth);
+    for (int j = 0; j < kWidth && !is_max && seen > 1; ++j) result.lane[j] /= static_cast<float>(seen);
+    out.Store(i * kWidth, result);
   }
 };
 
@@ -148,8 +148,8 @@ struct Resize {
   bool blends;  // Otherwise it takes the lower neighbour.
   const Sample* rows;
   const Sample* columns;
-  const float* in;
-  float* out;
+  FloatArray in;
+  FloatArray out;
 
   TENSORCTL_PORTABLE void operator()(int i) const {
     int image = i;
@@ -157,12 +157,12 @@ struct Resize {
     const Sample x = columns[width.Split(image)];
     const Sample y = rows[height.Split(image)];
     const auto along = [&](int row) {
-      const float* pixels = in + (image * input_height + row) * input_width * channels.value() + channel;
-      const float left = pixels[x.lower * channels.value()];
-      return blends ? left + (pixels[x.upper * channels.value()] - left) * x.fraction : left;
+      const int pixels = (image * input_height + row) * input_width * channels.value() + channel;
+      const float left = in[pixels + x.lower * channels.value()];
+      return blends ? left + (in[pixels + x.upper * channels.value()] - left) * x.fraction : left;
     };
     const float top = along(y.lower);
-    out[i] = blends ? top + (along(y.upper) - top) * y.fraction : top;
+    out.Set(i, blends ? top + (along(y.upper) - top) * y.fraction : top);
   }
 };
 

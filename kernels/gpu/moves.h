@@ -1,7 +1,7 @@
 // Kernels that move elements of any dtype, a unit of 1 to 16 bytes per call, and the cast.
 #pragma once
 
-#include "kernels/gpu/portable.h"
+#include "kernels/gpu/teams.h"
 
 namespace tensorctl::gpu {
 
@@ -11,7 +11,8 @@ struct alignas(16) WidestUnit {
 
 template <class Unit>
 TENSORCTL_PORTABLE void MoveAs(const void* from, int source, void* to, int target) {
-  static_cast<Unit*>(to)[target] = from != nullptr ? static_cast<const Unit*>(from)[source] : Unit{};
+  Aligned<Unit>(static_cast<Unit*>(to) + target) =
+      from != nullptr ? Aligned<Unit>(static_cast<const Unit*>(from) + source) : Unit{};
 }
 
 // With no `from` it writes zeros.
@@ -34,6 +35,48 @@ struct Copy {
 
   TENSORCTL_PORTABLE void operator()(int i) const {
     MoveUnit(unit, from, block.Locate(i, source), to, block.Locate(i, target));
+  }
+};
+
+// A copy whose source runs along one axis and whose target along another. A team takes a square of those two through
+// shared memory, so that both its reads and its writes are of neighbours. `block` counts squares: across, down, others.
+struct Transpose {
+  static constexpr int kSide = 32;
+  static constexpr int team_size = 256;
+
+  int count;
+  int unit;
+  int rows;  // The source runs along a row, and the target down a column.
+  int columns;
+  int source_row_stride;
+  int target_column_stride;
+  Block block;
+  Strides source;
+  Strides target;
+  const void* from;
+  void* to;
+
+  // The spare column spreads each of the others over the banks.
+  TENSORCTL_PORTABLE int shared_bytes() const { return kSide * (kSide + 1) * unit; }
+
+  template <class Team>
+  TENSORCTL_PORTABLE void operator()(int i, const Team& team) const {
+    const int first_source = block.Locate(i, source);
+    const int first_target = block.Locate(i, target);
+    const int width = columns - block.extents[0].Split(i) * kSide;
+    const int height = rows - block.extents[1].Split(i) * kSide;
+    team.Phase(kSide * kSide, [&](int k) {
+      const int row = k / kSide;
+      const int column = k % kSide;
+      if (row < height && column < width)
+        MoveUnit(unit, from, first_source + row * source_row_stride + column, team.shared, row * (kSide + 1) + column);
+    });
+    team.ForEach(kSide * kSide, [&](int k) {
+      const int row = k % kSide;
+      const int column = k / kSide;
+      if (row < height && column < width)
+        MoveUnit(unit, team.shared, row * (kSide + 1) + column, to, first_target + column * target_column_stride + row);
+    });
   }
 };
 
@@ -66,9 +109,10 @@ struct Gather {
   }
 };
 
-enum class Number : uint8_t { kBool, kUInt8, kInt8, kUInt16, kInt16, kInt32, kInt64, kFloat32, kFloat64 };
+enum class Number : uint8_t { kBool, kUInt8, kInt8, kUInt16, kInt16, kInt32, kInt64, kFloat32, kFloat64, kHalf };
 
-// A float that does not fit becomes the lowest int32 or int64, which narrower types wrap, as on the CPU.
+// kHalf is a float32 that is stored as float16. A float that does not fit becomes the lowest int32 or int64, which
+// narrower types wrap, as on the CPU.
 struct Convert {
   int count;
   Number source;
@@ -95,6 +139,8 @@ struct Convert {
         return Write(i, static_cast<const float*>(from)[i]);
       case Number::kFloat64:
         return Write(i, static_cast<const double*>(from)[i]);
+      case Number::kHalf:
+        return Write(i, FromHalf(static_cast<const uint16_t*>(from)[i]));
     }
   }
 
@@ -110,6 +156,8 @@ struct Convert {
   TENSORCTL_PORTABLE void Write(int i, T value) const {
     if (target == Number::kFloat32) {
       static_cast<float*>(to)[i] = static_cast<float>(value);
+    } else if (target == Number::kHalf) {
+      static_cast<uint16_t*>(to)[i] = ToHalf(static_cast<float>(value));
     } else if (target == Number::kFloat64) {
       static_cast<double*>(to)[i] = static_cast<double>(value);
     } else if (target == Number::kInt64) {

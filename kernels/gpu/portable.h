@@ -1,5 +1,6 @@
 // What the GPU kernels are written with. They compile for the device and for the host, where the
-// emulator runs them, so the headers that kernels.h includes keep to C++17 and to plain structs.
+// emulator runs them, so they keep to plain structs. An array that is indexed at run time must be one of the kernel's
+// arguments or in shared memory, since any other would be put in slow local memory.
 //
 // Every tensor has fewer than 2^31 elements, and starts at a multiple of kAlignment.
 #pragma once
@@ -12,6 +13,12 @@
 #define TENSORCTL_PORTABLE __host__ __device__
 #else
 #define TENSORCTL_PORTABLE
+#endif
+
+#ifdef __CUDA_ARCH__
+#define TENSORCTL_UNROLLED _Pragma("unroll")
+#else
+#define TENSORCTL_UNROLLED
 #endif
 
 namespace tensorctl::gpu {
@@ -65,19 +72,14 @@ struct Block {
   }
 };
 
-// Neighbouring floats that move in one instruction.
-template <int kWidth>
-struct alignas(4 * kWidth) Floats {
-  float lane[kWidth];
-
-  TENSORCTL_PORTABLE static Floats Load(const float* from) { return *reinterpret_cast<const Floats*>(from); }
-  TENSORCTL_PORTABLE static Floats Splat(float value) {
-    Floats result;
-    for (float& each : result.lane) each = value;
-    return result;
-  }
-  TENSORCTL_PORTABLE void Store(float* to) const { *reinterpret_cast<Floats*>(to) = *this; }
-};
+// A card faults on a misaligned access, where a processor might not.
+template <class T>
+TENSORCTL_PORTABLE T& Aligned(const void* address) {
+#ifndef __CUDA_ARCH__
+  if (reinterpret_cast<uintptr_t>(address) % alignof(T) != 0) __builtin_trap();
+#endif
+  return *static_cast<T*>(const_cast<void*>(address));
+}
 
 // Unlike fmaxf and fminf, these keep a NaN.
 TENSORCTL_PORTABLE inline float Larger(float a, float b) { return a < b || std::isnan(b) ? b : a; }

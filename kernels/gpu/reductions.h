@@ -1,101 +1,141 @@
-// Kernels in which a team of `team_size` threads works on each item. All of a team make the same calls:
-//
-//   team.Fold(how, count, term)   combines term(0) to term(count - 1), and gives every member the result
-//   team.ForEach(count, visit)    shares out visit(0) to visit(count - 1)
-//
-// A team is one thread, or a multiple of 32 up to kLargestTeam.
+// Kernels that fold an axis, with a team for each item.
 #pragma once
 
-#include "kernels/gpu/portable.h"
+#include "kernels/gpu/elementwise.h"
+#include "kernels/gpu/teams.h"
 
 namespace tensorctl::gpu {
 
-inline constexpr int kLargestTeam = 1024;
-
-enum class Folding : uint8_t { kSum, kProduct, kMax, kMin };
-
-TENSORCTL_PORTABLE inline float NeutralOf(Folding how) {
-  return how == Folding::kSum ? 0 : how == Folding::kProduct ? 1 : how == Folding::kMax ? -INFINITY : INFINITY;
-}
-
-TENSORCTL_PORTABLE inline float Combined(Folding how, float a, float b) {
-  return how == Folding::kSum       ? a + b
-         : how == Folding::kProduct ? a * b
-         : how == Folding::kMax     ? Larger(a, b)
-                                    : Smaller(a, b);
-}
-
-// One member's part of the work. By itself it is a team of one.
-struct Member {
-  unsigned rank = 0;  // Unsigned, so that a step past the last element cannot overflow.
-  unsigned team_size = 1;
-
-  template <class Visit>
-  TENSORCTL_PORTABLE void ForEach(int count, const Visit& visit) const {
-    for (unsigned k = rank; k < static_cast<unsigned>(count); k += team_size) visit(static_cast<int>(k));
-  }
-  template <class Term>
-  TENSORCTL_PORTABLE float Fold(Folding how, int count, const Term& term) const {
-    float result = NeutralOf(how);
-    ForEach(count, [&](int k) { result = Combined(how, result, term(k)); });
-    return result;
-  }
-};
-
-// From [outer, length, inner] to [outer, inner].
+// From [outer, length, inner] to [outer, parts, inner]. A part is `part_length` long, or what is left.
 struct Reduce {
   int count;
   int team_size;
   int length;
+  int part_length;
+  Divisor parts;
   Divisor inner;
   Folding how;
   float divisor;
-  const float* in;
-  float* out;
+  FloatArray in;
+  FloatArray out;
 
   template <class Team>
   TENSORCTL_PORTABLE void operator()(int i, const Team& team) const {
     int outer = i;
     const int column = inner.Split(outer);
-    const float* first = in + outer * length * inner.value() + column;
-    const float result = team.Fold(how, length, [&](int k) { return first[k * inner.value()]; });
-    team.ForEach(1, [&](int /*k*/) { out[i] = result / divisor; });
+    const int start = parts.Split(outer) * part_length;
+    const int first = (outer * length + start) * inner.value() + column;
+    const Floats<1> result = team.Fold(how, length - start < part_length ? length - start : part_length,
+                                       [&](int k) { return in.Load<1>(first + k * inner.value()); });
+    team.ForEach(1, [&](int /*k*/) { out.Set(i, result.lane[0] / divisor); });
   }
 };
 
+// What to subtract before exponentiating. Scores that are all masked must give zeros, since others may follow.
+TENSORCTL_PORTABLE inline float ShiftFor(float largest) { return largest == -INFINITY ? 0 : largest; }
+
+// Folds the largest value together with the sum of exp(value - largest), so that one pass finds both.
+struct SoftmaxFolding {
+  TENSORCTL_PORTABLE Floats<2> Neutral() const { return {-INFINITY, 0}; }
+  TENSORCTL_PORTABLE Floats<2> operator()(Floats<2> first, Floats<2> second) const {
+    const bool is_first = first.lane[0] > second.lane[0];
+    const float largest = Larger(first.lane[0], second.lane[0]);
+    const float other = is_first ? second.lane[0] : first.lane[0];
+    return {largest, (is_first ? first.lane[1] : second.lane[1]) +
+                         (is_first ? second.lane[1] : first.lane[1]) * expf(other - ShiftFor(largest))};
+  }
+};
+
+template <int kWidth>
 struct Softmax {
   int count;
   int team_size;
   int length;
   bool logarithm;
-  const float* in;
-  float* out;
+  FloatArray in;
+  FloatArray out;
 
   template <class Team>
-  TENSORCTL_PORTABLE void operator()(int i, const Team& team) const {
-    const float* x = in + i * length;
-    const float largest = team.Fold(Folding::kMax, length, [&](int k) { return x[k]; });
-    const float sum = team.Fold(Folding::kSum, length, [&](int k) { return expf(x[k] - largest); });
-    team.ForEach(length, [&](int k) {
-      out[i * length + k] = logarithm ? x[k] - largest - logf(sum) : expf(x[k] - largest) / sum;
+  TENSORCTL_PORTABLE void operator()(int row, const Team& team) const {
+    const Floats<2> total = team.Fold(SoftmaxFolding(), length / kWidth, [&](int k) {
+      const auto x = in.Load<kWidth>(row * length + k * kWidth);
+      const float most = Folding{Folding::kMax}.Across(x).lane[0];
+      const auto powers = x.Map([&](float value) { return expf(value - ShiftFor(most)); });
+      return Floats<2>{most, Folding{Folding::kSum}.Across(powers).lane[0]};
+    });
+    const float largest = total.lane[0];
+    const float term = logarithm ? logf(total.lane[1]) : 1 / total.lane[1];
+    team.ForEach(length / kWidth, [&](int k) {
+      const int place = row * length + k * kWidth;
+      out.Store(place, in.Load<kWidth>(place).Map(
+                           [&](float x) { return logarithm ? x - largest - term : expf(x - largest) * term; }));
     });
   }
 };
 
-// Standardizes each channel of [outer, count, inner]. With no `mean` and `variance` it measures them,
-// which with a channel per row is layer norm.
+inline constexpr int kMostRowValues = 6;
+inline constexpr int kMostRowSteps = 48;
+
+// Some steps that give one value for a row, which later steps read as the input after the last so far.
+struct RowStage {
+  int first_step;
+  int step_count;
+  bool folds;  // Otherwise the steps give the same all along the row.
+  Folding how;
+  float divisor;
+};
+
+// Runs a FloatProgram that also reduces rows, such as a layer norm. Each stage computes again what it needs of a row,
+// which is in the cache by then, so only the result is ever stored.
+template <int kWidth>
+struct Rows {
+  int count;
+  int team_size;
+  int length;
+  int stage_count;
+  RowStage stages[kMostRowValues];
+  int first_step;  // Of those that give the result. With none, it is the last stage's value.
+  int step_count;
+  Step steps[kMostRowSteps];
+  ProgramInputs inputs;
+  FloatArray out;
+
+  template <class Team>
+  TENSORCTL_PORTABLE void operator()(int row, const Team& team) const {
+    Registers<Floats<1>, kMostRowValues> row_values;
+    const auto compute = [&](int first, int step_total, int k) {
+      return RunSteps<kWidth>(steps + first, step_total, [&](int input) {
+        return input < inputs.count ? inputs.Read<kWidth>(input, row * length + k * kWidth)
+                                    : Floats<kWidth>::Splat(row_values.Get(input - inputs.count).lane[0]);
+      });
+    };
+    for (int index = 0; index < stage_count; ++index) {
+      const RowStage& stage = stages[index];
+      const auto term = [&](int k) { return compute(stage.first_step, stage.step_count, k); };
+      const float value =
+          stage.folds ? team.Fold(stage.how, length / kWidth, [&](int k) { return stage.how.Across(term(k)); }).lane[0]
+                      : term(0).lane[0];
+      row_values.Set(index, {value / stage.divisor});
+    }
+    if (step_count == 0) return team.ForEach(1, [&](int /*k*/) { out.Store(row, row_values.Get(stage_count - 1)); });
+    team.ForEach(length / kWidth,
+                 [&](int k) { out.Store(row * length + k * kWidth, compute(first_step, step_count, k)); });
+  }
+};
+
+// Standardizes each channel of [outer, count, inner]. With no `mean` and `variance` it measures them.
 struct Normalize {
   int count;
   int team_size;
   int length;  // outer * inner
   Divisor inner;
   float epsilon;
-  const float* in;
-  const float* scale;
-  const float* offset;
-  const float* mean;
-  const float* variance;
-  float* out;
+  FloatArray in;
+  FloatArray scale;
+  FloatArray offset;
+  FloatArray mean;
+  FloatArray variance;
+  FloatArray out;
 
   template <class Team>
   TENSORCTL_PORTABLE void operator()(int channel, const Team& team) const {
@@ -104,15 +144,15 @@ struct Normalize {
       return (k * count + channel) * inner.value() + column;
     };
     const auto average = [&](const auto& term) {
-      return team.Fold(Folding::kSum, length, term) / static_cast<float>(length);
+      return team.Fold(Folding{Folding::kSum}, length, term).lane[0] / static_cast<float>(length);
     };
-    const float center = mean != nullptr ? mean[channel] : average([&](int k) { return in[place(k)]; });
-    const float spread = variance != nullptr ? variance[channel] : average([&](int k) {
+    const float center = mean ? mean[channel] : average([&](int k) { return in.Load<1>(place(k)); });
+    const float spread = variance ? variance[channel] : average([&](int k) {
       const float distance = in[place(k)] - center;
-      return distance * distance;
+      return Floats<1>{distance * distance};
     });
     const float factor = scale[channel] / sqrtf(spread + epsilon);
-    team.ForEach(length, [&](int k) { out[place(k)] = (in[place(k)] - center) * factor + offset[channel]; });
+    team.ForEach(length, [&](int k) { out.Set(place(k), (in[place(k)] - center) * factor + offset[channel]); });
   }
 };
 

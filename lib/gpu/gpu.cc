@@ -56,4 +56,23 @@ gpu::Allocation Gpu::Resident(const Tensor& source, std::string form, FunctionRe
   return memory;
 }
 
+gpu::Allocation Gpu::Zeros(size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  gpu::Allocation memory = zeros_.lock();
+  if (memory && bytes <= zero_bytes_) return memory;
+  // Earlier plans keep the smaller ones, which together are less than this.
+  const size_t capacity = std::bit_ceil(std::max(bytes, sizeof(gpu::WidestUnit)));
+  memory = backend_.Allocate(capacity);
+  backend_.WithStream([&](gpu::Stream& stream) {
+    stream.Enqueue(gpu::Copy{.count = static_cast<int>(capacity / sizeof(gpu::WidestUnit)),
+                             .unit = sizeof(gpu::WidestUnit),
+                             .block = {1},
+                             .target = {0, {1}},
+                             .to = memory.get()});
+  });
+  zeros_ = memory;
+  zero_bytes_ = capacity;
+  return memory;
+}
+
 }  // namespace tensorctl

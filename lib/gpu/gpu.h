@@ -7,8 +7,7 @@
 #include <string>
 #include <tuple>
 
-#include "kernels/gpu/backend.h"
-#include "lib/base/tensor.h"
+#include "lib/gpu/device_tensors.h"
 
 namespace tensorctl {
 
@@ -21,16 +20,26 @@ class Gpu {
   gpu::Backend& backend() const { return backend_; }
   gpu::Precision precision() const { return precision_; }
 
+  DeviceTensors& tensors() { return tensors_; }
+
   gpu::Allocation Upload(const Tensor& tensor) const;
   // Uploads what `make` makes of the constant `source`, unless that form of it is still there for some plan.
   gpu::Allocation Resident(const Tensor& source, std::string form, FunctionRef<Tensor()> make);
+  // At least so many, which all share and none may write to.
+  gpu::Allocation Zeros(size_t bytes);
 
-  std::atomic<bool> is_used = false;  // Whether some plan has work for it.
+  std::atomic<bool> is_used = false;           // Whether some plan has work for it.
+  bool keeps_nans = false;                     // No ReLU is left to a library, which would make 0 of a NaN.
+  bool separates_tensors = false;              // Each has an allocation of its own, so that a checker sees overruns.
+  std::atomic<bool> times_algorithms = false;  // From now on, each run of kernels does so once.
 
  private:
   gpu::Precision precision_;
   gpu::Backend& backend_;
+  DeviceTensors tensors_{backend_};
   std::mutex mutex_;
+  std::weak_ptr<std::byte> zeros_;
+  size_t zero_bytes_ = 0;
   std::map<std::tuple<const void*, size_t, std::string>, std::weak_ptr<std::byte>> residents_;
 };
 

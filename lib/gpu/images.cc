@@ -14,25 +14,11 @@ void WithChannelsLast(Builder& b, const ImageFormat& format, int image,
   if (!format.channels_first) return build(in, out);
   const Shape& before = b.shape(image);
   const Shape& after = b.output(0).shape;
-  const Buffer transposed_in = b.ScratchFloats(before.size());
-  const Buffer transposed_out = b.ScratchFloats(after.size());
-  b.Copy(cpu::PlanTranspose({before[0], before[1], before.size(2, format.rank)}, {0, 2, 1}), sizeof(float), in,
-         transposed_in);
+  const Buffer transposed_in = b.ScratchLike(before.size(), in);
+  const Buffer transposed_out = b.ScratchLike(after.size(), out);
+  b.Copy(cpu::PlanTranspose({before[0], before[1], before.size(2, format.rank)}, {0, 2, 1}), in, transposed_in);
   build(transposed_in, transposed_out);
-  b.Copy(cpu::PlanTranspose({after[0], after.size(2, format.rank), after[1]}, {0, 2, 1}), sizeof(float), transposed_out,
-         out);
-}
-
-// Declines a window whose positions would not fit in an int.
-gpu::Sliding SlidingOf(const Window& window) {
-  gpu::Sliding sliding;
-  for (int i = 0; i < 3; ++i) {
-    const WindowAxis& axis = window.axes[i];
-    Narrow(axis.reach() + axis.input + 2 * axis.pad_before);
-    sliding.axes[i] = {gpu::Divisor(axis.input), gpu::Divisor(axis.output), gpu::Divisor(axis.stride),
-                       Narrow(axis.taps),        Narrow(axis.dilation),     Narrow(axis.pad_before)};
-  }
-  return sliding;
+  b.Copy(cpu::PlanTranspose({after[0], after.size(2, format.rank), after[1]}, {0, 2, 1}), transposed_out, out);
 }
 
 void BuildDepthwise(Builder& b, const ConvShape& shape, const GpuLayer& layer, Buffer in) {
@@ -49,28 +35,30 @@ void BuildDepthwise(Builder& b, const ConvShape& shape, const GpuLayer& layer, B
   });
 }
 
-// cuDNN pads both ends of an axis alike. Where that gives another number of outputs, it gets a padded copy.
+void LaunchPool(Builder& b, const Window& window, bool is_max, Buffer in, Buffer out) {
+  WithWidthFor(window.channels, [&]<int kWidth>() {
+    b.Launch(gpu::Pool<kWidth>{Narrow(window.output_pixels() * window.channels / kWidth), SlidingOf(window),
+                               gpu::Divisor(window.channels), is_max},
+             in, out);
+  });
+}
+
+// cuDNN pads both ends of an axis alike. Where that gives another number of outputs, it gets a padded copy:
+// the mean of a window of one tap.
 Buffer PadSymmetrically(Builder& b, ConvShape& shape, Buffer in) {
   const auto is_symmetric = [](const WindowAxis& axis) {
     const int64_t spare = axis.input + 2 * axis.pad_before - axis.reach();
     return 0 <= spare && spare < axis.stride;
   };
   if (std::ranges::all_of(shape.axes, is_symmetric)) return in;
-  const auto image = [&](const auto& extent) {
-    return Shape{shape.batch, extent(shape.axes[0]), extent(shape.axes[1]), extent(shape.axes[2]), shape.channels};
-  };
-  const Shape padded = image([](const WindowAxis& axis) { return axis.reach(); });
-  const Shape used =
-      image([](const WindowAxis& axis) { return std::clamp<int64_t>(axis.reach() - axis.pad_before, 0, axis.input); });
-  const cpu::Layout from = cpu::Layout::Dense(image([](const WindowAxis& axis) { return axis.input; }));
-  cpu::Layout to = cpu::Layout::Dense(padded);
-  const Buffer copy = b.ScratchFloats(padded.size());
-  b.Copy({padded, cpu::Layout::Repeated(padded.rank()), to}, sizeof(float), {}, copy);
+  Window padding = shape;
   for (int i = 0; i < 3; ++i) {
-    to.offset += std::exchange(shape.axes[i].pad_before, 0) * to.strides[i + 1];
-    shape.axes[i].input = padded[i + 1];
+    WindowAxis& axis = shape.axes[i];
+    padding.axes[i] = {.input = axis.input, .output = axis.reach(), .pad_before = std::exchange(axis.pad_before, 0)};
+    axis.input = axis.reach();
   }
-  b.Copy({used, from, to}, sizeof(float), in, copy);
+  const Buffer copy = b.ScratchLike(shape.input_pixels() * shape.channels, in);
+  LaunchPool(b, padding, false, in, copy);
   return copy;
 }
 
@@ -86,9 +74,9 @@ void BuildConvolution(Builder& b) {
       return axis.taps == 1 && axis.stride == 1 && axis.output == axis.input;
     };
     if (shape.groups == 1 && std::ranges::all_of(shape.axes, is_pointwise))
-      return layer.CallLibrary(DenseGemm(shape.input_pixels(), depth, shape.filters), filter, in);
+      return layer.Compute(DenseGemm(shape.input_pixels(), depth, shape.filters), filter, in);
     const Buffer padded = PadSymmetrically(b, shape, in);
-    layer.CallLibrary(gpu::Convolution{shape}, filter, padded);
+    layer.Compute(gpu::Convolution{shape}, filter, padded);
   });
 }
 
@@ -100,9 +88,9 @@ void BuildTransposedConvolution(Builder& b) {
     const GpuLayer layer(b, shape.channels, out);
     const Shape filter{shape.taps(), shape.channels, shape.filters};
     const int64_t patch = shape.taps() * shape.channels;
-    const Buffer patches = b.ScratchFloats(shape.output_pixels() * patch);
-    Multiply(b, DenseGemm(shape.output_pixels(), shape.filters, patch), layer.Weights(filter, StridesOf(filter), 1), in,
-             patches);
+    const Buffer patches = b.ScratchLike(shape.output_pixels() * patch, in);
+    CallLibrary(b, DenseGemm(shape.output_pixels(), shape.filters, patch),
+                {layer.Weights(filter, StridesOf(filter), 1), in, patches});
     WithWidthFor(shape.channels, [&]<int kWidth>() {
       b.Launch(gpu::SumPatches<kWidth>{Narrow(shape.input_pixels() * shape.channels / kWidth), SlidingOf(shape),
                                        Narrow(shape.taps()), gpu::Divisor(shape.channels)},
@@ -116,16 +104,7 @@ void BuildTransposedConvolution(Builder& b) {
 
 void BuildPool(Builder& b) {
   WithChannelsLast(b, PoolFormat(b), 0, [&](Buffer in, Buffer out) {
-    const Window window = PoolWindow(b);
-    WithWidthFor(window.channels, [&]<int kWidth>() {
-      b.Launch(
-          gpu::Pool<kWidth>{Narrow(b.output(0).shape.size() / kWidth), SlidingOf(window), gpu::Divisor(window.channels),
-                            b.node().Is(ops::kMaxPool, ops::kMaxPoolV2, ops::kMaxPool3D)},
-          [in, out](auto& k, const Addresses& at) {
-            k.in = at(in);
-            k.out = at(out);
-          });
-    });
+    LaunchPool(b, PoolWindow(b), b.node().Is(ops::kMaxPool, ops::kMaxPoolV2, ops::kMaxPool3D), in, out);
   });
 }
 
@@ -149,14 +128,14 @@ void BuildResize(Builder& b) {
 }
 
 constexpr GpuOp kOps[] = {
-    {ops::kFusedConv, BuildConvolution},
-    {ops::kDepthwiseConv, BuildConvolution},
-    {ops::kConv2D, BuildConvolution},
-    {ops::kConv3D, BuildConvolution},
-    {ops::kDepthwiseConv2dNative, BuildConvolution},
-    {ops::kTransposedConv, BuildTransposedConvolution},
-    {ops::kConv2DBackpropInput, BuildTransposedConvolution},
-    {ops::kConv3DBackpropInputV2, BuildTransposedConvolution},
+    {ops::kFusedConv, BuildConvolution, GpuRole::kProduct},
+    {ops::kDepthwiseConv, BuildConvolution, GpuRole::kProduct},
+    {ops::kConv2D, BuildConvolution, GpuRole::kProduct},
+    {ops::kConv3D, BuildConvolution, GpuRole::kProduct},
+    {ops::kDepthwiseConv2dNative, BuildConvolution, GpuRole::kProduct},
+    {ops::kTransposedConv, BuildTransposedConvolution, GpuRole::kProduct},
+    {ops::kConv2DBackpropInput, BuildTransposedConvolution, GpuRole::kProduct},
+    {ops::kConv3DBackpropInputV2, BuildTransposedConvolution, GpuRole::kProduct},
     {ops::kMaxPool, BuildPool},
     {ops::kMaxPoolV2, BuildPool},
     {ops::kMaxPool3D, BuildPool},

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/base/cast.h"
 #include "lib/ops/fused/epilogue.h"
 
 namespace tensorctl {
@@ -18,13 +19,23 @@ GpuLayer::GpuLayer(Builder& builder, int64_t columns, Buffer out) : builder_(bui
   epilogue_ = {.low = epilogue.low, .high = epilogue.high, .activation = epilogue.activation, .out = out};
   const bool has_relu = epilogue.low == 0;
   // cuDNN has no ReLU without a bias.
-  if (has_relu || std::ranges::count(used(epilogue.bias), 0.0F) < columns)
-    epilogue_.bias = builder.Table(used(epilogue.bias));
+  if (has_relu || std::ranges::count(used(epilogue.bias), 0.0F) < columns) {
+    const Tensor bias = Tensor::View(DType::kFloat32, {columns}, epilogue.bias.data(), nullptr);
+    epilogue_.bias = builder.Keep(builder.gpu().Upload(Stored(bias)), out);
+  }
   if (!epilogue.slope.empty()) epilogue_.slope = builder.Table(used(epilogue.slope));
   if (const int residual = ResidualInput(builder); residual >= 0) epilogue_.residual = builder.FloatInput(residual);
-  if (epilogue.activation == FloatFunction::kIdentity && epilogue.high == INFINITY &&
-      (has_relu || epilogue.low == -INFINITY))
-    fusion_ = {!!epilogue_.bias, !!epilogue_.residual, has_relu};
+  if (epilogue.high != INFINITY) return;
+  // cuBLASLt's GELU is the tanh form, but promises no accuracy, so it is for precisions that round anyway.
+  const bool is_gelu =
+      epilogue.activation == FloatFunction::kGeluTanh && builder.gpu().precision() != gpu::Precision::kFloat32;
+  const bool is_linear = epilogue.activation == FloatFunction::kIdentity;
+  if (epilogue.low == -INFINITY ? is_linear || is_gelu : has_relu && is_linear && !builder.gpu().keeps_nans)
+    fusion_ = {!!epilogue_.bias, !!epilogue_.residual, has_relu ? FloatFunction::kRelu : epilogue.activation};
+}
+
+Tensor GpuLayer::Stored(const Tensor& floats) const {
+  return epilogue_.out.holds_halves() ? Cast(floats, DType::kFloat16) : floats;
 }
 
 Buffer GpuLayer::Weights(const Shape& block, const std::vector<int64_t>& strides, int column_axis) const {
@@ -32,13 +43,13 @@ Buffer GpuLayer::Weights(const Shape& block, const std::vector<int64_t>& strides
   const cpu::StridedCopy copy(block, {0, strides}, cpu::Layout::Dense(block));
   const Tensor& constant = builder_.input(1).value;
   if (!constant) {  // Then it is not fused, and has no scale.
-    const Buffer arranged = builder_.ScratchFloats(block.size());
-    builder_.Copy(copy, sizeof(float), builder_.Input(1), arranged);
+    const Buffer arranged = builder_.ScratchLike(block.size(), epilogue_.out);
+    builder_.Copy(copy, builder_.Input(1), arranged);
     return arranged;
   }
-  std::string form = fmt::format("{} {} {} ", block, ListText(strides), column_axis);
+  std::string form = fmt::format("{} {} {} {} ", block, ListText(strides), column_axis, epilogue_.out.element_size);
   if (!scale_.empty()) form.append(reinterpret_cast<const char*>(scale_.data()), scale_.size() * sizeof(float));
-  return builder_.Keep(builder_.gpu().Resident(constant, std::move(form), [&] {
+  const auto arrange = [&] {
     Tensor weights(DType::kFloat32, block);
     copy.Run(constant.Aligned(), weights);
     const int64_t inner = block.size(column_axis + 1, block.rank());
@@ -46,30 +57,20 @@ Buffer GpuLayer::Weights(const Shape& block, const std::vector<int64_t>& strides
       for (float& weight : weights.mutable_values<float>().subspan(run * inner, inner))
         weight *= scale_[run % columns_];
     }
-    return weights;
-  }));
+    return Stored(weights);
+  };
+  return builder_.Keep(builder_.gpu().Resident(constant, std::move(form), arrange), epilogue_.out);
 }
 
-void GpuLayer::Call(const std::shared_ptr<const gpu::Routine>& routine, Buffer first, Buffer second) const {
-  DeclineUnless(routine != nullptr);
-  const bool is_bare = fusion_ && !fusion_->has_bias && !fusion_->has_residual && !fusion_->has_relu;
+GpuCommand GpuLayer::Finish() const {
+  GpuCommand finish;
+  if (fusion_ == gpu::Fusion()) return finish;
   WithWidthFor(columns_, [&]<int kWidth>() {
-    builder_.Add([routine, first, second, is_bare, workspace = builder_.Scratch(routine->workspace_bytes()),
-                  epilogue = epilogue_, may_fuse = fusion_.has_value(), columns = gpu::Divisor(columns_),
-                  count = Narrow(builder_.output(0).shape.size() / kWidth)](gpu::Stream& stream, const Addresses& at) {
-      const bool has_fused = routine->Enqueue(
-          stream, {at(first), at(second), at(epilogue.bias), at(epilogue.residual), at(epilogue.out), at(workspace)});
-      if (!is_bare && !(may_fuse && has_fused)) stream.Enqueue(gpu::Finish<kWidth>{count, columns, epilogue.At(at)});
-    });
+    finish =
+        Builder::Bound(gpu::Finish<kWidth>{Narrow(builder_.output(0).shape.size() / kWidth), gpu::Divisor(columns_)},
+                       [epilogue = epilogue_](auto& k, const Addresses& at) { k.epilogue = epilogue.At(at); });
   });
-}
-
-void Multiply(Builder& b, const gpu::Gemm& gemm, Buffer first, Buffer second, Buffer out) {
-  const auto routine = b.gpu().backend().Prepare(gemm, b.gpu().precision());
-  DeclineUnless(routine != nullptr);
-  b.Add([=, workspace = b.Scratch(routine->workspace_bytes())](gpu::Stream& stream, const Addresses& at) {
-    routine->Enqueue(stream, {at(first), at(second), nullptr, nullptr, at(out), at(workspace)});
-  });
+  return finish;
 }
 
 gpu::Gemm DenseGemm(int64_t rows, int64_t depth, int64_t columns) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/cpu/epilogue.h"
-#include "lib/gpu/builder.h"
+#include "lib/gpu/library_call.h"
 
 namespace tensorctl {
 
@@ -31,13 +31,16 @@ class GpuLayer {
 
   // Has a library compute the sums, and do as much of the epilogue as it can.
   template <class Problem>
-  void CallLibrary(Problem problem, Buffer first, Buffer second) const {
+  void Compute(Problem problem, Buffer first, Buffer second) const {
     problem.fusion = fusion_.value_or(gpu::Fusion());
-    Call(builder_.gpu().backend().Prepare(problem, builder_.gpu().precision()), first, second);
+    CallLibrary(builder_, problem, {first, second, epilogue_.out, epilogue_.bias, epilogue_.residual}, Finish());
   }
 
  private:
-  void Call(const std::shared_ptr<const gpu::Routine>& routine, Buffer first, Buffer second) const;
+  // Null if the epilogue does nothing.
+  GpuCommand Finish() const;
+  // As the results are stored.
+  Tensor Stored(const Tensor& floats) const;
 
   Builder& builder_;
   int64_t columns_;
@@ -45,9 +48,6 @@ class GpuLayer {
   EpiloguePlan epilogue_;
   std::optional<gpu::Fusion> fusion_;  // If that can express all of the epilogue.
 };
-
-// Calls a library with nothing after it.
-void Multiply(Builder& b, const gpu::Gemm& gemm, Buffer first, Buffer second, Buffer out);
 
 // Weights [columns, depth] times rows [rows, depth], which gives [rows, columns].
 gpu::Gemm DenseGemm(int64_t rows, int64_t depth, int64_t columns);

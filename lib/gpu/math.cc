@@ -1,35 +1,11 @@
-// Elementwise programs, comparisons, reductions and normalizations.
+// Comparisons, reductions and normalizations.
 #include <algorithm>
 
 #include "lib/gpu/builder.h"
-#include "lib/ops/fused/elementwise.h"
 #include "lib/ops/geometry.h"
 
 namespace tensorctl {
 namespace {
-
-void BuildProgram(Builder& b) {
-  const FloatProgram program = ProgramOf(b.node());
-  DeclineUnless(b.num_inputs() <= gpu::kMostProgramInputs && program.size() <= gpu::kMostProgramSteps);
-  std::vector<Buffer> inputs;
-  std::vector<Shape> shapes;
-  for (int i = 0; i < b.num_inputs(); ++i) {
-    inputs.push_back(b.FloatInput(i));
-    shapes.push_back(b.shape(i));
-  }
-  gpu::Strides strides[gpu::kMostProgramInputs];
-  const gpu::Block block = BroadcastBlock(b.output(0).shape, shapes, strides);
-  WithWidthFor(block.extents[0].value(), [&]<int kWidth>() {
-    gpu::Program<kWidth> body{Narrow(b.output(0).shape.size() / kWidth), b.num_inputs(), Narrow(std::ssize(program)),
-                              block};
-    std::ranges::copy(strides, body.strides);
-    std::ranges::copy(program, body.steps);
-    b.Launch(body, [inputs, out = b.FloatOutput(0)](auto& k, const Addresses& at) {
-      for (size_t i = 0; i < inputs.size(); ++i) k.inputs[i] = at(inputs[i]);
-      k.out = at(out);
-    });
-  });
-}
 
 template <int kOutcomes>
 void BuildCompare(Builder& b) {
@@ -46,46 +22,58 @@ void BuildCompare(Builder& b) {
   });
 }
 
-// For `count` items of `length` elements that lie `stride` apart. A team reads a row together. Across
-// rows it is neighbouring items that lie together, so a thread each is better, if that fills the card.
-int TeamSize(int64_t count, int64_t length, int64_t stride) {
-  constexpr int kWarp = 32;
-  constexpr int64_t kFillingThreads = 1 << 14;
-  constexpr int64_t kElementsPerMember = 8;
-  if (length < kWarp / 2 || (stride > 1 && count >= kFillingThreads)) return 1;
-  return kWarp * Narrow(std::min<int64_t>(CeilDiv(length, kWarp * kElementsPerMember), gpu::kLargestTeam / kWarp));
+// Across rows it is neighbouring items that lie together, so there a thread each is better, if that gives the card
+// work.
+int TeamAcross(int64_t count, int64_t length, int64_t stride) {
+  return stride > 1 && count >= kFillingThreads / 8 ? 1 : TeamSize(count, length);
 }
 
-template <class Body>
-void LaunchFromTo(Builder& b, const Body& body, Buffer in, Buffer out) {
-  b.Launch(body, [in, out](Body& k, const Addresses& at) {
-    k.in = at(in);
-    k.out = at(out);
-  });
+// Into how many parts to cut a long axis, so that a few sums still occupy every multiprocessor.
+int64_t PartsFor(int64_t count, const ReductionPass& pass) {
+  constexpr int64_t kShortestCut = 1024;
+  constexpr int64_t kLeastPerThread = 16;
+  if (pass.length < kShortestCut) return 1;
+  const int64_t team = pass.inner >= gpu::kWarp / 4 ? 1 : gpu::kLargestTeam;
+  return std::max<int64_t>(std::min(pass.length / (team * kLeastPerThread), kFillingThreads / (team * count)), 1);
 }
 
-template <gpu::Folding kHow>
+template <gpu::Folding::Kind kHow>
 void BuildReduce(Builder& b) {
   Buffer in = b.FloatInput(0);
   std::vector<ReductionPass> passes = ReductionPasses(b);
   if (passes.empty()) passes.push_back({1, 1});
   int64_t count = b.shape(0).size();
-  for (const ReductionPass& pass : passes) {
-    count /= pass.length;
-    const Buffer out = &pass == &passes.back() ? b.FloatOutput(0) : b.ScratchFloats(count);
-    LaunchFromTo(
-        b,
-        gpu::Reduce{Narrow(count), TeamSize(count, pass.length, pass.inner), Narrow(pass.length),
-                    gpu::Divisor(pass.inner), kHow, static_cast<float>(b.op().Is(ops::kMean) ? pass.length : 1)},
-        std::exchange(in, out), out);
+  for (const ReductionPass& whole : passes) {
+    count /= whole.length;
+    ReductionPass pass = whole;
+    do {
+      const int64_t part_length = CeilDiv(pass.length, PartsFor(count, pass));
+      const int64_t parts = CeilDiv(pass.length, part_length);
+      const Buffer out = parts == 1 && &whole == &passes.back() ? b.FloatOutput(0) : b.ScratchFloats(count * parts);
+      b.Launch(gpu::Reduce{Narrow(count * parts),
+                           TeamAcross(count * parts, part_length, pass.inner),
+                           Narrow(pass.length),
+                           Narrow(part_length),
+                           gpu::Divisor(parts),
+                           gpu::Divisor(pass.inner),
+                           {kHow},
+                           static_cast<float>(parts == 1 && b.op().Is(ops::kMean) ? whole.length : 1)},
+               in, out);
+      in = out;
+      pass.length = parts;
+    } while (pass.length > 1);
   }
 }
 
 void BuildSoftmax(Builder& b) {
   const int64_t length = b.shape(0)[-1];
   const int64_t rows = b.shape(0).size() / length;
-  LaunchFromTo(b, gpu::Softmax{Narrow(rows), TeamSize(rows, length, 1), Narrow(length), b.op().Is(ops::kLogSoftmax)},
-               b.FloatInput(0), b.FloatOutput(0));
+  const Buffer in = b.FloatInput(0);
+  WithWidthFor(length, [&]<int kWidth>() {
+    b.Launch(gpu::Softmax<kWidth>{Narrow(rows), TeamSize(rows, length / kWidth), Narrow(length),
+                                  b.op().Is(ops::kLogSoftmax)},
+             in, b.FloatOutput(0));
+  });
 }
 
 // Gives only the first output. A node whose statistics are read stays on the CPU.
@@ -95,7 +83,7 @@ void BuildBatchNorm(Builder& b) {
   const int64_t length = shape.size() / shape[axis];
   const int64_t inner = shape.size(axis + 1, shape.rank());
   const bool measures = b.attrs().Bool("is_training");
-  b.Launch(gpu::Normalize{Narrow(shape[axis]), TeamSize(shape[axis], length, inner > 1 ? 1 : shape[axis]),
+  b.Launch(gpu::Normalize{Narrow(shape[axis]), TeamAcross(shape[axis], length, inner > 1 ? 1 : shape[axis]),
                           Narrow(length), gpu::Divisor(inner), b.attrs().Float("epsilon")},
            [in = b.FloatInput(0), scale = b.FloatInput(1), offset = b.FloatInput(2),
             mean = measures ? Buffer() : b.FloatInput(3), variance = measures ? Buffer() : b.FloatInput(4),
@@ -110,7 +98,6 @@ void BuildBatchNorm(Builder& b) {
 }
 
 constexpr GpuOp kOps[] = {
-    {ops::kElementwise, BuildProgram},
     {ops::kEqual, BuildCompare<gpu::kEqual>},
     {ops::kNotEqual, BuildCompare<gpu::kLess | gpu::kGreater | gpu::kUnordered>},
     {ops::kLess, BuildCompare<gpu::kLess>},

@@ -16,7 +16,7 @@ void BuildDense(Builder& b) {
   const Buffer weights = layer.Weights(
       {columns, depth},
       b.attrs().Bool("transposed") ? std::vector<int64_t>{depth, 1} : std::vector<int64_t>{1, columns}, 0);
-  layer.CallLibrary(DenseGemm(b.shape(0).size() / depth, depth, columns), weights, rows);
+  layer.Compute(DenseGemm(b.shape(0).size() / depth, depth, columns), weights, rows);
 }
 
 // One of a matmul's three tensors: in place if BLAS can follow its strides, and else by way of a dense copy.
@@ -44,8 +44,8 @@ struct Operand {
 
   Buffer Read(Builder& b, Buffer tensor) const {
     if (!dense) return tensor;
-    const Buffer copy = b.ScratchFloats(dense->size());
-    b.Copy({*dense, own, cpu::Layout::Dense(*dense)}, sizeof(float), tensor, copy);
+    const Buffer copy = b.ScratchLike(dense->size(), tensor);
+    b.Copy({*dense, own, cpu::Layout::Dense(*dense)}, tensor, copy);
     return copy;
   }
 
@@ -68,17 +68,17 @@ void BuildMatMul(Builder& b) {
   const Operand result(extents, roles.result, roles.batch, roles.rows, roles.columns, false);
   const Buffer first = right.Read(b, inputs[roles.swaps ? 0 : 1]);
   const Buffer second = left.Read(b, inputs[roles.swaps ? 1 : 0]);
-  const Buffer sums = result.dense ? b.ScratchFloats(result.dense->size()) : out;
-  Multiply(b, {Shape(Pick(extents, roles.batch)).size(), right.matrices, left.matrices, result.matrices}, first, second,
-           sums);
-  if (result.dense) b.Copy({*result.dense, cpu::Layout::Dense(*result.dense), result.own}, sizeof(float), sums, out);
+  const Buffer sums = result.dense ? b.ScratchLike(result.dense->size(), out) : out;
+  CallLibrary(b, {Shape(Pick(extents, roles.batch)).size(), right.matrices, left.matrices, result.matrices},
+              {first, second, sums});
+  if (result.dense) b.Copy({*result.dense, cpu::Layout::Dense(*result.dense), result.own}, sums, out);
 }
 
 constexpr GpuOp kOps[] = {
-    {ops::kDense, BuildDense},
-    {ops::kMatMul, BuildMatMul},
-    {ops::kBatchMatMulV2, BuildMatMul},
-    {ops::kEinsum, BuildMatMul},
+    {ops::kDense, BuildDense, GpuRole::kProduct},
+    {ops::kMatMul, BuildMatMul, GpuRole::kProduct},
+    {ops::kBatchMatMulV2, BuildMatMul, GpuRole::kProduct},
+    {ops::kEinsum, BuildMatMul, GpuRole::kProduct},
 };
 
 }  // namespace

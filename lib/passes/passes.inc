@@ -27,11 +27,11 @@ TENSORCTL_PASS("idle-dropout", DropIdleDropout, kPortable, kExporting,
                "Drops the random numbers of a dropout that keeps everything")
 
 // Canonical forms.
-TENSORCTL_PASS("channels-last", PutChannelsLast, kPortable, kCpuRuns | kRepairing | kExporting,
+TENSORCTL_PASS("channels-last", PutChannelsLast, kPortable, kRuns | kRepairing | kExporting,
                "Runs NCHW convolutions and pools as NHWC, between transposes")
 TENSORCTL_PASS("batch-norm", DecomposeBatchNorms, kPortable, kRuns | kPlainGpuRuns | kOptimizing | kExporting,
                "Makes an inference batch norm a Mul and a BiasAdd")
-TENSORCTL_PASS("layer-norm", CanonicalizeLayerNorms, kPortable, kCpuRuns | kExporting,
+TENSORCTL_PASS("layer-norm", CanonicalizeLayerNorms, kPortable, kRuns | kExporting,
                "Spells with means the layer norm that Keras 2 spells as a batch norm")
 TENSORCTL_PASS("arithmetic", CanonicalizeArithmetic, kPortable, kRuns | kPlainGpuRuns | kExporting,
                "Spells squares, cubes, clips and sums of two with binary ops")
@@ -67,9 +67,9 @@ TENSORCTL_PASS("selects", LowerSelects, kDevice, kCpuRuns,
                "Gives them float32 selects and comparisons too")
 TENSORCTL_PASS("epilogues", FuseEpilogues, kDevice, kRuns,
                "Applies scale, bias, residual and activation while a GEMM's tile is in registers")
-TENSORCTL_PASS("attention", FuseAttention, kDevice, kCpuRuns,
+TENSORCTL_PASS("attention", FuseAttention, kDevice, kRuns,
                "Runs scores, masks, softmax and values a few queries at a time, with the heads in place")
-TENSORCTL_PASS("rows", FuseRows, kDevice, kCpuRuns,
+TENSORCTL_PASS("rows", FuseRows, kDevice, kRuns,
                "Runs a layer norm, or any chain that reduces along the last axis, in one pass over memory")
 TENSORCTL_PASS("elementwise", JoinElementwise, kDevice, kRuns,
                "Runs any other float32 chain in one pass over memory")

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "lib/gpu/gpu.h"
 #include "lib/runtime/body_profile.h"
+#include "lib/runtime/device_values.h"
 #include "lib/runtime/frame.h"
 #include "lib/runtime/session_caches.h"
 
@@ -70,8 +72,12 @@ std::vector<Executor::Carried> Executor::CarriedBy(const Plan& plan) {
   const Flow& flow = plan.flow;
   std::vector<int> reads(plan.slot_count);
   std::vector<bool> is_written(plan.slot_count);  // By a kernel, in full.
+  std::vector<bool> is_offloaded(plan.slot_count);
   for (const Step& step : plan.steps) {
-    for (const RunContext::Operand& input : step.inputs) ++reads[input.slot];
+    for (const RunContext::Operand& input : step.inputs) {
+      ++reads[input.slot];
+      if (step.kind == Step::Kind::kOffload) is_offloaded[input.slot] = true;
+    }
     const FlowNode& node = flow.nodes[step.node];
     if (step.kind == Step::Kind::kKernel && !node.op->has(kView) && !step.may_be_dead)
       std::fill_n(is_written.begin() + step.first_output, node.outputs.size(), true);
@@ -87,6 +93,8 @@ std::vector<Executor::Carried> Executor::CarriedBy(const Plan& plan) {
     const bool is_constant = flow.nodes[result.node].Is(ops::kConst);
     const Tensor& given = flow.info(input).value;
     value.changes = result != input && !(is_constant && given && given.bytes() == info.value.bytes());
+    value.is_uploaded = !value.changes && !given && info.dtype == DType::kFloat32 && is_offloaded[plan.SlotOf(input)] &&
+                        !plan.settings.checks_numerics;
     value.is_last_result =
         !is_constant && std::find(flow.outputs.begin() + k + 1, flow.outputs.end(), result) == flow.outputs.end();
     value.has_written_result =
@@ -125,12 +133,17 @@ void Executor::Repeat(const Callable& condition, std::span<Tensor> values, Resou
   };
   std::vector<Tensor> spares(values.size());
   for (size_t k = 0; k < values.size(); ++k) step->KeepSpare(k, carried_[k].is_recycled ? &spares[k] : nullptr);
+  Gpu* const gpu = plan_.settings.gpu;
+  for (size_t k = 0; k < values.size(); ++k) {
+    if (carried_[k].is_uploaded && !IsOnDevice(values[k]) && values[k].size() > 0)
+      values[k] = gpu->tensors().Upload(values[k]);
+  }
   while (true) {
     for (size_t k = 0; k < values.size(); ++k) {
       if (tester.carried_[k].is_read) test->Argument(k) = values[k];
     }
     run(test);
-    if (!goes_on(test->Result(0))) break;
+    if (!(gpu == nullptr ? goes_on(test->Result(0)) : goes_on(OnHost(*gpu, test->Result(0))))) break;
     if (values.empty() || !test->Result(0).unique() || !tester.carried_[0].has_written_result) test->ReleaseResults();
     for (size_t k = 0; k < values.size(); ++k) {
       if (carried_[k].changes || carried_[k].is_read)

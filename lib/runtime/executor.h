@@ -37,6 +37,7 @@ class Executor : public Callable {
     bool is_last_result = false;      // No later result is the same tensor, and it is no constant.
     bool has_written_result = false;  // A kernel fills it, and can do so in a tensor that is there already.
     bool is_recycled = false;         // The result can be written where the value before the last was.
+    bool is_uploaded = false;         // It is the same in every step, and the GPU reads it.
   };
   static std::vector<Carried> CarriedBy(const Plan& plan);
 

@@ -7,6 +7,7 @@
 #include "lib/base/parallel.h"
 #include "lib/ops/core/evaluate.h"
 #include "lib/runtime/body_profile.h"
+#include "lib/runtime/device_values.h"
 #include "lib/runtime/numeric_check.h"
 #include "lib/runtime/session_caches.h"
 
@@ -116,9 +117,46 @@ void Frame::Call(const Kernel& kernel, const Step& step, std::span<const TensorI
   for (const RunContext::Operand& input : step.inputs) {
     if (!slots_[input.slot]) FailUnsupported("one of its inputs is an output that is not computed here");
   }
+  if (plan_.settings.gpu != nullptr && NeedsCopies(step)) [[unlikely]]
+    return CallWithCopies(kernel, step, outputs);
   RunContext context(slots_.data(), step.inputs, &slots_[step.first_output], outputs, resources_);
   if (plan_.settings.checks_numerics) [[unlikely]]
     return RunChecked(kernel, context, plan_.flow, step.node, &slots_[step.first_output]);
+  kernel(context);
+}
+
+bool Frame::NeedsCopy(const Step& step, size_t input) const {
+  if (step.kind == Step::Kind::kOffload) return false;
+  const bool hands_on = step.kind == Step::Kind::kKernel && HandsOn(plan_.flow, plan_.flow.nodes[step.node], input);
+  return !hands_on && IsOnDevice(slots_[step.inputs[input].slot]);
+}
+
+bool Frame::NeedsCopies(const Step& step) const {
+  for (size_t i = 0; i < step.inputs.size(); ++i) {
+    if (NeedsCopy(step, i)) return true;
+  }
+  return false;
+}
+
+Tensor Frame::HostInput(const Step& step, size_t input) const {
+  const Tensor& tensor = slots_[step.inputs[input].slot];
+  return plan_.settings.gpu != nullptr ? OnHost(*plan_.settings.gpu, tensor) : tensor;
+}
+
+// The slots keep what they have, since a segment may read it later, or another step of the wave now.
+void Frame::CallWithCopies(const Kernel& kernel, const Step& step, std::span<const TensorInfo> outputs) {
+  Tensor* const results = &slots_[step.first_output];
+  if (plan_.flow.nodes[step.node].Is(ops::kTensorListStack)) {
+    *results = StackOnDevice(*plan_.settings.gpu, slots_[step.inputs[0].slot], outputs[0]);
+    if (*results) return;
+  }
+  std::vector<Tensor> inputs;
+  std::vector<RunContext::Operand> operands;
+  for (int i = 0; i < std::ssize(step.inputs); ++i) {
+    inputs.push_back(NeedsCopy(step, i) ? HostInput(step, i) : Take(step.inputs[i]));
+    operands.push_back({i, true});
+  }
+  RunContext context(inputs.data(), operands, results, outputs, resources_);
   kernel(context);
 }
 
@@ -150,7 +188,7 @@ bool Frame::StillFits(const LateKernel& late, const Step& step) const {
     if (!input || input.shape() != late.state.inputs[i].shape) return false;
   }
   for (size_t i = 0; i < late.asked_values.size(); ++i) {
-    if (!Identical(late.asked_values[i], slots_[step.inputs[late.state.asked_inputs[i]].slot])) return false;
+    if (!Identical(late.asked_values[i], HostInput(step, late.state.asked_inputs[i]))) return false;
   }
   return true;
 }
@@ -164,7 +202,7 @@ void Frame::PrepareLate(const Step& step, LateKernel& late) {
     const Tensor& input = slots_[step.inputs[i].slot];
     if (!input) FailUnsupported("one of its inputs is an output that is not computed here");
     state.inputs[i].shape = input.shape();
-    state.run_values.push_back(input);
+    state.run_values.push_back(HostInput(step, i));
   }
   const FlowBodies bodies(node, *plan_.settings.environment);
   state.bodies = &bodies;

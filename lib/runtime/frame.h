@@ -45,6 +45,11 @@ class Frame {
   void RunStep(size_t index, std::vector<StepProfile>* profile = nullptr);
   void SetDead(const Step& step, bool is_dead);
   void Call(const Kernel& kernel, const Step& step, std::span<const TensorInfo> outputs);
+  // For inputs that are on the GPU.
+  bool NeedsCopy(const Step& step, size_t input) const;
+  bool NeedsCopies(const Step& step) const;
+  Tensor HostInput(const Step& step, size_t input) const;
+  void CallWithCopies(const Kernel& kernel, const Step& step, std::span<const TensorInfo> outputs);
   Tensor Take(RunContext::Operand input);
   void RunSwitch(const Step& step);
   void RunMerge(const Step& step);

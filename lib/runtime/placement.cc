@@ -10,6 +10,8 @@
 #include "lib/passes/device/float_programs.h"
 #include "lib/runtime/conditions.h"
 #include "lib/runtime/deferred.h"
+#include "lib/runtime/device_values.h"
+#include "lib/runtime/half_tensors.h"
 #include "lib/runtime/segment.h"
 
 namespace tensorctl {
@@ -44,6 +46,11 @@ class Placer {
       for (Port port : flow.nodes[i].inputs) readers_[port].push_back(i);
     }
     for (Port port : flow.outputs) readers_[port].push_back(kCaller);
+    if (settings.gpu->precision() == gpu::Precision::kFloat16) {
+      std::vector<bool> may_go;
+      for (const FlowNode& node : flow.nodes) may_go.push_back(MayLeaveHost(node));
+      halves_ = FindHalfTensors(flow, may_go);
+    }
   }
 
   std::pair<Flow, std::vector<std::shared_ptr<const Offload>>> Run() {
@@ -58,14 +65,16 @@ class Placer {
       const bool is_worthwhile =
           key.side != Side::kHost &&
           (HasHeavyNode(members) || (key.side == Side::kDevice && (!has_other_work || MeetsOtherSegment(members))));
-      if (is_worthwhile) {
+      if (key.side == Side::kDevice && settings_.checks_numerics) {
+        for (int member : members) EmitChecked(member);
+      } else if (is_worthwhile) {
         EmitGroup(key, members);
       } else {
         for (int member : members) EmitAlone(member);
       }
     }
     for (int input : flow_.inputs) placed_.inputs.push_back(moved_[input]);
-    for (Port port : flow_.outputs) placed_.outputs.push_back(Moved(port, false));
+    for (Port port : flow_.outputs) placed_.outputs.push_back(Moved(port, IsReturnedOnDevice(port)));
     for (int target : flow_.targets) placed_.targets.push_back(moved_[target]);
     return {std::move(placed_), std::move(offloads_)};
   }
@@ -89,6 +98,40 @@ class Placer {
                                 [&](const std::string& scope) { return IsInScope(node.name, scope); });
   }
 
+  // Other dtypes are what the host steers by.
+  bool MayStay(Port port) const { return flow_.info(port).dtype == DType::kFloat32 && !settings_.checks_numerics; }
+  bool IsReturnedOnDevice(Port port) const { return settings_.is_nested && MayStay(port); }
+  bool TakesFromDevice(int node, size_t input) const {
+    const FlowNode& reader = flow_.nodes[node];
+    return IsOn(Side::kDevice, node) ||
+           (MayStay(reader.inputs[input]) && (IsOn(Side::kDeferred, node) || HandsOn(flow_, reader, input)));
+  }
+
+  // Whether on the device, for each memory in which nodes outside its group need the tensor.
+  std::set<bool> MemoriesFor(Port port) {
+    const GroupKey& key = keys_[port.node];
+    std::set<bool> memories;
+    for (const int reader : readers_[port]) {
+      if (reader == kCaller) {
+        memories.insert(key.side == Side::kDevice && IsReturnedOnDevice(port));
+      } else if (keys_[reader] != key) {
+        const std::vector<Port>& inputs = flow_.nodes[reader].inputs;
+        for (size_t k = 0; k < inputs.size(); ++k) {
+          if (inputs[k] == port) memories.insert(key.side == Side::kDevice && TakesFromDevice(reader, k));
+        }
+      }
+    }
+    return memories;
+  }
+
+  HalfOperands HalvesOf(int index) const {
+    HalfOperands halves;
+    for (const Port port : flow_.nodes[index].inputs) halves.inputs.push_back(halves_.contains(port));
+    for (int k = 0; k < std::ssize(flow_.nodes[index].outputs); ++k)
+      halves.outputs.push_back(halves_.contains({index, k}));
+    return halves;
+  }
+
   Side ChooseSide(int index) {
     const FlowNode& node = flow_.nodes[index];
     if (!MayLeaveHost(node)) return Side::kHost;
@@ -104,7 +147,7 @@ class Placer {
     const bool is_incidental = node.op->has(kView) || node.outputs[0].dtype != DType::kFloat32;
     if (is_incidental && !any_input([&](Port port) { return IsOn(Side::kDevice, port.node); })) return Side::kHost;
     NodeState state = StateOf(flow_, node, *settings_.environment);
-    std::optional<GpuKernel> kernel = PrepareGpuKernel(state, *settings_.gpu);
+    std::optional<GpuKernel> kernel = PrepareGpuKernel(state, *settings_.gpu, HalvesOf(index));
     if (!kernel) return Side::kHost;
     for (int k = 0; k < std::ssize(node.outputs); ++k) {
       if (kernel->writes[k] ? state.outputs[k].shape != node.outputs[k].shape : !ReadersOf(index, k).empty())
@@ -155,12 +198,37 @@ class Placer {
     offloads_.push_back(std::move(offload));
   }
 
-  void EmitAlone(int index) {
+  void EmitAlone(int index, std::shared_ptr<const Offload> offload = nullptr) {
     FlowNode node = flow_.nodes[index];
-    for (Port& port : node.inputs) port = Moved(port, false);
+    for (size_t k = 0; k < node.inputs.size(); ++k) node.inputs[k] = Moved(node.inputs[k], TakesFromDevice(index, k));
     for (int& control : node.control_inputs) control = moved_[control];
     moved_[index] = static_cast<int>(placed_.nodes.size());
-    Emit(std::move(node), nullptr);
+    Emit(std::move(node), std::move(offload));
+  }
+
+  Port AddInput(Flow& inner, Port port) const {
+    const TensorInfo& info = flow_.info(port);
+    const Port input = inner.Add(MakeInput(flow_.nodes[port.node].name, info.dtype, info.shape));
+    inner.nodes.back().outputs[0] = info;
+    inner.inputs.push_back(input.node);
+    return input;
+  }
+
+  // The node stays itself, with its inputs and outputs on the host where they can be checked, and is a segment.
+  void EmitChecked(int index) {
+    FlowNode node = flow_.nodes[index];
+    if (node.op->has(kView)) return EmitAlone(index);
+    Flow inner;
+    for (Port& port : node.inputs) port = AddInput(inner, port);
+    node.control_inputs.clear();
+    const int place = inner.Add(std::move(node)).node;
+    std::vector<GpuKernel> kernels(place);
+    const GpuKernel& kernel = kernels.emplace_back(std::move(kernels_[index]));
+    for (int k = 0; k < std::ssize(kernel.writes) && kernel.writes[k]; ++k) inner.outputs.push_back({place, k});
+    if (std::ssize(inner.outputs) < std::ranges::count(kernel.writes, true)) return EmitAlone(index);
+    settings_.gpu->is_used = true;
+    std::vector<bool> stays_on_device(inner.outputs.size());
+    EmitAlone(index, MakeSegment(std::move(inner), std::move(kernels), std::move(stays_on_device), settings_));
   }
 
   void EmitGroup(const GroupKey& key, const std::vector<int>& members) {
@@ -173,11 +241,8 @@ class Placer {
       moved_[member] = self;
       for (Port port : flow_.nodes[member].inputs) {
         if (keys_[port.node] == key || inner_ports.contains(port)) continue;
-        const TensorInfo& info = flow_.info(port);
-        inner_ports[port] = inner.Add(MakeInput(flow_.nodes[port.node].name, info.dtype, info.shape));
-        inner.nodes.back().outputs[0] = info;
-        inner.inputs.push_back(inner_ports[port].node);
-        group.inputs.push_back(Moved(port, is_segment));
+        inner_ports[port] = AddInput(inner, port);
+        group.inputs.push_back(Moved(port, is_segment || MayStay(port)));
       }
       for (int control : flow_.nodes[member].control_inputs) {
         if (keys_[control] != key) group.control_inputs.push_back(moved_[control]);
@@ -195,11 +260,7 @@ class Placer {
       kernels.push_back(std::move(kernels_[member]));
       for (int k = 0; k < std::ssize(inner.nodes[index].outputs); ++k) {
         inner_ports[{member, k}] = {index, k};
-        std::set<bool> memories;  // Whether on the device, for each memory in which it is needed.
-        for (int reader : ReadersOf(member, k)) {
-          if (reader == kCaller || keys_[reader] != key) memories.insert(is_segment && IsOn(Side::kDevice, reader));
-        }
-        for (const bool on_device : memories) {
+        for (const bool on_device : MemoriesFor({member, k})) {
           group_outputs_[{{member, k}, on_device}] = {self, static_cast<int>(group.outputs.size())};
           group.outputs.push_back(flow_.info({member, k}));
           inner.outputs.push_back({index, k});
@@ -217,6 +278,7 @@ class Placer {
   const Flow& flow_;
   const PlanSettings& settings_;
   std::map<Port, std::vector<int>> readers_;
+  std::set<Port> halves_;
   std::vector<GroupKey> keys_;  // By node, as are the next two.
   std::vector<GpuKernel> kernels_;
   std::vector<int> moved_;

@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <chrono>
 #include <cstring>
-#include <limits>
 
 #include "lib/analysis/propagate.h"
-#include "lib/base/arena_layout.h"
 #include "lib/base/parallel.h"
 #include "lib/base/place.h"
+#include "lib/base/warnings.h"
 #include "lib/ops/core/evaluate.h"
 #include "lib/runtime/footprint.h"
+#include "lib/runtime/segment_layout.h"
 #include "lib/runtime/session_caches.h"
 
 namespace tensorctl {
@@ -18,11 +18,7 @@ namespace {
 
 using gpu::Direction;
 
-constexpr int kNever = std::numeric_limits<int>::max();
 constexpr size_t kChunk = 4 << 20;  // While the device fetches one chunk of an input, the host pins the next.
-
-size_t BytesOf(const TensorInfo& info) { return info.shape.size() * SizeOf(info.dtype); }
-size_t Rounded(size_t bytes) { return std::max<size_t>(CeilDiv(bytes, gpu::kAlignment), 1) * gpu::kAlignment; }
 
 void CopyOnHost(const std::byte* from, std::byte* to, size_t bytes) {
   constexpr double kCyclesPerByte = 0.25;
@@ -30,7 +26,7 @@ void CopyOnHost(const std::byte* from, std::byte* to, size_t bytes) {
               [&](int64_t begin, int64_t end) { std::memcpy(to + begin, from + begin, end - begin); });
 }
 
-class Segment : public Offload, public std::enable_shared_from_this<Segment> {
+class Segment : public Offload {
  public:
   Segment(Flow flow, std::vector<GpuKernel> kernels, std::vector<bool> stays_on_device, const PlanSettings& settings)
       : flow_(std::move(flow)),
@@ -38,191 +34,147 @@ class Segment : public Offload, public std::enable_shared_from_this<Segment> {
         stays_on_device_(std::move(stays_on_device)),
         gpu_(*settings.gpu),
         environment_(*settings.environment),
-        workspaces_(settings.caches->workspaces) {
-    FindStorages();
-    LayOut();
-  }
+        workspaces_(settings.caches->workspaces),
+        layout_(flow_, kernels_, stays_on_device_, gpu_) {}
 
   void Run(RunContext& r, std::vector<StepProfile>* profile) const override {
-    const std::shared_ptr<Frame> frame = TakeFrame();
-    gpu_.backend().WithStream([&](gpu::Stream& stream) {
-      if (profile != nullptr) return Profile(stream, *frame, r, *profile);
-      CopyIn(stream, *frame, r);
-      const auto enqueue = [&] {
-        for (size_t node = 0; node < kernels_.size(); ++node) Enqueue(stream, *frame, node);
-        CopyOut(stream, *frame);
-      };
-      // A single run would not repay a recording, and the libraries must load their kernels outside one.
-      if (!std::exchange(frame->has_run, true)) return enqueue();
-      if (!frame->recording) frame->recording = stream.Record(enqueue);
-      stream.Replay(*frame->recording);
-    });
-    ReportFaults(*frame);
-    for (int i = 0; i < r.num_outputs(); ++i) {
+    const BufferPool<Workspace>::Lease lease = workspaces_.Take(layout_.arena_bytes, gpu_.backend());
+    Placed& placed = PlacedIn(lease->memory);
+    std::vector<Tensor> kept(flow_.outputs.size());
+    for (size_t i = 0; i < kept.size(); ++i) {
       const TensorInfo& info = flow_.info(flow_.outputs[i]);
-      if (stays_on_device_[i]) {
-        r.set_output(i,
-                     Tensor::View(info.dtype, info.shape, AddressOf(*frame, flow_.outputs[i]), frame, Memory::kDevice));
+      if (stays_on_device_[i]) kept[i] = gpu_.tensors().Make(info.dtype, info.shape);
+    }
+    gpu_.backend().Complete(*lease->memory.stream, [&](gpu::Stream& stream) {
+      if (profile != nullptr) {
+        Profile(stream, placed, r, *profile);
       } else {
-        CopyOnHost(frame->pinned + pinned_outputs_[i], r.output(i).mutable_bytes(), BytesOf(info));
+        TimeAlgorithmsOnce(stream, placed);
+        CopyIn(stream, placed, r);
+        EnqueueOrReplay(stream, placed);
+      }
+      for (size_t i = 0; i < kept.size(); ++i) {
+        if (!kept[i]) continue;
+        stream.Transfer(Direction::kWithinDevice, placed.storages[layout_.outputs[i].outer], kept[i].mutable_bytes(),
+                        kept[i].byte_size());
+      }
+    });
+    ReportFaults(placed);
+    for (int i = 0; i < std::ssize(kept); ++i) {
+      if (kept[i]) {
+        r.set_output(i, std::move(kept[i]));
+      } else {
+        CopyOnHost(placed.pinned + layout_.outputs[i].pinned_offset, r.output(i).mutable_bytes(),
+                   r.output(i).byte_size());
       }
     }
   }
 
   void AddTo(Footprint& footprint) const override {
-    constexpr size_t kBytesPerKernel = 2048;  // An allowance for its commands, and its part of a frame and a recording.
+    constexpr size_t kBytesPerKernel =
+        2048;  // An allowance for its commands, and its part of addresses and a recording.
     footprint.Add(flow_);
     footprint.Add(&kernels_, kernels_.size() * kBytesPerKernel);
   }
 
  private:
-  // The memory of a tensor and its views, or a node's scratch.
-  struct Storage {
-    size_t bytes = 0;
-    int birth = 0;  // Indexes of nodes.
-    int death = 0;
-    size_t offset = 0;
-    gpu::Allocation resident;  // For a constant, instead of the offset.
-  };
+  using Crossing = SegmentLayout::Crossing;
 
-  // For one workspace, whose addresses a recording holds. Both memories start with the fault words, one for each node.
-  struct Frame {
+  // The segment in one workspace, whose addresses and stream a recording is bound to. Whoever has that has this.
+  struct Placed {
+    enum class Stage { kCold, kWarm, kRecorded, kUnrecordable };
+
     std::byte* arena = nullptr;
     std::byte* pinned = nullptr;
     std::weak_ptr<std::byte> workspace;  // Its pinned memory, which ends with its arena if not before.
-    BufferPool<Workspace>::Lease lease;  // Null while the frame is idle.
-    std::vector<Addresses> addresses;    // By node.
-    bool has_run = false;
+    std::vector<gpu::Allocation> separate;
+    std::vector<std::byte*> storages;
+    std::vector<Addresses> addresses;  // By node.
+    Stage stage = Stage::kCold;
+    bool follows_timings = false;
     std::unique_ptr<gpu::Recording> recording;
   };
 
-  size_t fault_bytes() const { return has_checks_ ? kernels_.size() * sizeof(int) : 0; }
-
-  int NewStorage(size_t bytes, int node) {
-    storages_.push_back({bytes, node, node});
-    return static_cast<int>(storages_.size()) - 1;
-  }
-
-  // An input gets its storage when it is first read, so one that only steers is never copied.
-  Storage& StorageOf(Port port) {
-    const auto [entry, is_new] = tensors_.try_emplace(port);
-    if (is_new) {
-      const TensorInfo& info = flow_.info(port);
-      entry->second = NewStorage(BytesOf(info), 0);
-      if (info.value) storages_.back().resident = gpu_.Resident(info.value, "", [&] { return info.value; });
+  std::unique_ptr<Placed> PlaceIn(const Workspace& workspace) const {
+    auto placed = std::make_unique<Placed>(Placed{workspace.arena.get(), workspace.pinned.get(), workspace.pinned});
+    for (const SegmentLayout::Storage& storage : layout_.storages) {
+      placed->storages.push_back(storage.resident ? storage.resident.get()
+                                 : gpu_.separates_tensors
+                                     ? placed->separate.emplace_back(gpu_.backend().Allocate(storage.bytes)).get()
+                                     : placed->arena + storage.offset);
     }
-    return storages_[entry->second];
-  }
-
-  void FindStorages() {
-    scratch_.resize(kernels_.size());
+    const auto address = [&](Port port) {
+      return layout_.tensors.contains(port) ? placed->storages[layout_.tensors.at(port)] : nullptr;
+    };
     for (int i = 0; i < std::ssize(kernels_); ++i) {
-      const GpuKernel& kernel = kernels_[i];
-      const FlowNode& node = flow_.nodes[i];
-      for (int k = 0; k < std::ssize(kernel.reads); ++k) {
-        if (!kernel.reads[k]) continue;
-        int& death = StorageOf(node.inputs[k]).death;
-        death = kernel.check && kernel.check->input == k ? kNever : std::max(death, i);
-      }
-      for (int k = 0; k < std::ssize(kernel.writes); ++k) {
-        if (kernel.writes[k])
-          tensors_[{i, k}] = kernel.is_view ? tensors_.at(node.inputs[0]) : NewStorage(BytesOf(node.outputs[k]), i);
-      }
-      for (size_t bytes : kernel.scratch_bytes) scratch_[i].push_back(NewStorage(bytes, i));
-      has_checks_ = has_checks_ || kernel.check;
+      Addresses& at = placed->addresses.emplace_back();
+      for (const Port port : flow_.nodes[i].inputs) at.inputs.push_back(address(port));
+      for (int k = 0; k < std::ssize(flow_.nodes[i].outputs); ++k) at.outputs.push_back(address({i, k}));
+      for (const int storage : layout_.scratch[i]) at.scratch.push_back(placed->storages[storage]);
+      if (kernels_[i].check) at.fault = placed->arena + i * sizeof(int);
     }
-    for (Port port : flow_.outputs) StorageOf(port).death = kNever;
+    return placed;
   }
 
-  void LayOut() {
-    std::vector<std::vector<Storage*>> births(kernels_.size());
-    std::vector<std::vector<Storage*>> deaths(kernels_.size());
-    for (Storage& storage : storages_) {
-      if (storage.resident) continue;
-      births[storage.birth].push_back(&storage);
-      if (storage.death != kNever) deaths[storage.death].push_back(&storage);
-    }
-    ArenaLayout arena;
-    arena.Take(Rounded(fault_bytes()));
-    for (size_t time = 0; time < births.size(); ++time) {
-      for (Storage* storage : births[time]) storage->offset = arena.Take(Rounded(storage->bytes));
-      for (Storage* storage : deaths[time]) arena.Give(storage->offset, Rounded(storage->bytes));
-    }
-    arena_bytes_ = arena.size();
-    ArenaLayout pinned;
-    pinned.Take(Rounded(fault_bytes()));
-    for (int node : flow_.inputs)
-      pinned_inputs_.push_back(pinned.Take(Rounded(IsCopiedIn(node) ? BytesOf(flow_.info({node, 0})) : 0)));
-    for (size_t i = 0; i < flow_.outputs.size(); ++i)
-      pinned_outputs_.push_back(pinned.Take(Rounded(stays_on_device_[i] ? 0 : BytesOf(flow_.info(flow_.outputs[i])))));
-    pinned_bytes_ = pinned.size();
-  }
-
-  bool IsCopiedIn(int node) const { return tensors_.contains({node, 0}) && !flow_.info({node, 0}).value; }
-
-  std::byte* AddressOf(const Frame& frame, int storage) const {
-    return storages_[storage].resident ? storages_[storage].resident.get() : frame.arena + storages_[storage].offset;
-  }
-  std::byte* AddressOf(const Frame& frame, Port port) const {
-    return tensors_.contains(port) ? AddressOf(frame, tensors_.at(port)) : nullptr;
-  }
-
-  std::unique_ptr<Frame> NewFrame(const Workspace& workspace) const {
-    auto frame = std::make_unique<Frame>(Frame{workspace.arena.get(), workspace.pinned.get(), workspace.pinned});
-    for (int i = 0; i < std::ssize(kernels_); ++i) {
-      Addresses& at = frame->addresses.emplace_back();
-      for (Port port : flow_.nodes[i].inputs) at.inputs.push_back(AddressOf(*frame, port));
-      for (int k = 0; k < std::ssize(flow_.nodes[i].outputs); ++k) at.outputs.push_back(AddressOf(*frame, Port{i, k}));
-      for (int storage : scratch_[i]) at.scratch.push_back(AddressOf(*frame, storage));
-      if (kernels_[i].check) at.fault = frame->arena + i * sizeof(int);
-    }
-    return frame;
-  }
-
-  // The frame is free again once its run has ended, and so have the tensors that stayed in it.
-  std::shared_ptr<Frame> TakeFrame() const {
-    BufferPool<Workspace>::Lease lease = workspaces_.Take(arena_bytes_, gpu_.backend());
-    Workspace& workspace = lease->memory;
-    if (workspace.pinned_bytes < pinned_bytes_) {
+  Placed& PlacedIn(Workspace& workspace) const {
+    if (workspace.pinned_bytes < layout_.pinned_bytes) {
       workspace.pinned = nullptr;
       workspace.pinned_bytes = 0;
-      workspace.pinned = gpu_.backend().AllocatePinned(pinned_bytes_);
-      workspace.pinned_bytes = pinned_bytes_;
+      workspace.pinned = gpu_.backend().AllocatePinned(layout_.pinned_bytes);
+      workspace.pinned_bytes = layout_.pinned_bytes;
     }
-    std::unique_ptr<Frame> frame;
-    {
-      const std::lock_guard lock(mutex_);
-      std::erase_if(idle_frames_, [](const std::unique_ptr<Frame>& idle) { return idle->workspace.expired(); });
-      const auto found = std::ranges::find(idle_frames_, workspace.pinned.get(), &Frame::pinned);
-      if (found != idle_frames_.end()) {
-        frame = std::move(*found);
-        idle_frames_.erase(found);
-      }
-    }
-    if (!frame) frame = NewFrame(workspace);
-    frame->lease = std::move(lease);
-    return {frame.release(), [self = shared_from_this()](Frame* used) {
-              // It goes back last, so that whoever takes the workspace next finds its frame.
-              const BufferPool<Workspace>::Lease ended = std::move(used->lease);
-              const std::lock_guard lock(self->mutex_);
-              self->idle_frames_.emplace_back(used);
-            }};
+    const std::lock_guard lock(mutex_);
+    std::erase_if(placements_, [](const std::unique_ptr<Placed>& placed) { return placed->workspace.expired(); });
+    const auto found = std::ranges::find(placements_, workspace.pinned.get(), &Placed::pinned);
+    return found != placements_.end() ? **found : *placements_.emplace_back(PlaceIn(workspace));
   }
 
-  void CopyIn(gpu::Stream& stream, const Frame& frame, const RunContext& r) const {
-    if (has_checks_) {
-      std::memset(frame.pinned, 0, fault_bytes());
-      stream.Transfer(Direction::kToDevice, frame.pinned, frame.arena, fault_bytes());
+  // Before the inputs arrive, since it writes over the arena. Other threads go on meanwhile, and record again later.
+  void TimeAlgorithmsOnce(gpu::Stream& stream, Placed& placed) const {
+    const bool times = gpu_.times_algorithms && !has_begun_timing_.exchange(true);
+    if (times) {
+      for (size_t i = 0; i < kernels_.size(); ++i) {
+        for (const GpuCommand& timing : kernels_[i].timings) timing(stream, placed.addresses[i]);
+      }
+      has_timings_ = true;
+    }
+    if (!has_timings_ || std::exchange(placed.follows_timings, true)) return;
+    placed.stage = times && placed.stage != Placed::Stage::kCold ? Placed::Stage::kWarm : Placed::Stage::kCold;
+  }
+
+  // A single run would not repay a recording, and the libraries must load their kernels outside one.
+  void EnqueueOrReplay(gpu::Stream& stream, Placed& placed) const {
+    using enum Placed::Stage;
+    const auto enqueue = [&] {
+      RecastInputs(stream, placed);
+      for (size_t node = 0; node < kernels_.size(); ++node) Enqueue(stream, placed, node);
+      CopyOut(stream, placed);
+    };
+    if (placed.stage == kWarm) placed.recording = stream.Record(enqueue);
+    if (placed.stage == kWarm || placed.stage == kRecorded) {
+      placed.stage = placed.recording && stream.Replay(*placed.recording) ? kRecorded : kUnrecordable;
+      if (placed.stage == kRecorded) return;
+      WarnOnce("the GPU refused to record a run, so its kernels are started one by one, which is slower");
+    }
+    enqueue();
+    if (placed.stage == kCold) placed.stage = kWarm;
+  }
+
+  void CopyIn(gpu::Stream& stream, const Placed& placed, const RunContext& r) const {
+    if (layout_.fault_bytes > 0) {
+      std::memset(placed.pinned, 0, layout_.fault_bytes);
+      stream.Transfer(Direction::kToDevice, placed.pinned, placed.arena, layout_.fault_bytes);
     }
     for (int i = 0; i < r.num_inputs(); ++i) {
-      if (!IsCopiedIn(flow_.inputs[i])) continue;
+      const Crossing& crossing = layout_.inputs[i];
+      if (crossing.outer == Crossing::kNone) continue;
       const Tensor& input = r.input(i);
-      std::byte* place = AddressOf(frame, Port{flow_.inputs[i], 0});
+      std::byte* place = placed.storages[crossing.outer];
       if (input.memory() == Memory::kDevice) {
         stream.Transfer(Direction::kWithinDevice, input.bytes(), place, input.byte_size());
         continue;
       }
-      std::byte* pinned = frame.pinned + pinned_inputs_[i];
+      std::byte* pinned = placed.pinned + crossing.pinned_offset;
       for (size_t done = 0; done < input.byte_size(); done += kChunk) {
         const size_t bytes = std::min(kChunk, input.byte_size() - done);
         CopyOnHost(input.bytes() + done, pinned + done, bytes);
@@ -231,31 +183,45 @@ class Segment : public Offload, public std::enable_shared_from_this<Segment> {
     }
   }
 
-  void Enqueue(gpu::Stream& stream, const Frame& frame, size_t node) const {
+  void RecastAt(gpu::Stream& stream, const Placed& placed, const Crossing& crossing, bool is_input) const {
+    if (crossing.outer == crossing.inner) return;
+    const gpu::FloatArray outer{placed.storages[crossing.outer], false};
+    const gpu::FloatArray inner{placed.storages[crossing.inner], true};
+    const auto count = static_cast<int64_t>(layout_.storages[crossing.outer].bytes / sizeof(float));
+    stream.Enqueue(is_input ? Recast(count, outer, inner) : Recast(count, inner, outer));
+  }
+
+  void RecastInputs(gpu::Stream& stream, const Placed& placed) const {
+    for (const Crossing& input : layout_.inputs) RecastAt(stream, placed, input, true);
+  }
+
+  void Enqueue(gpu::Stream& stream, const Placed& placed, size_t node) const {
     if (kernels_[node].commands.empty()) return;
     At(PlaceOf(flow_.nodes[node]), [&] {
-      for (const auto& command : kernels_[node].commands) command(stream, frame.addresses[node]);
+      for (const GpuCommand& command : kernels_[node].commands) command(stream, placed.addresses[node]);
     });
   }
 
-  void CopyOut(gpu::Stream& stream, const Frame& frame) const {
-    if (has_checks_) stream.Transfer(Direction::kToHost, frame.arena, frame.pinned, fault_bytes());
-    for (size_t i = 0; i < flow_.outputs.size(); ++i) {
+  void CopyOut(gpu::Stream& stream, const Placed& placed) const {
+    if (layout_.fault_bytes > 0) stream.Transfer(Direction::kToHost, placed.arena, placed.pinned, layout_.fault_bytes);
+    for (size_t i = 0; i < layout_.outputs.size(); ++i) {
+      const Crossing& output = layout_.outputs[i];
+      RecastAt(stream, placed, output, false);
       if (stays_on_device_[i]) continue;
-      const Port port = flow_.outputs[i];
-      stream.Transfer(Direction::kToHost, AddressOf(frame, port), frame.pinned + pinned_outputs_[i],
-                      BytesOf(flow_.info(port)));
+      stream.Transfer(Direction::kToHost, placed.storages[output.outer], placed.pinned + output.pinned_offset,
+                      layout_.storages[output.outer].bytes);
     }
   }
 
-  void ReportFaults(const Frame& frame) const {
-    for (size_t i = 0; i < fault_bytes() / sizeof(int); ++i) {
+  void ReportFaults(const Placed& placed) const {
+    for (size_t i = 0; i < layout_.fault_bytes / sizeof(int); ++i) {
       const std::optional<GpuKernel::Check>& check = kernels_[i].check;
-      if (!check || reinterpret_cast<const int*>(frame.pinned)[i] == 0) continue;
-      const Port port = flow_.nodes[i].inputs[check->input];
-      Tensor values(flow_.info(port).dtype, flow_.info(port).shape);
+      if (!check || reinterpret_cast<const int*>(placed.pinned)[i] == 0) continue;
+      const TensorInfo& info = flow_.info(flow_.nodes[i].inputs[check->input]);
+      Tensor values(info.dtype, info.shape);
       gpu_.backend().WithStream([&](gpu::Stream& stream) {
-        stream.Transfer(Direction::kToHost, AddressOf(frame, port), values.mutable_bytes(), values.byte_size());
+        stream.Transfer(Direction::kToHost, placed.addresses[i].inputs[check->input], values.mutable_bytes(),
+                        values.byte_size());
       });
       At(PlaceOf(flow_.nodes[i]), [&] {
         check->explain(values);
@@ -265,7 +231,8 @@ class Segment : public Offload, public std::enable_shared_from_this<Segment> {
   }
 
   // Waits after every node, so each time includes a launch's latency.
-  void Profile(gpu::Stream& stream, const Frame& frame, const RunContext& r, std::vector<StepProfile>& profile) const {
+  void Profile(gpu::Stream& stream, const Placed& placed, const RunContext& r,
+               std::vector<StepProfile>& profile) const {
     const auto measure = [&](const std::string& node, const std::string& op, const Shape& shape, double flops,
                              FunctionRef<void()> work) {
       const auto start = std::chrono::steady_clock::now();
@@ -274,14 +241,17 @@ class Segment : public Offload, public std::enable_shared_from_this<Segment> {
       const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
       profile.push_back({node, op, std::string(gpu_.backend().name()), shape, flops, elapsed.count()});
     };
-    measure(flow_.nodes[flow_.inputs.size()].name, "@CopyIn", {}, 0, [&] { CopyIn(stream, frame, r); });
+    measure(flow_.nodes[flow_.inputs.size()].name, "@CopyIn", {}, 0, [&] {
+      CopyIn(stream, placed, r);
+      RecastInputs(stream, placed);
+    });
     for (size_t i = 0; i < kernels_.size(); ++i) {
       if (kernels_[i].commands.empty()) continue;
       const FlowNode& node = flow_.nodes[i];
       NodeState state = StateOf(flow_, node, environment_);
-      measure(node.name, node.op_name, node.outputs[0].shape, CountFlops(state), [&] { Enqueue(stream, frame, i); });
+      measure(node.name, node.op_name, node.outputs[0].shape, CountFlops(state), [&] { Enqueue(stream, placed, i); });
     }
-    measure(flow_.nodes.back().name, "@CopyOut", {}, 0, [&] { CopyOut(stream, frame); });
+    measure(flow_.nodes.back().name, "@CopyOut", {}, 0, [&] { CopyOut(stream, placed); });
   }
 
   const Flow flow_;  // Its inputs come first.
@@ -290,18 +260,12 @@ class Segment : public Offload, public std::enable_shared_from_this<Segment> {
   Gpu& gpu_;
   const Environment& environment_;
   BufferPool<Workspace>& workspaces_;
+  const SegmentLayout layout_;
 
-  std::vector<Storage> storages_;
-  std::map<Port, int> tensors_;            // Their storages.
-  std::vector<std::vector<int>> scratch_;  // By node.
-  bool has_checks_ = false;
-  size_t arena_bytes_ = 0;
-  std::vector<size_t> pinned_inputs_;  // Offsets.
-  std::vector<size_t> pinned_outputs_;
-  size_t pinned_bytes_ = 0;
-
+  mutable std::atomic<bool> has_begun_timing_ = false;
+  mutable std::atomic<bool> has_timings_ = false;
   mutable std::mutex mutex_;
-  mutable std::vector<std::unique_ptr<Frame>> idle_frames_;
+  mutable std::vector<std::unique_ptr<Placed>> placements_;
 };
 
 }  // namespace

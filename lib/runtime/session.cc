@@ -1,12 +1,14 @@
 #include "lib/runtime/session.h"
 
 #include <algorithm>
+#include <chrono>
 #include <mutex>
 
 #include "lib/analysis/propagate.h"
 #include "lib/analysis/training_mode.h"
 #include "lib/base/subnormals.h"
 #include "lib/gpu/gpu.h"
+#include "lib/runtime/device_values.h"
 #include "lib/runtime/initialize.h"
 #include "lib/runtime/session_caches.h"
 
@@ -21,6 +23,13 @@ void WarnOfTrainingMode(const Flow& flow, Findings& findings) {
     findings.push_back({Severity::kWarning, "training-mode", node->name, node->stated_op(),
                         "it is in training mode, so each result depends on the rest of its batch", node->line()});
   }
+}
+
+bool ChecksForNans(const Flow& flow) {
+  return std::ranges::any_of(flow.nodes, [](const FlowNode& node) {
+    return node.Is(ops::kCheckNumerics) ||
+           std::ranges::any_of(node.bodies, [](const auto& body) { return ChecksForNans(*body); });
+  });
 }
 
 }  // namespace
@@ -44,6 +53,10 @@ struct Session::State {
     ThrowIfErrors(findings);
     WarnOfTrainingMode(flow, findings);
     if (options.warn) std::ranges::for_each(findings, options.warn);
+    if (gpu) {
+      gpu->keeps_nans = ChecksForNans(flow);
+      gpu->separates_tensors = options.separates_tensors;
+    }
     declared = DeclaredInputs(flow);
     if (options.init.empty()) Initialize({});
   }
@@ -88,14 +101,26 @@ struct Session::State {
     std::ranges::transform(feeds, arguments.begin(), [](const Tensor& feed) { return feed.Aligned().Owned(); });
     std::vector<Tensor> results(options.outputs.size());
     ExecutorFor(arguments)->Run(arguments, results, state, profile);
-    caches.CountRun();
-    WarnIfGpuIsUnused();
-    for (Tensor& result : results) result = result.Aligned();
+    const bool has_trimmed = caches.CountRun();
+    for (Tensor& result : results) result = (gpu ? OnHost(*gpu, result) : result).Aligned();
+    if (gpu) {
+      if (has_trimmed) gpu->tensors().Trim();
+      WarnIfGpuIsUnused();
+      AllowTimingIfDue();
+    }
     return results;
   }
 
+  void AllowTimingIfDue() {
+    if (!options.times_algorithms_after || gpu->times_algorithms) return;
+    const auto now = std::chrono::steady_clock::now();
+    std::call_once(first_run, [&] { first_run_end = now; });
+    if (std::chrono::duration<double>(now - first_run_end).count() >= *options.times_algorithms_after)
+      gpu->times_algorithms = true;
+  }
+
   void WarnIfGpuIsUnused() {
-    if (!gpu || gpu->is_used || !options.warn) return;
+    if (gpu->is_used || !options.warn) return;
     std::call_once(unused_warning, [&] {
       options.warn(
           {Severity::kWarning, "device-unused", "", "",
@@ -126,6 +151,8 @@ struct Session::State {
   std::vector<TensorInfo> declared;
 
   std::once_flag unused_warning;
+  std::once_flag first_run;
+  std::chrono::steady_clock::time_point first_run_end;
 
   SessionCaches caches{environment.derived};  // The lock of its plans also guards the rest.
   Flow flow;

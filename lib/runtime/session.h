@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -24,9 +25,13 @@ struct SessionOptions {
   std::vector<std::string> cpu_scopes;  // Nodes within these stay on the CPU.
   uint64_t seed = 0;
   bool rewrite = true;           // Off, every node runs as the graph states it: the reference for testing rewrites.
-  bool checks_numerics = false;  // Throws NonFiniteResult. For the CPU, with no rewrites.
+  bool checks_numerics = false;  // Throws NonFiniteResult. It needs `rewrite` off.
   PassOptions passes;
   std::function<void(const Finding&)> warn;
+  // Seconds from the end of the first run until a GPU times its libraries' algorithms, which may change the last bits
+  // of later results. Until then it goes by their estimates.
+  std::optional<double> times_algorithms_after;
+  bool separates_tensors = false;  // On a GPU each has its own allocation, so that a memory checker sees overruns.
 };
 
 struct StepProfile {

@@ -4,14 +4,15 @@
 
 namespace tensorctl {
 
-void SessionCaches::CountRun() {
+bool SessionCaches::CountRun() {
   // Faulting a buffer in again costs about one run that uses it, so freeing one too soon costs at most a 64th.
   constexpr uint32_t kRunsPerTrim = 64;
-  if ((runs_.fetch_add(1, std::memory_order_relaxed) + 1) % kRunsPerTrim != 0) return;
+  if ((runs_.fetch_add(1, std::memory_order_relaxed) + 1) % kRunsPerTrim != 0) return false;
   arenas.Trim();
   workspaces.Trim();
   derived_.Trim();
   cpu::ScratchPool().Trim();
+  return true;
 }
 
 CacheStatistics SessionCaches::Statistics() const {

@@ -10,11 +10,13 @@
 
 namespace tensorctl {
 
-// The memory in which a segment runs.
+// The memory in which a segment runs, and the stream on which it does.
 struct Workspace {
-  Workspace(size_t arena_bytes, gpu::Backend& backend) : arena(backend.Allocate(arena_bytes)) {}
+  Workspace(size_t arena_bytes, gpu::Backend& backend)
+      : arena(backend.Allocate(arena_bytes)), stream(backend.BorrowStream()) {}
 
   gpu::Allocation arena;
+  std::shared_ptr<gpu::Stream> stream;
   gpu::Allocation pinned;  // Whoever needs more replaces it.
   size_t pinned_bytes = 0;
 };
@@ -23,8 +25,8 @@ class SessionCaches {
  public:
   explicit SessionCaches(DerivedConstants& derived) : plans(frame_bytes, derived), derived_(derived) {}
 
-  // Now and then, frees what recent runs have not needed.
-  void CountRun();
+  // Now and then, frees what recent runs have not needed, and then says so.
+  bool CountRun();
   CacheStatistics Statistics() const;
 
   std::atomic<size_t> frame_bytes = 0;  // Of all executors' frames.

@@ -1,4 +1,8 @@
 // What can be checked of CUDA itself without a card: the libraries' own view of our descriptions, and the messages.
+#include <dlfcn.h>
+
+#include <filesystem>
+
 #include "kernels/cuda/cuda.h"
 #include "tests/cli/program.h"
 #include "tests/gpu/on_device.h"
@@ -35,8 +39,11 @@ TEST_F(CudaLibraries, CudnnAgreesOnTheShapesOfResults) {
 
 // It checks each attribute's size and value.
 TEST_F(CudaLibraries, CublasTakesEveryAttribute) {
-  for (int bits = 0; bits < 8; ++bits) {
-    const gpu::Fusion fusion{(bits & 1) != 0, (bits & 2) != 0, (bits & 4) != 0};
+  for (int bits = 0; bits < 12; ++bits) {
+    const gpu::Fusion fusion{(bits & 1) != 0, (bits & 2) != 0,
+                             bits < 4   ? FloatFunction::kIdentity
+                             : bits < 8 ? FloatFunction::kRelu
+                                        : FloatFunction::kGeluTanh};
     EXPECT_NO_THROW(cuda::Vet(gpu::Gemm{1 + bits % 3, {5, 7, 5, 35, true}, {5, 3, 5, 15}, {7, 3, 7, 21}, fusion}));
   }
 }
@@ -58,6 +65,59 @@ TEST_F(GpuCommands, WhatIsMissingIsNamed) {
   if (!MissingCard().empty()) {
     EXPECT_THAT(Refused("run m.json --feed x=[[1,1]] --device cuda", 4), HasSubstr(MissingCard()));
     EXPECT_THAT(Ok("devices"), HasSubstr(MissingCard()));
+  }
+}
+
+TEST_F(GpuCommands, AMissingPartOfCudnnIsNamed) {
+  const std::vector<cuda::Component> components = cuda::Survey().components;
+  const auto cudnn = std::ranges::find(components, "cuDNN", &cuda::Component::name);
+  if (cudnn == components.end() || !cudnn->problem.empty()) GTEST_SKIP() << "there is no cuDNN to take apart";
+  Dl_info library = {};
+  ASSERT_NE(dladdr(dlsym(dlopen("libcudnn.so.9", RTLD_LAZY), "cudnnGetVersion"), &library), 0);
+  std::filesystem::copy_file(library.dli_fname, Path("libcudnn.so.9"));
+  // Empty files hide the installed one, under each name that cuDNN tries.
+  for (std::string name = "libcudnn_graph.so." + cudnn->version; name != "libcudnn_graph"; name.erase(name.rfind('.')))
+    Put(name, "");
+  const std::string before = "LD_LIBRARY_PATH=$PWD:$LD_LIBRARY_PATH";
+  const Outcome listing = Call("devices", before);
+  EXPECT_EQ(listing.status, 0);
+  EXPECT_THAT(listing.out, HasSubstr("libcudnn_graph.so.9"));
+  const Outcome run = Call("run m.json --feed x=[[1,1]] --device cuda", before);
+  EXPECT_EQ(run.status, 4);
+  EXPECT_THAT(run.err, HasSubstr(MissingCard().empty() ? "libcudnn_graph.so.9" : MissingCard()));
+}
+
+TEST_F(GpuCommands, AFallbackThatCostsSpeedIsReported) {
+  const std::string run = "run m.json --feed x=[[1,1]] --device emulated";
+  const Outcome plain = Call(run, "TENSORCTL_EMULATOR_REFUSES=search");
+  EXPECT_EQ(plain.out, Ok(run) + '\n');
+  EXPECT_THAT(plain.err, testing::AllOf(HasSubstr("head/MatMul runs on a slow kernel"), HasSubstr("search")));
+  EXPECT_EQ(Call(run, "TENSORCTL_EMULATOR_REFUSES=best").err, "");
+  const Outcome direct = Call("bench m.json --runs 3 --device emulated", "TENSORCTL_EMULATOR_REFUSES=capture");
+  EXPECT_EQ(direct.status, 0);
+  EXPECT_THAT(direct.err, HasSubstr("one by one"));
+}
+
+TEST_F(GpuCommands, NoReluHidesANanFromACheck) {
+  const auto graph = [](std::string_view last) {
+    return fmt::format(R"({{"tensorctl_graph": 1, "outputs": {{"y": "y"}}, "nodes": [
+      {{"id": "x", "op": "placeholder", "dtype": "float32", "shape": [1, 2]}},
+      {{"id": "sums", "op": "MatMul", "inputs": ["x", [[1e30, 1], [1e30, 1]]]}},
+      {{"id": "relu", "op": "Relu", "inputs": ["sums"]}}, {{"id": "y", "inputs": ["relu"], {}}}]}})",
+                       last);
+  };
+  Put("nan.json", R"([["NaN", 1]])");
+  Put("plain.json", graph(R"("op": "Identity")"));
+  Put("checked.json", graph(R"("op": "CheckNumerics", "attrs": {"message": "after the ReLU"})"));
+  for (const std::string device : {"emulated", "cuda"}) {
+    if (device == "cuda" && !MissingCard().empty()) continue;
+    const std::string flags = " --device " + device + " --feed x=";
+    EXPECT_THAT(Refused("run plain.json --check-numerics" + flags + "nan.json", 1),
+                HasSubstr("(MatMul): it is given a NaN"));
+    EXPECT_THAT(Refused("run plain.json --check-numerics" + flags + "[[1e30,1]]", 1),
+                HasSubstr("(MatMul): it makes an infinity"));
+    EXPECT_EQ(Ok("run plain.json --check-numerics" + flags + "[[0,-1]]"), R"({"y": [[0.0, 0.0]]})");
+    EXPECT_THAT(Refused("run checked.json" + flags + "nan.json"), HasSubstr("after the ReLU"));
   }
 }
 

@@ -1,11 +1,8 @@
 // Each GPU kernel against the CPU's, on seeded random shapes.
-#include "kernels/gpu/portable.h"
 #include "tests/gpu/on_device.h"
 
 namespace tensorctl {
 namespace {
-
-using Names = std::vector<std::string>;
 
 TEST(GpuDivisor, AgreesWithDivision) {
   RandomTensors random;
@@ -17,6 +14,21 @@ TEST(GpuDivisor, AgreesWithDivision) {
     ASSERT_EQ(gpu::Divisor(value).Split(quotient), number % value);
     ASSERT_EQ(quotient, number / value);
   }
+}
+
+TEST(GpuSine, IsWithinTwoUnitsInTheLastPlaceAtAnySize) {
+  RandomTensors random;
+  for (int i = 0; i < 50'000; ++i) {
+    // Half lie as near as floats do to a zero of the sine or the cosine.
+    const float x = i % 2 == 0 ? std::bit_cast<float>(static_cast<uint32_t>(random.Between(1 << 23, 0x7f7fffff)))
+                               : static_cast<float>(static_cast<double>(random.Between(-100'000, 100'000)) * M_PI_2);
+    for (const int quarters : {0, 1}) {
+      const double want = quarters == 0 ? std::sin(double{x}) : std::cos(double{x});
+      ASSERT_NEAR(gpu::Sine(x, quarters), want, 0x1p-22 * std::abs(want)) << x;
+    }
+  }
+  EXPECT_TRUE(std::signbit(gpu::Sine(-0.0F, 0)));
+  EXPECT_TRUE(std::isnan(gpu::Sine(INFINITY, 1)));
 }
 
 class GpuKernels : public OnDevice {
@@ -213,16 +225,64 @@ TEST_P(GpuKernels, MovesOfEveryWidth) {
   CompareAllOnDevice(results);
 }
 
-TEST_P(GpuKernels, LowerPrecisionsStayClose) {
-  const std::string image = Op("Conv2D", {Fed({2, 8, 8, 16}), Weights({3, 3, 16, 16})},
-                               {{"strides", Ints({1, 1, 1, 1})}, {"padding", Text("SAME")}});
-  const std::string result = Op("MatMul", {Op("Reshape", {image, Vector({-1, 64})}), Weights({64, 32})});
-  tolerance_ = 5e-3F;
-  for (const char* precision : {"tf32", "fp16"})
-    EXPECT_EQ(Compare({result}, {.precision = precision}), (Names{"@CopyIn", "@Conv", "@Dense", "@CopyOut"}));
+TEST_P(GpuKernels, TransposesOfEveryWidthAndEdge) {
+  Names results;
+  for (const DType dtype : {DType::kUInt8, DType::kInt16, DType::kFloat32, DType::kFloat64}) {
+    for (const auto& order : {std::vector<int64_t>{0, 2, 1}, {2, 1, 0}, {1, 2, 0}}) {
+      const Shape shape{random_.OneOf({1, 9, 33}), random_.OneOf({8, 32, 45}), random_.OneOf({8, 31, 64, 70})};
+      results.push_back(Op("Transpose", {Cast(Op("Mul", {Fed(shape), Const(300)}), dtype), Vector(order)}));
+    }
+  }
+  CompareAllOnDevice(results);
+}
+
+TEST_P(GpuKernels, LongReductionsAreCutIntoParts) {
+  tolerance_ = 1e-4F;
+  CompareAllOnDevice({Op("Mean", {Fed({70'001}), Int(0)}), Op("Max", {Fed({2, 33'333}), Int(1)}),
+                      Op("Sum", {Fed({2, 2'501, 9}), Int(1)}), Op("Min", {Fed({20'000, 2}), Int(0)}),
+                      Op("Mean", {Fed({1'100, 9, 40}), Vector({0, 2})})});
+}
+
+TEST_P(GpuKernels, BatchesLargerThanTheLibrariesTake) {
+  CompareAllOnDevice({Op("BatchMatMulV2", {Fed({70'001, 1, 3}), Fed({70'001, 3, 1})})});
+}
+
+TEST_P(GpuKernels, AConvolutionMayAddItsOwnInput) {
+  const std::string x = Fed({2, 6, 5, 8});
+  const std::string sums = Op("BiasAdd", {Conv(x, {3, 3, 8, 8}), Weights({8})});
+  EXPECT_EQ(Compare({Op("Relu", {Op("AddV2", {sums, x})})}), (Names{"@CopyIn", "@Conv", "@CopyOut"}));
+}
+
+TEST_P(GpuKernels, TimedAlgorithmsGiveTheSameResults) {
+  const std::string image = BiasAndRelu(Conv(Fed({2, 8, 8, 16}), {3, 3, 16, 16}), 16);
+  Compare({BiasAndRelu(Op("MatMul", {Op("Reshape", {image, Vector({-1, 64})}), Weights({64, 32})}), 32)},
+          {.times_algorithms_after = 0});
 }
 
 TENSORCTL_ON_EVERY_GPU(GpuKernels);
+
+using GpuLaunches = OnDevice;
+
+TEST_P(GpuLaunches, ATransposeGoesThroughTiles) {
+  EXPECT_EQ(LaunchesOf<gpu::Transpose>(CountsOfRun({Op("Transpose", {Fed({3, 40, 50}), Vector({0, 2, 1})})})), 1);
+}
+
+TEST_P(GpuLaunches, OnlyALongReductionTakesTwoKernels) {
+  EXPECT_EQ(LaunchesOf<gpu::Reduce>(CountsOfRun({Op("Sum", {Fed({2, 100'000}), Int(1)})})), 2);
+  EXPECT_EQ(LaunchesOf<gpu::Reduce>(CountsOfRun({Op("Sum", {Fed({200, 1'000}), Int(1)})})), 1);
+}
+
+TEST_P(GpuLaunches, NothingIsClearedBeforeItIsWritten) {
+  // The stride makes the padding uneven, so the image is copied first.
+  const std::string result = BiasAndRelu(Conv(Fed({1, 8, 8, 4}), {3, 3, 4, 4}, 2), 4);
+  Session session(model, Options({result}));
+  session.Run(FeedValues());
+  const gpu::EmulatorCounts counts = CountsDuring([&] { session.Run(FeedValues()); });
+  EXPECT_EQ(counts.launches, 2);
+  EXPECT_EQ(LaunchesOf<gpu::Pool<4>>(counts), 1);
+}
+
+TENSORCTL_ON_THE_EMULATOR(GpuLaunches);
 
 }  // namespace
 }  // namespace tensorctl

@@ -1,13 +1,11 @@
 // Where nodes run, what is copied, and how faults come back.
 #include <thread>
 
-#include "kernels/gpu/emulator.h"
 #include "tests/gpu/on_device.h"
 
 namespace tensorctl {
 namespace {
 
-using Names = std::vector<std::string>;
 using testing::HasSubstr;
 
 class Placement : public OnDevice {
@@ -127,13 +125,11 @@ TENSORCTL_ON_EVERY_GPU(Placement);
 
 class Traffic : public Placement {
  protected:
-  gpu::EmulatorCounts CountsOf(Session& session, int64_t rows) {
-    const gpu::EmulatorCounts before = gpu::CountsOfEmulator();
+  // Bytes up and down, launches and replays.
+  std::tuple<int64_t, int64_t, int64_t, int64_t> CountsOf(Session& session, int64_t rows) {
     const Tensor feed = random_.Floats({rows, 8});
-    session.Run({&feed, 1});
-    const gpu::EmulatorCounts after = gpu::CountsOfEmulator();
-    return {after.bytes_to_device - before.bytes_to_device, after.bytes_to_host - before.bytes_to_host,
-            after.launches - before.launches, after.replays - before.replays};
+    const gpu::EmulatorCounts counts = CountsDuring([&] { session.Run({&feed, 1}); });
+    return {counts.bytes_to_device, counts.bytes_to_host, counts.launches, counts.replays};
   }
 
   static constexpr int64_t kRow = 8 * sizeof(float);
@@ -150,11 +146,11 @@ TEST_P(Traffic, WeightsGoOnceAndLaterRunsAreReplayed) {
 TEST_P(Traffic, ATensorThatSkipsACpuOpStaysOnTheDevice) {
   const std::string skipping = Dense(x_);
   Session session(model, Options({Op("AddV2", {Dense(OnlyOnCpu(Dense(skipping))), skipping})}));
-  CountsOf(session, 4);
+  for (int run = 0; run < 2; ++run) CountsOf(session, 4);  // In the first, the arena still grows.
   EXPECT_THAT(CountsOf(session, 4), testing::FieldsAre(8 * kRow, 8 * kRow, testing::_, 2));
 }
 
-INSTANTIATE_TEST_SUITE_P(Gpu, Traffic, testing::Values("emulated"), [](const auto& info) { return info.param; });
+TENSORCTL_ON_THE_EMULATOR(Traffic);
 
 }  // namespace
 }  // namespace tensorctl

@@ -84,8 +84,9 @@ constexpr OpDef kOps[] = {
     {"Bitcast", "input: T", "output: type", "T: {number, bool}; type: {number, bool}", InferBitcast, BitcastCpu},
     {"CheckNumerics", "tensor: T", "output: T", "T: {floats}; message: string", InferSameShape, CheckNumericsCpu,
      kWidensHalves},
-    {"CheckNumericsV2", "tensor: T", "output: T", "T: {floats}; message: string", InferSameShape, CheckNumericsCpu,
-     kWidensHalves},
+    OpDef{"CheckNumericsV2", "tensor: T", "output: T", "T: {floats}; message: string", InferSameShape, CheckNumericsCpu,
+          kWidensHalves}
+        .AliasOf("CheckNumerics"),
 };
 
 }  // namespace

@@ -7,6 +7,9 @@
 
 namespace tensorctl {
 
+// A GPU keeps a tile of each head in shared memory, and has no program after the softmax.
+inline constexpr int64_t kDeepestAttentionOnGpu = 128;
+
 struct AttentionParameters : OpParameters {
   std::string Describe() const override;
 

@@ -77,6 +77,9 @@ class AttentionFuser {
     }
     layout().before = ProgramOfChain(before, first);
     layout().after = ProgramOfChain(after, softmax_);
+    if (editor_.context().use != kCpuRuns &&
+        (!layout().after.empty() || std::max(layout().depth, layout().value_depth) > kDeepestAttentionOnGpu))
+      return;
     parameters_->shape = editor_.info({last_, 0}).shape;
     const auto operands = std::ssize(layout().operands);
     editor_.Fuse(last_, {ops::kAttention, inputs_, {{"N", operands}}, parameters_});
