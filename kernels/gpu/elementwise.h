@@ -74,6 +74,16 @@ struct Finish {
   }
 };
 
+struct FindNonFinite {
+  int count;
+  FloatArray in;
+  int* found;  // Set to 1 by a NaN or an infinity.
+
+  TENSORCTL_PORTABLE void operator()(int i) const {
+    if (!(fabsf(in[i]) < INFINITY)) *found = 1;
+  }
+};
+
 // Each comparison is the set of outcomes for which it holds.
 enum Outcome : uint8_t { kLess = 1, kEqual = 2, kGreater = 4, kUnordered = 8 };
 

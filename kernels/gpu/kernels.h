@@ -13,8 +13,8 @@
 namespace tensorctl::gpu {
 
 using Launch =
-    std::variant<Copy, Transpose, Gather, Convert, Select, Compare, Program<1>, Program<4>, Finish<1>, Finish<4>,
-                 Depthwise<1>, Depthwise<4>, SumPatches<1>, SumPatches<4>, Pool<1>, Pool<4>, Resize, Reduce, Softmax<1>,
-                 Softmax<4>, Rows<1>, Rows<4>, Normalize, Attention, PlainGemm, PlainConvolution>;
+    std::variant<Copy, Transpose, Gather, Convert, Select, Compare, FindNonFinite, Program<1>, Program<4>, Finish<1>,
+                 Finish<4>, Depthwise<1>, Depthwise<4>, SumPatches<1>, SumPatches<4>, Pool<1>, Pool<4>, Resize, Reduce,
+                 Softmax<1>, Softmax<4>, Rows<1>, Rows<4>, Normalize, Attention, PlainGemm, PlainConvolution>;
 
 }  // namespace tensorctl::gpu

@@ -156,8 +156,39 @@ class Segment : public Offload {
       if (placed.stage == kRecorded) return;
       WarnOnce("the GPU refused to record a run, so its kernels are started one by one, which is slower");
     }
-    enqueue();
+    if (gpu_.precision() == gpu::Precision::kFloat16 && !has_watched_halves_.exchange(true)) {
+      RunWatchingHalves(stream, placed);
+    } else {
+      enqueue();
+    }
     if (placed.stage == kCold) placed.stage = kWarm;
+  }
+
+  // An overflow can end as a plausible answer, behind a ReLU or an ArgMax. Looking takes a pass over every tensor, so
+  // only the first run does.
+  void RunWatchingHalves(gpu::Stream& stream, const Placed& placed) const {
+    std::vector<int> found(kernels_.size());
+    const size_t bytes = found.size() * sizeof(int);
+    Tensor words = gpu_.tensors().Make(DType::kInt32, {std::ssize(found)});
+    gpu_.backend().Complete(stream, [&](gpu::Stream& /*stream*/) {
+      stream.Transfer(Direction::kToDevice, found.data(), words.mutable_bytes(), bytes);
+      RecastInputs(stream, placed);
+      for (size_t i = 0; i < kernels_.size(); ++i) {
+        Enqueue(stream, placed, i);
+        if (kernels_[i].commands.empty() || !kernels_[i].halves.outputs[0]) continue;
+        stream.Enqueue(gpu::FindNonFinite{static_cast<int>(flow_.nodes[i].outputs[0].shape.size()),
+                                          {placed.addresses[i].outputs[0], true},
+                                          words.mutable_data<int32_t>() + i});
+      }
+      CopyOut(stream, placed);
+      stream.Transfer(Direction::kToHost, words.bytes(), found.data(), bytes);
+    });
+    if (const auto first = std::ranges::find(found, 1); first != found.end()) {
+      WarnOnce(fmt::format("{} is not finite in float16, which ends at 65504, so the results may be wrong; use "
+                           "--precision tf32, or keep that part on the CPU with --place",
+                           PlaceOf(flow_.nodes[first - found.begin()])),
+               "gpu-overflow");
+    }
   }
 
   void CopyIn(gpu::Stream& stream, const Placed& placed, const RunContext& r) const {
@@ -262,6 +293,7 @@ class Segment : public Offload {
   BufferPool<Workspace>& workspaces_;
   const SegmentLayout layout_;
 
+  mutable std::atomic<bool> has_watched_halves_ = false;
   mutable std::atomic<bool> has_begun_timing_ = false;
   mutable std::atomic<bool> has_timings_ = false;
   mutable std::mutex mutex_;

@@ -98,6 +98,12 @@ TEST_F(GpuCommands, AFallbackThatCostsSpeedIsReported) {
   EXPECT_THAT(direct.err, HasSubstr("one by one"));
 }
 
+TEST_F(GpuCommands, AnOverflowOfFloat16IsReported) {
+  const std::string run = "run m.json --device emulated --precision fp16 --feed x=";
+  EXPECT_THAT(Call(run + "[[30000,30000]]").err, HasSubstr("head/MatMul (MatMul) is not finite in float16"));
+  EXPECT_EQ(Call(run + "[[30000,10000]]").err, "");
+}
+
 TEST_F(GpuCommands, NoReluHidesANanFromACheck) {
   const auto graph = [](std::string_view last) {
     return fmt::format(R"({{"tensorctl_graph": 1, "outputs": {{"y": "y"}}, "nodes": [
