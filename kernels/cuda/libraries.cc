@@ -20,7 +20,7 @@ void RequireDnnParts(const void* function) {
   for (const char* part : {"graph", "ops", "cnn", "heuristic", "engines_precompiled", "engines_runtime_compiled"}) {
     const std::string name = fmt::format("libcudnn_{}.so.{}", part, CUDNN_MAJOR);
     const std::filesystem::path beside = std::filesystem::path(found.dli_fname).replace_filename(name);
-    FindLibraryFunction("a part of cuDNN", exists(beside) ? beside.string() : name, "cudnnGetVersion");
+    FindLibraryFunction("cuDNN's " + name, exists(beside) ? beside.string() : name, "cudnnGetVersion");
   }
 }
 

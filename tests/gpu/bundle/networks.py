@@ -6,6 +6,7 @@ The graph is channels last, in plain ops. PyTorch gets its own fused attention, 
 import json
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +16,23 @@ from torch.nn import functional
 Step = Callable[..., torch.Tensor]
 
 
+@dataclass
+class Setting:
+    folder: Path
+    device: str
+    floats: torch.dtype  # PyTorch's.
+    is_small: bool
+
+    def image(self) -> tuple[int, int, int]:
+        return (32, 32, 3) if self.is_small else (224, 224, 3)
+
+
 class Network:
     """Each layer method takes and returns ids of tensors."""
 
-    def __init__(self, folder: Path, device: str, shape: tuple[int, ...], dtype: str) -> None:
-        self.folder, self.device, self.shape, self.dtype = folder, device, shape, dtype
+    def __init__(self, setting: Setting, shape: tuple[int, ...], dtype: str) -> None:
+        self.folder, self.device, self.floats = setting.folder, setting.device, setting.floats
+        self.shape, self.dtype = shape, dtype
         self.random = np.random.default_rng(0)
         self.nodes: list[dict] = [{"id": "x", "op": "placeholder", "dtype": dtype, "shape": [None, *shape]}]
         self.steps: list[tuple[str, Step, tuple[str, ...]]] = []
@@ -38,7 +51,7 @@ class Network:
         return self.random.standard_normal(shape, np.float32)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        values = {"x": x.permute(0, 3, 1, 2) if x.ndim == 4 else x}
+        values = {"x": x.permute(0, 3, 1, 2).to(self.floats) if x.ndim == 4 else x}
         for name, step, inputs in self.steps:
             values[name] = step(*[values.pop(i) if self.last_use[i] == name else values[i] for i in inputs])
         return values[self.steps[-1][0]]
@@ -51,7 +64,7 @@ class Network:
         name, values = f"n{len(self.nodes)}", mean + spread * self.random.standard_normal(shape, np.float32)
         np.save(self.folder / f"{name}.npy", values)
         self.nodes.append({"id": name, "op": "constant", "value": {"npy": f"{name}.npy"}})
-        return name, torch.from_numpy(values).to(self.device)
+        return name, torch.from_numpy(values).to(self.device, self.floats)
 
     def layer(self, name: str, step: Step, *inputs: str, width: int = 0) -> str:
         """Makes `step` PyTorch's way to the tensor `name`."""
@@ -142,11 +155,10 @@ class Network:
 
 
 VOCABULARY = 8192
-IMAGE = (224, 224, 3)
 
 
-def resnet50(folder: Path, device: str) -> Network:
-    net = Network(folder, device, IMAGE, "float32")
+def resnet50(setting: Setting) -> Network:
+    net = Network(setting, setting.image(), "float32")
     x = net.max_pool(net.relu(net.convolution("x", 64, 7, 2)))
     for width, blocks in (64, 3), (128, 4), (256, 6), (512, 3):
         for block in range(blocks):
@@ -158,8 +170,8 @@ def resnet50(folder: Path, device: str) -> Network:
     return net
 
 
-def mobilenet_v2(folder: Path, device: str) -> Network:
-    net = Network(folder, device, IMAGE, "float32")
+def mobilenet_v2(setting: Setting) -> Network:
+    net = Network(setting, setting.image(), "float32")
     x = net.relu6(net.convolution("x", 32, 3, 2))
     for width, blocks, stride in (16, 1, 1), (24, 2, 2), (32, 3, 2), (64, 4, 2), (96, 3, 1), (160, 3, 2), (320, 1, 1):
         for block in range(blocks):
@@ -170,8 +182,8 @@ def mobilenet_v2(folder: Path, device: str) -> Network:
     return net
 
 
-def transformer(folder: Path, device: str) -> Network:
-    net = Network(folder, device, (128,), "int32")
+def transformer(setting: Setting) -> Network:
+    net = Network(setting, (8 if setting.is_small else 128,), "int32")
     x = net.layer_norm(net.embedding("x", 768))
     for _ in range(6):
         x = net.layer_norm(net.add(x, net.attention(x, 12)))
