@@ -1,6 +1,7 @@
 #include "kernels/gpu/emulated_memory.h"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <cstring>
@@ -8,24 +9,32 @@
 namespace tensorctl::gpu {
 namespace {
 
-constexpr size_t kCapacity = size_t{8} << 30;
 constexpr size_t kFence = kAlignment;  // Bytes on each side of an allocation.
+
+// Under `ulimit -v`, most of the addresses are left to the host.
+size_t Capacity() {
+  constexpr size_t kLargest = size_t{8} << 30;
+  rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+  getrlimit(RLIMIT_AS, &limit);
+  return std::min<size_t>(kLargest, limit.rlim_cur / 4);
+}
 
 bool IsIntact(const std::byte* fence) { return fence[0] == kPoison && std::memcmp(fence, fence + 1, kFence - 1) == 0; }
 
 }  // namespace
 
 EmulatedMemory::EmulatedMemory()
-    : base_(static_cast<std::byte*>(
-          mmap(nullptr, kCapacity, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))) {
+    : capacity_(Capacity()),
+      base_(static_cast<std::byte*>(
+          mmap(nullptr, capacity_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))) {
   if (base_ == MAP_FAILED) Fail(ErrorKind::kResource, "the emulator cannot reserve its memory");
 }
 
 Allocation EmulatedMemory::Allocate(size_t bytes) {
   const std::lock_guard lock(mutex_);
   const size_t taken = (bytes + kAlignment - 1) / kAlignment * kAlignment + 2 * kFence;
-  if (bytes > kCapacity || layout_.size() + taken > kCapacity)
-    FailOutOfMemory("emulated", bytes, kCapacity - layout_.size(), kCapacity);
+  if (bytes > capacity_ || layout_.size() + taken > capacity_)
+    FailOutOfMemory("emulated", bytes, capacity_ - layout_.size(), capacity_);
   const size_t offset = layout_.Take(taken);
   std::byte* start = base_ + offset + kFence;
   sizes_[start] = bytes;

@@ -24,6 +24,7 @@ class EmulatedMemory {
  private:
   void Protect(int access);
 
+  const size_t capacity_;
   std::byte* const base_;
   std::mutex mutex_;
   ArenaLayout layout_;

@@ -47,8 +47,8 @@ class Placer {
     }
     for (Port port : flow.outputs) readers_[port].push_back(kCaller);
     if (settings.gpu->precision() == gpu::Precision::kFloat16) {
-      std::vector<bool> may_go;
-      for (const FlowNode& node : flow.nodes) may_go.push_back(MayLeaveHost(node));
+      std::vector<bool> may_go(flow.nodes.size());
+      for (size_t i = 0; i < may_go.size(); ++i) may_go[i] = MayLeaveHost(flow.nodes[i]);
       halves_ = FindHalfTensors(flow, may_go);
     }
   }

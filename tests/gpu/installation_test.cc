@@ -98,6 +98,13 @@ TEST_F(GpuCommands, AFallbackThatCostsSpeedIsReported) {
   EXPECT_THAT(direct.err, HasSubstr("one by one"));
 }
 
+TEST_F(GpuCommands, TheEmulatorFitsUnderALimitOnAddresses) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  GTEST_SKIP() << "a sanitizer does not";
+#endif
+  EXPECT_EQ(Call("run m.json --feed x=[[1,1]] --device emulated", "ulimit -v 2000000;").status, 0);
+}
+
 TEST_F(GpuCommands, AnOverflowOfFloat16IsReported) {
   const std::string run = "run m.json --device emulated --precision fp16 --feed x=";
   EXPECT_THAT(Call(run + "[[30000,30000]]").err, HasSubstr("head/MatMul (MatMul) is not finite in float16"));
