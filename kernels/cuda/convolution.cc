@@ -160,7 +160,7 @@ std::vector<std::pair<cudnnConvolutionFwdAlgo_t, cudnnMathType_t>> Ranking(cudnn
 }
 
 // There is no asking what the fused call needs. Besides the plain call's workspace, this has room for a copy of each
-// tensor with its channels padded, which is what engines use one for. If it is still too little, the call refuses.
+// tensor with its channels padded. If that is still too little, the call refuses, and the plain one follows.
 size_t FusedAllowance(const ConvShape& shape, Precision precision) {
   constexpr size_t kSlack = 4 << 20;
   const auto padded = [](int64_t channels) { return CeilDiv(channels, 8) * 8; };

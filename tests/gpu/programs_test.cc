@@ -13,7 +13,7 @@ class GpuPrograms : public OnDevice {
   };
 
   // On tensors of [batch, position, head, depth]. `change` is given the scores.
-  std::string Attend(Extents n, FunctionRef<std::string(std::string)> change) {
+  std::string Attend(Extents n, FunctionRef<std::string(const std::string&)> change) {
     const auto heads = [&](int64_t rows, int64_t depth) {
       return Op("Transpose", {Fed({2, rows, 2, depth}), Vector({0, 2, 1, 3})});
     };
@@ -35,7 +35,7 @@ class GpuPrograms : public OnDevice {
     Names values = {Fed(shape), Fed({shape[-1]}), Fed({shape[0], 1})};
     Names unread = {values[0]};
     const auto pick = [&] {
-      const std::string value = values[random_.Between(0, std::ssize(values) - 1)];
+      std::string value = values[random_.Between(0, std::ssize(values) - 1)];
       std::erase(unread, value);
       return value;
     };
@@ -54,7 +54,7 @@ class GpuPrograms : public OnDevice {
   }
 
   // Needs all of six values twice, in opposite orders.
-  std::string Tangle(FunctionRef<std::string(std::string)> last) {
+  std::string Tangle(FunctionRef<std::string(const std::string&)> last) {
     const std::string x = Fed({3, 8});
     Names parts;
     for (const char* op : {"Tanh", "Sigmoid", "Exp", "Sin", "Cos", "Erf"}) parts.push_back(Op(op, {x}));
@@ -74,7 +74,7 @@ TEST_P(GpuPrograms, RandomChainsAndRows) {
 }
 
 TEST_P(GpuPrograms, OneThatNeedsTooManyRegistersIsTakenApart) {
-  EXPECT_EQ(Compare({Tangle([](std::string sum) { return sum; })}), Only("@Elementwise"));
+  EXPECT_EQ(Compare({Tangle([](const std::string& sum) { return sum; })}), Only("@Elementwise"));
   EXPECT_EQ(Compare({Tangle([&](const std::string& sum) {
               return Op("Mul", {sum, Op("Mean", {sum, Int(-1)}, {{"keep_dims", true}})});
             })}).size(),
@@ -108,7 +108,7 @@ TEST_P(GpuPrograms, AttentionOfEveryShapeIsOneStep) {
                           {3, 70, 128, 128}}) {
     SCOPED_TRACE(fmt::format("{} queries, {} keys", n.queries, n.keys));
     tolerance_ = 2e-5F;
-    EXPECT_EQ(Compare({Attend(n, [](std::string scores) { return scores; })}), Only("@Attention"));
+    EXPECT_EQ(Compare({Attend(n, [](const std::string& scores) { return scores; })}), Only("@Attention"));
     // A whole tile of keys may be hidden.
     const std::string masked = Attend(n, [&](const std::string& scores) {
       const std::string biased = Op("AddV2", {Op("Mul", {scores, Const(0.5)}), Fed({2, 1, n.queries, n.keys})});
@@ -121,7 +121,7 @@ TEST_P(GpuPrograms, AttentionOfEveryShapeIsOneStep) {
 }
 
 TEST_P(GpuPrograms, AttentionTooDeepForATileStaysOnTheDevice) {
-  CompareAllOnDevice({Attend({4, 6, 130, 8}, [](std::string scores) { return scores; })});
+  CompareAllOnDevice({Attend({4, 6, 130, 8}, [](const std::string& scores) { return scores; })});
 }
 
 TEST_P(GpuPrograms, LowerPrecisionsStayClose) {
@@ -167,7 +167,7 @@ TEST_P(GpuProgramLaunches, EachFusedOpIsOneKernel) {
                                       return Op("Mul", {s, Const(2)});
                                     })})
     EXPECT_EQ(CountsOfRun({result}).launches, 1);
-  EXPECT_GT(CountsOfRun({Tangle([](std::string sum) { return sum; })}).launches, 1);
+  EXPECT_GT(CountsOfRun({Tangle([](const std::string& sum) { return sum; })}).launches, 1);
 }
 
 TEST_P(GpuProgramLaunches, HalvesTakeHalfTheMemory) {
