@@ -64,7 +64,8 @@ class LibraryCall {
       if (seconds < least) std::tie(least, fastest) = std::pair(seconds, algorithm);
     }
     lock.lock();
-    std::ranges::stable_partition(algorithms_, [&](const AlgorithmPointer& other) { return other == fastest; });
+    std::stable_partition(algorithms_.begin(), algorithms_.end(),
+                          [&](const AlgorithmPointer& other) { return other == fastest; });
   }
 
  private:
