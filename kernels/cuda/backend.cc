@@ -47,7 +47,7 @@ std::vector<Card> FindCards() {
 class CudaBackend : public gpu::Backend {
  public:
   explicit CudaBackend(int card) : card_(card), name_(fmt::format("cuda:{}", card)) {
-    Check(cudaSetDevice(card), "choosing the card");
+    Attach();
     Check(AllowSharedMemory(), "loading our kernels");
   }
 
@@ -82,9 +82,8 @@ class CudaBackend : public gpu::Backend {
     return FindAlgorithms(static_cast<CudaStream&>(*BorrowStream()), convolution, precision);
   }
 
-  void Attach() override { Check(cudaSetDevice(card_), "choosing the card"); }
-
  private:
+  void Attach() final { Check(cudaSetDevice(card_), "choosing the card"); }
   std::unique_ptr<gpu::Stream> NewStream() override { return std::make_unique<CudaStream>(); }
 
   // Freeing fails only once the card is lost, which the run has reported.

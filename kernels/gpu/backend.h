@@ -139,17 +139,19 @@ class Backend {
   virtual Algorithms AlgorithmsFor(const Gemm& gemm, Precision precision) = 0;
   virtual Algorithms AlgorithmsFor(const Convolution& convolution, Precision precision) = 0;
 
-  // Directs the calling thread's work to this device.
-  virtual void Attach() = 0;
-
   // A stream that nobody else has until the last pointer to it ends.
   std::shared_ptr<Stream> BorrowStream();
   // Lends a stream to `work`, and then waits for it.
   void WithStream(FunctionRef<void(Stream&)> work) { Complete(*BorrowStream(), work); }
+  void TransferNow(Direction direction, const void* from, void* to, size_t bytes) {
+    WithStream([&](Stream& stream) { stream.Transfer(direction, from, to, bytes); });
+  }
   // Waits also if `work` throws, so that nothing is left that uses the caller's memory.
   void Complete(Stream& stream, FunctionRef<void(Stream&)> work);
 
  protected:
+  // Directs the calling thread's work to this device.
+  virtual void Attach() = 0;
   virtual std::unique_ptr<Stream> NewStream() = 0;
 
  private:

@@ -124,7 +124,7 @@ class EmulatedStream : public Stream {
   std::set<std::weak_ptr<const Algorithm>, std::owner_less<>> warm_;
 };
 
-// It does what its traits say, and no more: misused, it fails or gives NaN.
+// It does what its traits say, and no more: misused, it fails.
 template <class Problem>
 class EmulatedAlgorithm : public Algorithm, public std::enable_shared_from_this<EmulatedAlgorithm<Problem>> {
  public:
@@ -211,9 +211,8 @@ class EmulatedBackend : public Backend {
     return EmulatedAlgorithms(convolution, precision, convolution.shape.filters);
   }
 
-  void Attach() override {}
-
  private:
+  void Attach() override {}
   std::unique_ptr<Stream> NewStream() override { return std::make_unique<EmulatedStream>(memory_); }
 
   EmulatedMemory memory_;

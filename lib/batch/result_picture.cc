@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/cpu/strided_copy.h"
 #include "lib/base/cast.h"
 #include "lib/base/text.h"
 #include "lib/base/warnings.h"
@@ -28,12 +29,7 @@ Tensor ChannelsLast(const Tensor& result) {
   if (counts_channels(shape[2]) && !(result.rank() == 3 && shape[0] == 1 && shape[1] > 1 && shape[2] > 1))
     return values;
   Tensor pixels(DType::kFloat32, {shape[1], shape[2], shape[0]});
-  const int64_t area = shape[1] * shape[2];
-  const float* in = values.data<float>();
-  float* out = pixels.mutable_data<float>();
-  for (int64_t k = 0; k < shape[0]; ++k) {
-    for (int64_t i = 0; i < area; ++i) out[i * shape[0] + k] = *in++;
-  }
+  cpu::PlanTranspose(shape, {1, 2, 0}).Run(values, pixels);
   return pixels;
 }
 

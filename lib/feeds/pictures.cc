@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/cpu/strided_copy.h"
 #include "lib/base/cast.h"
 #include "lib/base/warnings.h"
 #include "lib/codecs/picture.h"
@@ -98,14 +99,8 @@ Tensor Middle(const Tensor& pixels, Extent extent) {
 Tensor InOrder(const Tensor& image, PictureLayout::Order order) {
   if (order == PictureLayout::kChannelsLast) return image;
   if (order == PictureLayout::kNoChannels) return image.Reshaped(image.shape().Slice(0, 2));
-  const int64_t channels = image.dim(2);
-  const int64_t area = image.size() / channels;
-  Tensor planes(DType::kFloat32, {channels, image.dim(0), image.dim(1)});
-  const float* in = image.data<float>();
-  float* out = planes.mutable_data<float>();
-  for (int64_t k = 0; k < channels; ++k) {
-    for (int64_t i = 0; i < area; ++i) *out++ = in[i * channels + k];
-  }
+  Tensor planes(DType::kFloat32, {image.dim(2), image.dim(0), image.dim(1)});
+  cpu::PlanTranspose(image.shape(), {2, 0, 1}).Run(image, planes);
   return planes;
 }
 

@@ -11,8 +11,6 @@ void RequireFit(const TensorInfo& info) {
   DeclineUnless(kPlainTypes.contains(info.dtype) && Narrow(info.shape.size()) > 0);
 }
 
-size_t StoredSize(const TensorInfo& info, bool is_half) { return is_half ? sizeof(Float16) : SizeOf(info.dtype); }
-
 using CopyAxes = std::vector<cpu::StridedCopy::Axis>;
 
 // Appends the axes to a copy's block, in units of so many elements.

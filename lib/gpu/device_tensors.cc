@@ -37,9 +37,7 @@ Tensor DeviceTensors::Make(DType dtype, const Shape& shape) {
 
 Tensor DeviceTensors::Upload(const Tensor& tensor) {
   Tensor copy = Make(tensor.dtype(), tensor.shape());
-  backend_.WithStream([&](gpu::Stream& stream) {
-    stream.Transfer(gpu::Direction::kToDevice, tensor.bytes(), copy.mutable_bytes(), tensor.byte_size());
-  });
+  backend_.TransferNow(gpu::Direction::kToDevice, tensor.bytes(), copy.mutable_bytes(), tensor.byte_size());
   const std::lock_guard lock(mutex_);
   held_.at(copy.bytes()).host_copy = AsBytes(tensor.Owned());
   return copy;
@@ -53,9 +51,7 @@ Tensor DeviceTensors::Download(const Tensor& tensor) {
   if (!whole) {
     lock.unlock();
     whole = Tensor(DType::kUInt8, {static_cast<int64_t>(held.bytes)});
-    backend_.WithStream([&, from = start](gpu::Stream& stream) {
-      stream.Transfer(gpu::Direction::kToHost, from, whole.mutable_bytes(), whole.byte_size());
-    });
+    backend_.TransferNow(gpu::Direction::kToHost, start, whole.mutable_bytes(), whole.byte_size());
     lock.lock();
     held.host_copy = whole;
   }

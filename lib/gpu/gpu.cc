@@ -34,9 +34,7 @@ Gpu::Gpu(std::string_view device, std::string_view precision)
 
 gpu::Allocation Gpu::Upload(const Tensor& tensor) const {
   gpu::Allocation memory = backend_.Allocate(tensor.byte_size());
-  backend_.WithStream([&](gpu::Stream& stream) {
-    stream.Transfer(gpu::Direction::kToDevice, tensor.bytes(), memory.get(), tensor.byte_size());
-  });
+  backend_.TransferNow(gpu::Direction::kToDevice, tensor.bytes(), memory.get(), tensor.byte_size());
   return memory;
 }
 

@@ -25,13 +25,13 @@ class Gpu {
   gpu::Allocation Upload(const Tensor& tensor) const;
   // Uploads what `make` makes of the constant `source`, unless that form of it is still there for some plan.
   gpu::Allocation Resident(const Tensor& source, std::string form, FunctionRef<Tensor()> make);
-  // At least so many, which all share and none may write to.
+  // At least that many bytes of zeros, which all callers share, so none may write to them.
   gpu::Allocation Zeros(size_t bytes);
 
   std::atomic<bool> is_used = false;           // Whether some plan has work for it.
   bool keeps_nans = false;                     // No ReLU is left to a library, which would make 0 of a NaN.
   bool separates_tensors = false;              // Each has an allocation of its own, so that a checker sees overruns.
-  std::atomic<bool> times_algorithms = false;  // From now on, each run of kernels does so once.
+  std::atomic<bool> times_algorithms = false;  // Once set, each segment times its algorithms, once.
 
  private:
   gpu::Precision precision_;

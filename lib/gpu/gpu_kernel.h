@@ -55,6 +55,11 @@ struct HalfOperands {
   std::vector<bool> outputs;
 };
 
+// Of an element on the device.
+inline size_t StoredSize(const TensorInfo& info, bool is_half) {
+  return is_half ? sizeof(Float16) : SizeOf(info.dtype);
+}
+
 struct GpuKernel {
   // A kernel that sets its fault word has met a bad value in this input. Given that input, `explain` throws the error.
   struct Check {

@@ -71,8 +71,8 @@ class Segment : public Offload {
   }
 
   void AddTo(Footprint& footprint) const override {
-    constexpr size_t kBytesPerKernel =
-        2048;  // An allowance for its commands, and its part of addresses and a recording.
+    // An allowance for its commands, and its part of the addresses and of a recording.
+    constexpr size_t kBytesPerKernel = 2048;
     footprint.Add(flow_);
     footprint.Add(&kernels_, kernels_.size() * kBytesPerKernel);
   }
@@ -80,7 +80,7 @@ class Segment : public Offload {
  private:
   using Crossing = SegmentLayout::Crossing;
 
-  // The segment in one workspace, whose addresses and stream a recording is bound to. Whoever has that has this.
+  // The segment in one workspace, whose addresses and stream a recording is bound to. The lease guards both.
   struct Placed {
     enum class Stage { kCold, kWarm, kRecorded, kUnrecordable };
 
@@ -250,10 +250,8 @@ class Segment : public Offload {
       if (!check || reinterpret_cast<const int*>(placed.pinned)[i] == 0) continue;
       const TensorInfo& info = flow_.info(flow_.nodes[i].inputs[check->input]);
       Tensor values(info.dtype, info.shape);
-      gpu_.backend().WithStream([&](gpu::Stream& stream) {
-        stream.Transfer(Direction::kToHost, placed.addresses[i].inputs[check->input], values.mutable_bytes(),
-                        values.byte_size());
-      });
+      gpu_.backend().TransferNow(Direction::kToHost, placed.addresses[i].inputs[check->input], values.mutable_bytes(),
+                                 values.byte_size());
       At(PlaceOf(flow_.nodes[i]), [&] {
         check->explain(values);
         Fail(ErrorKind::kInternal, "the GPU reported a fault that the CPU does not find");

@@ -11,9 +11,7 @@ namespace {
 
 constexpr int kOutlivesSegment = std::numeric_limits<int>::max();
 
-size_t StoredBytes(const TensorInfo& info, bool is_half) {
-  return info.shape.size() * (is_half ? sizeof(Float16) : SizeOf(info.dtype));
-}
+size_t StoredBytes(const TensorInfo& info, bool is_half) { return info.shape.size() * StoredSize(info, is_half); }
 size_t Rounded(size_t bytes) { return std::max<size_t>(CeilDiv(bytes, gpu::kAlignment), 1) * gpu::kAlignment; }
 
 gpu::Allocation ResidentOf(const Tensor& value, bool is_half, Gpu& gpu) {
