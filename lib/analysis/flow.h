@@ -113,7 +113,9 @@ std::string TensorNameOf(const Flow& flow, Port port);
 bool BreaksEdges(const Finding& finding);
 
 // Whether it hands its one input on as it is, whatever that holds.
-inline bool IsIdentity(const FlowNode& node) { return node.op->has(kView) && node.op->has(kAnyShape); }
+inline bool IsIdentity(const FlowNode& node) {
+  return node.op != nullptr && node.op->has(kView) && node.op->has(kAnyShape);
+}
 
 // The inputs of a loop, branch or call that its bodies get.
 std::span<const Port> ArgumentsOf(const FlowNode& node);

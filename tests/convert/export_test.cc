@@ -5,6 +5,7 @@
 #include "lib/codecs/wire.h"
 #include "lib/formats/onnx/schema.h"
 #include "tests/convert/exporting.h"
+#include "tests/runtime/test_graph.h"
 
 namespace tensorctl {
 namespace {
@@ -35,6 +36,14 @@ TEST_F(Exporting, KeepsNamesAsTypedAndFreeDimensions) {
     EXPECT_THAT(Ok(fmt::format("inspect {}", file)), AllOf(HasSubstr("first/relu:0"), HasSubstr("[?,8,8,16]")));
     Ok(fmt::format("run {} --feed first/relu:0=three.npy --expect expected.npz", file));
   }
+}
+
+TEST_F(Exporting, CutsOffAnOpThatWeLack) {
+  TestGraph graph;
+  graph.Op("Custom", {graph.Op("Neg", {graph.Input("x", DType::kFloat32, {2})}, {}, "negated")}, {}, "y");
+  PutModel("custom.pb", graph.model);
+  for (const char* file : kBothTargets)
+    EXPECT_THAT(Refused(fmt::format("convert custom.pb {}", file), 4), HasSubstr("use --fetch negated"));
 }
 
 TEST_F(Exporting, KeepsLoopsAndBranches) {
