@@ -70,11 +70,16 @@ void ExampleInput::AddFeatures(const Flow& flow, const FlowNode& parser) {
   }
 }
 
+void ExampleInput::RequireParser() const {
+  Require(!features_.empty() || !computes_names_.empty(),
+          "found JSON features, but the graph parses no tf.Example from this input");
+}
+
 DType ExampleInput::DTypeOf(const std::string& feature) const {
   if (const auto found = features_.find(feature); found != features_.end()) return found->second;
   if (!computes_names_.empty())
     FailUnsupported("{} computes its features' names, so it needs serialized Examples", computes_names_);
-  Require(!features_.empty(), "found JSON features, but the graph parses no tf.Example from this input");
+  RequireParser();
   std::vector<std::string> names;
   names.reserve(features_.size());
   for (const auto& [name, dtype] : features_) names.push_back(name);
@@ -82,7 +87,9 @@ DType ExampleInput::DTypeOf(const std::string& feature) const {
 }
 
 Tensor ExampleInput::FromJson(std::string_view json) const {
-  return ExamplesFromJson(json, [&](const std::string& feature) { return DTypeOf(feature); });
+  Tensor examples = ExamplesFromJson(json, [&](const std::string& feature) { return DTypeOf(feature); });
+  if (examples) RequireParser();  // An object may have no feature to ask about.
+  return examples;
 }
 
 Tensor ExampleFromColumns(std::span<const TensorSource> columns, std::span<const FeatureColumn> features) {

@@ -27,6 +27,7 @@ class ExampleInput {
 
  private:
   void AddFeatures(const Flow& flow, const FlowNode& parser);
+  void RequireParser() const;
   DType DTypeOf(const std::string& feature) const;
 
   std::map<std::string, DType> features_;

@@ -155,6 +155,14 @@ TEST_F(Each, ReadsCsvAsPeopleSaveIt) {
   EXPECT_THAT(Get("stderr"), HasSubstr("it gives b, which has a default or a --feed"));
 }
 
+TEST_F(Each, AnObjectIsNoStringEvenWithoutFeatures) {
+  for (const char* row : {R"({"x": {}})", R"({"x": {"b64": null}})"}) {
+    Put("rows.jsonl", row);
+    EXPECT_EQ(Run("echo.pbtxt --each rows.jsonl"), 1);
+    EXPECT_THAT(Get("stderr"), HasSubstr("parses no tf.Example")) << row;
+  }
+}
+
 TEST_F(Each, KeepsTextAsTextInCsv) {
   Put("rows.jsonl", "{\"id\": \"@a\", \"x\": \"=1+2\"}\n{\"id\": 7, \"x\": \"a,\\\"b\"}\n");
   EXPECT_EQ(Run("echo.pbtxt --each rows.jsonl --output out.csv"), 0);
