@@ -16,13 +16,16 @@ namespace {
 
 void AppendQuoted(std::string& json, std::string_view text) {
   json += '"';
-  for (char c : text) {
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
     if (c == '"' || c == '\\') {
       json.append(1, '\\') += c;
     } else if (c == '\n') {
       json += "\\n";
     } else if (static_cast<uint8_t>(c) < 0x20 || c == 0x7f) {
       json += fmt::format("\\u{:04x}", static_cast<int>(c));
+    } else if (c == '\xc2' && i + 1 < text.size() && (text[i + 1] & 0xe0) == 0x80) {
+      json += fmt::format("\\u{:04x}", text[++i] & 0xff);  // Terminals obey these controls too.
     } else {
       json += c;
     }
