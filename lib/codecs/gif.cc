@@ -42,21 +42,57 @@ void DrawFrame(GifFileType& gif, int index, int64_t height, int64_t width, uint8
   }
 }
 
+// It reads from the front of `rest`.
+std::shared_ptr<GifFileType> OpenGif(std::string_view& rest) {
+  int code = 0;
+  GifFileType* gif = TENSORCTL_FROM(GIF, DGifOpen)(&rest, ReadBytes, &code);
+  if (gif == nullptr) FailWith(code);
+  return {gif, [](GifFileType* open) { TENSORCTL_FROM(GIF, DGifCloseFile)(open, nullptr); }};
+}
+
+struct GifExtent {
+  int64_t frames = 0;
+  int64_t height = 0;
+  int64_t width = 0;
+  size_t first_frame_end = 0;
+};
+
+// Decompresses nothing, so that the limit on an image's size applies before giflib allocates.
+GifExtent MeasureGif(std::string_view bytes) {
+  std::string_view rest = bytes;
+  const std::shared_ptr<GifFileType> gif = OpenGif(rest);
+  const auto check = [&](int status) {
+    if (status != GIF_OK) FailWith(gif->Error);
+  };
+  GifExtent extent;
+  for (GifRecordType record = UNDEFINED_RECORD_TYPE; record != TERMINATE_RECORD_TYPE;) {
+    check(TENSORCTL_FROM(GIF, DGifGetRecordType)(gif.get(), &record));
+    GifByteType* block = nullptr;
+    int unused = 0;
+    if (record == EXTENSION_RECORD_TYPE) {
+      check(TENSORCTL_FROM(GIF, DGifGetExtension)(gif.get(), &unused, &block));
+      while (block != nullptr) check(TENSORCTL_FROM(GIF, DGifGetExtensionNext)(gif.get(), &block));
+    } else if (record == IMAGE_DESC_RECORD_TYPE) {
+      check(TENSORCTL_FROM(GIF, DGifGetImageDesc)(gif.get()));
+      check(TENSORCTL_FROM(GIF, DGifGetCode)(gif.get(), &unused, &block));
+      while (block != nullptr) check(TENSORCTL_FROM(GIF, DGifGetCodeNext)(gif.get(), &block));
+      extent.height = std::max<int64_t>(extent.height, gif->Image.Height);
+      extent.width = std::max<int64_t>(extent.width, gif->Image.Width);
+      if (extent.frames++ == 0) extent.first_frame_end = bytes.size() - rest.size();
+    }
+  }
+  return extent;
+}
+
 }  // namespace
 
 Tensor DecodeGif(std::string_view bytes, bool first_frame_only) {
-  int code = 0;
-  const auto close = [](GifFileType* open) { TENSORCTL_FROM(GIF, DGifCloseFile)(open, nullptr); };
-  const std::unique_ptr<GifFileType, decltype(close)> gif(TENSORCTL_FROM(GIF, DGifOpen)(&bytes, ReadBytes, &code));
-  if (gif == nullptr) FailWith(code);
+  const auto [count, height, width, first_frame_end] = MeasureGif(bytes);
+  Tensor frames = AllocatePixels(DType::kUInt8, {first_frame_only ? 1 : count, height, width, 3});
+  const std::string still = first_frame_only ? std::string(bytes.substr(0, first_frame_end)) + ';' : "";
+  std::string_view rest = first_frame_only ? still : bytes;
+  const std::shared_ptr<GifFileType> gif = OpenGif(rest);
   if (TENSORCTL_FROM(GIF, DGifSlurp)(gif.get()) != GIF_OK) FailWith(gif->Error);
-  int64_t height = 0;
-  int64_t width = 0;
-  for (const SavedImage& frame : std::span(gif->SavedImages, gif->ImageCount)) {
-    height = std::max<int64_t>(height, frame.ImageDesc.Height);
-    width = std::max<int64_t>(width, frame.ImageDesc.Width);
-  }
-  Tensor frames = AllocatePixels(DType::kUInt8, {first_frame_only ? 1 : gif->ImageCount, height, width, 3});
   ClearElements(frames);
   const int64_t frame_size = height * width * 3;
   for (int i = 0; i < frames.dim(0); ++i) {

@@ -202,7 +202,7 @@ std::optional<ArchiveFormat> IdentifyArchive(std::string_view content) {
   if (IsSafetensors(content)) return std::nullopt;
   if (IsKerasZip(content)) return std::nullopt;
   if (IsZip(content)) return FindZippedFormat(content) == nullptr ? std::optional(ArchiveFormat::kZip) : std::nullopt;
-  if (content.starts_with("\x1f\x8b")) return ArchiveFormat::kCompressedTar;
+  if (content.starts_with("\x1f\x8b") || content.starts_with("\x28\xb5\x2f\xfd")) return ArchiveFormat::kCompressedTar;
   return IsTar(content) ? std::optional(ArchiveFormat::kTar) : std::nullopt;
 }
 

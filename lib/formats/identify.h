@@ -25,7 +25,7 @@ std::optional<ProtoKind> IdentifyProto(std::string_view content);
 
 enum class ArchiveFormat { kTar, kCompressedTar, kZip };
 
-// Nothing for a zip archive that is a format of its own, such as .keras or .npz. Any gzip file is taken to hold a tar.
+// Nothing for a zip archive that is a format of its own, such as .keras or .npz. gzip and zstd are taken to hold a tar.
 std::optional<ArchiveFormat> IdentifyArchive(std::string_view content);
 bool IsKerasZip(std::string_view content);
 bool IsTar(std::string_view content);

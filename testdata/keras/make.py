@@ -2,6 +2,7 @@
 """Makes the Keras files in this folder, other than the cases that tests/keras/pack_cases.py packs. Needs Keras 3."""
 
 import shutil
+import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
@@ -43,6 +44,22 @@ def store_kernel(name: str, store: Callable[[h5py.File, np.ndarray], object]) ->
         store(file, kernel)
 
 
+def store_with_byte(name: str, offset: int, value: int) -> None:
+    content = bytearray((HERE / "line.weights.h5").read_bytes())
+    content[offset] = value
+    (HERE / "stored" / f"{name}.h5").write_bytes(content)
+
+
+def store_many_links() -> None:
+    """More than the limit on a file's objects, in an archive since the file is large."""
+    with h5py.File(HERE / "stored" / "many.h5", "w") as file:
+        target = file.create_group("target")
+        for i in range(513):
+            file.create_group(f"{i:03}").update({f"{k:03}": target for k in range(512)})
+    command = ["tar", "-I", "zstd -19", "-cf", "many.tar.zst", "--remove-files", "many.h5"]
+    subprocess.run(command, cwd=HERE / "stored", check=True)
+
+
 def main() -> None:
     keras.utils.set_random_seed(0)
     model = tagger()
@@ -60,6 +77,9 @@ def main() -> None:
     store_kernel("link", lambda file, _: file.update({KERNEL: h5py.ExternalLink("line.weights.h5", KERNEL)}))
     store_kernel("external", lambda file, _: file.create_dataset(KERNEL, (2, 1), "f", external=[("line.json", 0, 8)]))
     store_kernel("huge", lambda file, _: file.create_dataset(KERNEL, (1 << 20, 1 << 20), "f", chunks=(8, 8)))
+    store_with_byte("crashes", 1925, 62)  # As libhdf5 1.10.8 does. Both were found by trying.
+    store_with_byte("loops", 2096, 128)
+    store_many_links()
 
 
 if __name__ == "__main__":

@@ -51,4 +51,8 @@ std::string ProgramTest::Refused(std::string_view arguments, int status) const {
   return outcome.out + outcome.err;
 }
 
+std::string ProgramTest::RefusedAtOnce(std::string_view arguments, int status) const {
+  return Refused(fmt::format("{} --max-memory 400M --timeout 60", arguments), status);
+}
+
 }  // namespace tensorctl

@@ -33,6 +33,8 @@ class ProgramTest : public testing::Test {
   std::string Ok(std::string_view arguments) const;
   // Expects that status, and returns the message.
   std::string Refused(std::string_view arguments, int status = 3) const;
+  // The same for input past a limit. A refusal that comes late, or after much allocation, is status 5 instead.
+  std::string RefusedAtOnce(std::string_view arguments, int status = 3) const;
 
  private:
   std::string folder_ = testing::TempDir() + "tensorctl-XXXXXX";

@@ -128,7 +128,7 @@ class Archive : public ProgramTest {
 
   std::string RefusedArchive(const std::string& content, int status = 3) const {
     Put("model", content);
-    const std::string message = Refused("run model", status);
+    const std::string message = RefusedAtOnce("run model", status);
     EXPECT_THAT(message, AllOf(HasSubstr("error: model"), Not(HasSubstr(".tensorctl"))));
     return message;
   }
@@ -237,7 +237,7 @@ TEST_F(Archive, DamageIsNamed) {
   const auto changed = [](std::string file) { return file.replace(file.find("some"), 4, "same"); };
   EXPECT_THAT(RefusedArchive(changed(Gzip(tar))), HasSubstr("checksum"));
   EXPECT_THAT(RefusedArchive(changed(Zip(members))), HasSubstr("notes: the archive is truncated, damaged"));
-  EXPECT_THAT(RefusedArchive(Gzip("node { }")), HasSubstr("not of a tar archive"));
+  EXPECT_THAT(RefusedArchive(Gzip("node { }")), HasSubstr("is not a tar archive"));
 }
 
 TEST_F(Archive, WhatItHoldsIsNamed) {

@@ -83,7 +83,7 @@ TEST_F(KerasFiles, NothingOutsideTheFileIsOpenedAndNothingHugeAllocated) {
   EXPECT_THAT(Refused(LineWith("stored/link.h5")), HasSubstr("an external link"));
   EXPECT_THAT(Refused(LineWith("stored/external.h5")), HasSubstr("an external file"));
   EXPECT_THAT(Refused(LineWith("stored/lzf.h5"), 4), HasSubstr("filter 32000 (lzf)"));
-  EXPECT_THAT(Refused(LineWith("stored/huge.h5")), HasSubstr("the limit is 1032 times"));
+  EXPECT_THAT(RefusedAtOnce(LineWith("stored/huge.h5")), HasSubstr("the limit is 1032 times"));
 }
 
 TEST_F(KerasFiles, DamageIsOneLine) {

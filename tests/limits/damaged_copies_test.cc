@@ -1,4 +1,4 @@
-// Runs the program on truncated and byte-flipped copies of the models and tensor files in testdata.
+// Runs the program on truncated and byte-flipped copies of the models and data files in testdata.
 // TENSORCTL_DAMAGED_COPIES says how many.
 #include <sys/resource.h>
 
@@ -9,6 +9,7 @@
 #include "lib/base/input_file.h"
 #include "lib/base/text.h"
 #include "tests/cli/program.h"
+#include "tests/runtime/test_graph.h"
 
 namespace tensorctl {
 namespace {
@@ -71,7 +72,30 @@ class DamagedCopies : public ProgramTest {
     for (const char* file : {"shapes/triangle.json", "drawing.npy", "drawing.npz"})
       originals_.push_back({file, "", fmt::format("run shapes/model.pb --feed {}", file)});
     originals_.push_back({"drawing.npy", "", "run shapes/model.pb --each drawing.npy"});
+    AddData();
     originals_.push_back({"shapes/expected.json", "", "run shapes/model.pb --expect shapes/expected.json " + feed});
+  }
+
+  void AddData() {
+    std::filesystem::copy("testdata/data", Path("data"), std::filesystem::copy_options::recursive);
+    TestGraph graph;
+    graph.Op("Shape", {graph.Input("x")}, {}, "y");
+    PutModel("shape.pb", graph.model);
+    graph = {};
+    graph.Op("Shape", {graph.Input("input_ids", DType::kInt32, {kUnknownDim, kUnknownDim})}, {}, "y");
+    PutModel("tokens.pb", graph.model);
+    const auto add = [&](const std::string& file, std::string_view command) {
+      originals_.push_back({"data/" + file, "", fmt::format("run {}data/{}", command, file)});
+    };
+    for (const char* file :
+         {"exif8.jpg", "deep.png", "pictures/animated.webp", "pictures/lzw.tiff", "pictures/palette.gif",
+          "pictures/palette.bmp", "clips/a.flac", "clips/a.mp3", "clips/a.ogg", "clips/s24.wav"})
+      add(file, "shape.pb --feed x=");
+    for (const char* file : {"items.zip", "items.tar.gz", "items.tar.zst"}) add(file, "shape.pb --each ");
+    for (const char* file : {"rows.csv.gz", "rows.csv.zst"}) add(file, "shape.pb --columns a,b --each ");
+    if (Call("run shape.pb --each data/rows.parquet").status != 4) add("rows.parquet", "shape.pb --each ");
+    for (const char* file : {"bpe.json", "wordpiece.json"})
+      add(file, R"(tokens.pb --feed 'text="A café"' --tokenizer )");
   }
 
   void AddModel(const std::string& model, const std::vector<std::string>& files, std::string_view flags) {

@@ -1,6 +1,8 @@
 // A small file that asks for too much is refused at once, by the name of the limit.
 #include <filesystem>
 
+#include "lib/base/input_file.h"
+#include "lib/codecs/base64.h"
 #include "lib/codecs/numpy.h"
 #include "lib/codecs/wire.h"
 #include "lib/formats/checkpoint/table.h"
@@ -26,10 +28,9 @@ std::string Repeated(std::string_view text, int count) {
 
 class Limits : public ProgramTest, public TestGraph {
  protected:
-  // The flags turn a refusal that comes late, or after much allocation, into status 5.
   std::string Stopped(std::string_view arguments, int status = 3) {
     PutModel("model.pb", model);
-    return Refused(fmt::format("{} --max-memory 400M --timeout 60", arguments), status);
+    return RefusedAtOnce(arguments, status);
   }
 
   void AddFunction(const std::string& name, std::vector<Node> nodes, const std::string& result) {
@@ -72,7 +73,7 @@ class Limits : public ProgramTest, public TestGraph {
 TEST_F(Limits, FunctionsMayNest64Deep) {
   EXPECT_EQ(Refusal({}, {AddCalls(64, 1)}), "");
   model = {};
-  EXPECT_THAT(Refusal({}, {AddCalls(65, 1)}), HasSubstr("nested more than 64 deep"));
+  EXPECT_THAT(Stopped("run model.pb --fetch " + AddCalls(65, 1)), HasSubstr("nested more than 64 deep"));
 }
 
 TEST_F(Limits, CallsThatMultiplyAreNotExpanded) {
@@ -103,8 +104,9 @@ TEST_F(Limits, RecursionThatBranchesIsNotExpanded) {
 
 TEST_F(Limits, LoopFramesAreBoundedInDepthAndSize) {
   EXPECT_EQ(Refusal({}, {AddFrames(Const(1), 64, false)}), "");
-  EXPECT_THAT(Refusal({}, {AddFrames(Const(1), 65, false)}), HasSubstr("nested more than 64 deep"));
-  EXPECT_THAT(Refusal({}, {AddFrames(Const(1), 60, true)}), HasSubstr("past the limit of 2000000 nodes"));
+  EXPECT_THAT(Stopped("run model.pb --fetch " + AddFrames(Const(1), 65, false)), HasSubstr("nested more than 64 deep"));
+  EXPECT_THAT(Stopped("run model.pb --fetch " + AddFrames(Const(1), 60, true)),
+              HasSubstr("past the limit of 2000000 nodes"));
 }
 
 // Each loop starts from a constant and changes its shape, so that each would take several rounds of inference.
@@ -144,8 +146,47 @@ TEST_F(Limits, ListsInListsDoNotUseUpTheStack) {
   const std::string nested = Op("Exit", {routed});
   const Feeds feeds = {{"n", Tensor::Scalar(300'000)}};
   EXPECT_EQ(Fetch(feeds, {Op("TensorListLength", {nested})})[0].ToInt(), 1);
-  for (const std::string& copy : {Op("ZerosLike", {nested}), Op("AddN", {nested, nested})})
-    EXPECT_THAT(Refusal(feeds, {Op("TensorListLength", {copy})}), HasSubstr("nested more than 64 deep"));
+  for (const std::string& copy : {Op("ZerosLike", {nested}), Op("AddN", {nested, nested})}) {
+    EXPECT_THAT(Stopped("run model.pb --feed n=1000 --fetch " + Op("TensorListLength", {copy})),
+                HasSubstr("nested more than 64 deep"));
+  }
+}
+
+TEST_F(Limits, InitializersMayReadEachOther256Deep) {
+  std::string value = Const(1);
+  for (int i = 0; i < 300; ++i) {
+    const std::string variable = Op("VariableV2", {}, {{"dtype", DType::kFloat32}, {"shape", Shape()}});
+    Op("Assign", {variable, value}, {}, variable + "/Assign");
+    value = Op("Neg", {variable}, {}, fmt::format("y{}", i));
+  }
+  EXPECT_THAT(Stopped("run model.pb --fetch y299"), HasSubstr("more than 256 deep"));
+  EXPECT_EQ(Ok("run model.pb --fetch y199"), R"({"y199": 1.0})");
+}
+
+TEST_F(Limits, ANodesOutputsAreBounded) {
+  Op("Neg", {Op("Unpack", {Input("x")}, {{"num", int64_t{1} << 30}}, "pieces")}, {}, "y");
+  EXPECT_THAT(Stopped("validate model.pb", 1), HasSubstr("1048576"));
+}
+
+TEST_F(Limits, AGraphPast2GbIsNotParsed) {
+  Put("large.pbtxt", "node { name: 'a' op: 'NoOp' }" + std::string(1 << 20, ' '));
+  std::filesystem::resize_file(Path("large.pbtxt"), 3LL << 30);
+  EXPECT_THAT(RefusedAtOnce("run large.pbtxt"), HasSubstr("limit of 2 GB"));
+}
+
+TEST_F(Limits, InferenceLeavesLargeValuesAndLongStringsToTheRun) {
+  std::string text = Const(Tensor::Scalar<std::string>("text"));
+  for (int i = 0; i < 40; ++i) text = Op("StringJoin", {text, text});
+  std::string numbers = Const(Tensor::Vector<float>({1}));
+  for (int i = 0; i < 40; ++i) numbers = Op("ConcatV2", {numbers, numbers, Int(0)});
+  EXPECT_THAT(Stopped("validate model.pb", 0), HasSubstr("[1099511627776]"));
+}
+
+TEST_F(Limits, AStringPast1GibIsNotSpeltInBase64) {
+  Put("long", "");
+  std::filesystem::resize_file(Path("long"), (1 << 30) + 1);
+  const Bytes unread = MapFile(Path("long"));
+  EXPECT_THAT([&] { EncodeBase64(unread.view); }, testing::ThrowsMessage<Error>(HasSubstr("the limit is 1 GiB")));
 }
 
 TEST_F(Limits, NestingInFilesIsBounded) {

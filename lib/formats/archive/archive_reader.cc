@@ -56,7 +56,7 @@ ArchiveReader::ArchiveReader(std::string_view file, ArchiveFormat format)
   if (TENSORCTL_FROM(ARCHIVE, archive_read_open)(archive_.get(), this, nullptr, read, nullptr) == ARCHIVE_OK) return;
   if (input_error_ || !decompressed_) FailOnDamage();
   while (!NextInput().empty()) continue;  // Damage would be the better explanation.
-  Fail("it is a gzip file, but not of a tar archive; decompress it, and name the result");
+  Fail("it is compressed, but is not a tar archive; decompress it, and name the result");
 }
 
 std::string_view ArchiveReader::NextInput() {

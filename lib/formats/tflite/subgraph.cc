@@ -12,6 +12,7 @@ namespace tensorctl::tflite {
 namespace {
 
 constexpr int64_t kMostOperators = 200'000;
+constexpr int64_t kMostSubgraphUses = 20'000;  // Each becomes a function, which takes far more than an operator.
 
 // A handle says nothing of its variable, so its reads and assignments have to.
 void NoteResourceTypes(Lowering& lowering, const schema::Subgraph& subgraph) {
@@ -197,6 +198,8 @@ Exprs SubgraphWalk::Run(const std::optional<Exprs>& arguments) {
   std::vector<int64_t>& open = lowering_.open_subgraphs;
   Require(std::ranges::count(open, index_) == 0, "subgraph {} calls itself", index_);
   Require(std::ssize(open) < kMostNestedCalls, "subgraphs are nested more than {} deep", kMostNestedCalls);
+  Require(++lowering_.subgraph_use_count <= kMostSubgraphUses, "it is past the limit of {} uses of subgraphs",
+          kMostSubgraphUses);
   open.push_back(index_);
   const std::unique_ptr<std::vector<int64_t>, void (*)(std::vector<int64_t>*)> closing(
       &open, [](auto* list) { list->pop_back(); });

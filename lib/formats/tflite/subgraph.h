@@ -28,6 +28,7 @@ struct Lowering {
   std::vector<int64_t> open_subgraphs;
   std::vector<int64_t> initializers;  // The subgraphs that CALL_ONCE names.
   int64_t operator_count = 0;
+  int64_t subgraph_use_count = 0;
   int64_t effect_count = 0;
   // In the body that is being built: the node that has used state last, if any has.
   std::vector<std::string> last_effect;
