@@ -1,51 +1,23 @@
 #include "tests/fuzz/graph_mutator.h"
 
 #include <algorithm>
-#include <limits>
-#include <random>
 
 #include "lib/base/cast.h"
 #include "lib/ops/core/signature.h"
 #include "lib/ops/registry.h"
+#include "tests/fuzz/chance.h"
 #include "tests/fuzz/targets.h"
 
 namespace tensorctl {
 namespace {
 
-template <class T>
-using Limits = std::numeric_limits<T>;
-
 constexpr int64_t kMostElements = 2048;
-constexpr int64_t kLargeInts[] = {127,       128,       254,        255,        256,
-                                  65535,     65536,     1 << 30,    INT32_MAX,  INT32_MAX - 1,
-                                  INT32_MIN, 1LL << 31, 1LL << 32,  1LL << 62,  (1LL << 32) + 1,
-                                  INT64_MAX, INT64_MIN, -1LL << 32, -1LL << 62, INT64_MAX - 1};
-constexpr double kOddFloats[] = {0,
-                                 -0.0,
-                                 0.5,
-                                 1e-9,
-                                 1e-38,
-                                 1e-44,
-                                 1e4,
-                                 3e9,
-                                 -3e9,
-                                 1e19,
-                                 -1e19,
-                                 3e38,
-                                 -3e38,
-                                 1e300,
-                                 Limits<double>::infinity(),
-                                 -Limits<double>::infinity(),
-                                 Limits<double>::quiet_NaN()};
 constexpr int64_t kDims[] = {0, 0, 1, 1, 2, 3, 4, 5, 7, 8, 15, 16, 17, 33, 65};
-constexpr const char* kWords[] = {"",     " ",    ",",        "\"",        "a",    "a b",  "-1",
-                                  "1e99", "\xff", "\xc3\xa9", "\xf0\x9f",  "{}",   "%s",   "(a*)",
-                                  "\\9",  "...",  "->",       "ij,jk->ik", "NCHW", "NHWC", "UTF-16-BE"};
 
-class Mutator {
+class Mutator : Chance {
  public:
   Mutator(std::vector<Node>& nodes, bool is_function, uint32_t seed)
-      : nodes_(nodes), is_function_(is_function), random_(seed) {}
+      : Chance(seed), nodes_(nodes), is_function_(is_function) {}
 
   void Mutate() {
     constexpr void (Mutator::*kChanges[])() = {
@@ -59,15 +31,6 @@ class Mutator {
   }
 
  private:
-  int64_t Below(int64_t count) { return static_cast<int64_t>(random_() % count); }
-  bool OneIn(int64_t count) { return Below(count) == 0; }
-
-  template <class Range>
-  auto Pick(Range& range) -> decltype(*std::begin(range)) {
-    Require(std::size(range) > 0, "there is nothing to pick from");
-    return std::begin(range)[Below(std::ssize(range))];
-  }
-
   Node& PickNode(bool constant) {
     std::vector<Node*> found;
     for (Node& node : nodes_) {
@@ -75,9 +38,6 @@ class Mutator {
     }
     return *Pick(found);
   }
-
-  int64_t AnyInt() { return OneIn(3) ? Pick(kLargeInts) : Below(12) - 3; }
-  double AnyFloat() { return OneIn(2) ? Pick(kOddFloats) : static_cast<double>(Below(17) - 8) / 2; }
 
   // A function's nodes refer to an output by its name.
   std::string EdgeFrom(const Node& node, int64_t output = 0) {
@@ -114,14 +74,6 @@ class Mutator {
     return shape;
   }
 
-  std::string Changed(std::string text) {
-    const size_t at = Below(std::ssize(text) + 1);
-    if (OneIn(4)) return Pick(kWords);
-    if (OneIn(4)) return text.insert(at, Pick(kWords));
-    if (OneIn(4)) return text.erase(at, Below(8));
-    return text.replace(at, 1, 1, static_cast<char>(OneIn(2) ? random_() : Pick(kLargeInts)));
-  }
-
   static Tensor ValueOf(const Node& node) { return node.attrs.ConstantValue("value").ToTensor().Clone(); }
 
   static void SetValue(Node& node, const Tensor& value) {
@@ -151,7 +103,7 @@ class Mutator {
     if (value.size() == 0) return;
     const int64_t at = Below(value.size());
     const DType dtype = value.dtype();
-    const Tensor element = dtype == DType::kString              ? Tensor::Scalar(Changed(value.data<std::string>()[at]))
+    const Tensor element = dtype == DType::kString ? Tensor::Scalar(ChangedText(value.data<std::string>()[at]))
                            : kInts.contains(StorageType(dtype)) ? CastAny(Tensor::Scalar(AnyInt()), dtype)
                                                                 : CastAny(Tensor::Scalar(AnyFloat()), dtype);
     FillElements(element, 0, value, at, OneIn(4) ? value.size() - at : 1);
@@ -201,7 +153,7 @@ class Mutator {
     const std::string* text = old != nullptr ? old->get_if<std::string>() : nullptr;
     switch (spec.kind) {
       case AttrSpec::Kind::kString:
-        return spec.allowed_strings.empty() ? Changed(text != nullptr ? *text : "") : Pick(spec.allowed_strings);
+        return spec.allowed_strings.empty() ? ChangedText(text != nullptr ? *text : "") : Pick(spec.allowed_strings);
       case AttrSpec::Kind::kInt:
         return old != nullptr ? AnyInt() : 1 + Below(2);
       case AttrSpec::Kind::kFloat:
@@ -327,7 +279,6 @@ class Mutator {
 
   std::vector<Node>& nodes_;
   bool is_function_;
-  std::mt19937 random_;
 };
 
 }  // namespace

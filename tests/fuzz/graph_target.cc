@@ -1,6 +1,7 @@
 // The structure-aware target. Its input is a binary GraphDef, which is run in several ways that must agree,
-// and validated, inspected and converted.
+// and validated, inspected, converted and exported.
 #include <algorithm>
+#include <bitset>
 #include <random>
 #include <set>
 
@@ -83,7 +84,10 @@ Model Optimized(Model model, const SessionOptions& options) {
   return Convert(names, conversion);
 }
 
-void RunWithConstantsFed(const Model& model, uint64_t seed) {
+enum Way { kNoFeed, kOneFeed, kAllFeeds, kEmulated, kOptimized, kInferred, kStudied, kExported, kWayCount };
+using Ways = std::bitset<kWayCount>;
+
+void RunWithConstantsFed(const Model& model, Ways ways, uint64_t seed) {
   SessionOptions all{.outputs = Ends(model.graph)};
   std::vector<Tensor> values;
   for (const Node& node : model.graph.nodes) {
@@ -103,27 +107,37 @@ void RunWithConstantsFed(const Model& model, uint64_t seed) {
   };
   const Agreement agreement(model, all.outputs);
   // Constants are folded, into tensors whose bounds a sanitizer knows. Feeds reach the fused kernels and the arena.
-  agreement.Check("with no feed", [&](bool rewrites) { return run(model, feeding(0), rewrites); });
-  agreement.Check("with one feed", [&](bool rewrites) { return run(model, feeding(1), rewrites); });
-  if (values.size() > 1) agreement.Check("with all feeds", [&](bool rewrites) { return run(model, all, rewrites); });
-  agreement.Check("on the emulated GPU", [&](bool rewrites) { return run(model, feeding(1, "emulated"), rewrites); });
-  agreement.Check("once optimized", [&](bool rewrites) {
-    return run(rewrites ? Optimized(model, feeding(1)) : model, feeding(1), rewrites);
-  });
+  if (ways[kNoFeed]) agreement.Check("with no feed", [&](bool rewrites) { return run(model, feeding(0), rewrites); });
+  if (ways[kOneFeed]) agreement.Check("with one feed", [&](bool rewrites) { return run(model, feeding(1), rewrites); });
+  if (ways[kAllFeeds]) agreement.Check("with all feeds", [&](bool rewrites) { return run(model, all, rewrites); });
+  if (ways[kEmulated])
+    agreement.Check("on the emulated GPU", [&](bool rewrites) { return run(model, feeding(1, "emulated"), rewrites); });
+  if (ways[kOptimized]) {
+    agreement.Check("once optimized", [&](bool rewrites) {
+      return run(rewrites ? Optimized(model, feeding(1)) : model, feeding(1), rewrites);
+    });
+  }
   std::minstd_rand random(seed);
-  CheckInference(model.graph, all, values, agreement.results(), random);
+  if (ways[kInferred]) CheckInference(model.graph, all, values, agreement.results(), random);
 }
 
-void RunGraph(std::string_view input) {
+void RunGraphIn(Ways ways, std::string_view input) {
   Model model{.graph = Decode(input), .folder = ScratchFolder()};
-  if (std::ranges::none_of(model.graph.nodes, IsPlaceholder)) {
-    RunWithConstantsFed(model, Fingerprint64(input));
-  } else {
-    Accepts([&] { Compute(model); });
+  if (Ways(ways).reset(kStudied).reset(kExported).any()) {
+    if (std::ranges::none_of(model.graph.nodes, IsPlaceholder)) {
+      RunWithConstantsFed(model, ways, Fingerprint64(input));
+    } else {
+      Accepts([&] { Compute(model); });
+    }
   }
   EnsureInput(model.graph);
-  Study(model);
+  if (ways[kExported])
+    Accepts([&] { Exported(model, input.size() % 2 == 0 ? ExportFormat::kOnnx : ExportFormat::kTflite); });
+  if (ways[kStudied]) Study(model);
 }
+
+void RunGraph(std::string_view input) { RunGraphIn(Ways().set(), input); }
+void RunGraphOneWay(std::string_view input) { RunGraphIn(Ways().set(Fingerprint64(input) % kWayCount), input); }
 
 // Each recorded case, with constants for inputs. tests/ops/recording.py describes the files.
 std::vector<std::string> RecordedGraphs() {
@@ -170,6 +184,6 @@ std::string Mutate(std::string_view input, uint32_t seed) {
 
 }  // namespace
 
-FuzzTarget GraphTarget() { return {"graph", RunGraph, GraphSeeds, Mutate}; }
+FuzzTarget GraphTarget() { return {"graph", RunGraph, GraphSeeds, Mutate, getenv("OLD") ? nullptr : RunGraphOneWay}; }
 
 }  // namespace tensorctl

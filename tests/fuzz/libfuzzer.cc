@@ -41,19 +41,25 @@ int LLVMFuzzerInitialize(const int* argc, char*** argv) {
     for (const std::string& input : CorpusOf(target)) WriteFile(fmt::format("{}/seed-{}", *folder, count++), input);
   }
   SetThreadCount(1);
+  // Archives are unpacked there, so that the target sees what leaves their folder.
+  setenv("TMPDIR", ScratchFolder().c_str(), 1);
   return 0;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const tensorctl::SmallRuns limit;
-  tensorctl::Accepts([&] { target.run({reinterpret_cast<const char*>(data), size}); });
+  const auto run = target.sample != nullptr ? target.sample : target.run;
+  tensorctl::Accepts([&] { run({reinterpret_cast<const char*>(data), size}); });
   return 0;
 }
 
 size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t capacity, unsigned seed) {
-  if (target.mutate == nullptr) return LLVMFuzzerMutate(data, size, capacity);
-  const std::string changed = target.mutate({reinterpret_cast<const char*>(data), size}, seed);
-  return changed.size() <= capacity ? changed.copy(reinterpret_cast<char*>(data), capacity) : size;
+  const std::string_view input(reinterpret_cast<const char*>(data), size);
+  // Changed bytes find the words that a reader compares with, and the faults of its parser.
+  if (target.mutate == nullptr || seed % 7 == 0) return LLVMFuzzerMutate(data, size, capacity);
+  const std::string changed = target.mutate(input, seed);
+  if (changed == input || changed.size() > capacity) return LLVMFuzzerMutate(data, size, capacity);
+  return changed.copy(reinterpret_cast<char*>(data), capacity);
 }
 
 }  // extern "C"

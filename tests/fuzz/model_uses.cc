@@ -1,6 +1,7 @@
 #include "tests/fuzz/model_uses.h"
 
 #include "lib/convert/convert.h"
+#include "lib/export/export.h"
 #include "lib/formats/write_graph.h"
 #include "lib/inspect/drawing.h"
 #include "lib/inspect/views.h"
@@ -20,6 +21,17 @@ void Study(const Model& model) {
   AddScopes(examination.flow, costs, 2, inspection);
   DrawAsDot(examination, 0);
   EncodeGraphDef(Convert(names, {.optimizes = true, .repairs = true, .warn = [](const auto&) {}}));
+}
+
+std::string Exported(const Model& model, ExportFormat format) {
+  const auto ignore = [](const auto& /*warning*/) {};
+  const Names original(model);
+  const Model frozen = exporter::FreezeForExport(original, {.outputs = original.Outputs({}), .warn = ignore});
+  const Names names(frozen);
+  const std::vector<Endpoint> outputs = names.Outputs({});
+  std::vector<Feed> feeds;
+  AddNeededInputs(names, outputs, feeds);
+  return exporter::Export(frozen, InputsOf(feeds), outputs, {.format = format, .warn = ignore}).encoded().file;
 }
 
 void Compute(const Model& model) {

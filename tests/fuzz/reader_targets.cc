@@ -1,18 +1,25 @@
-// A target for each reader that we wrote. Those that take a path get their input through the scratch folder.
+// A target for each reader that we wrote, of TensorFlow's files and of data. Those that take a path get their input
+// through the scratch folder.
 #include <algorithm>
+#include <filesystem>
 
-#include "lib/base/output_file.h"
+#include "lib/codecs/compression.h"
 #include "lib/codecs/example.h"
 #include "lib/codecs/json_text.h"
+#include "lib/codecs/picture.h"
+#include "lib/codecs/tokenizer/tokenizer.h"
 #include "lib/codecs/wav.h"
 #include "lib/codecs/wire.h"
-#include "lib/formats/archive/archives.h"
+#include "lib/codecs/zip.h"
+#include "lib/formats/archive/unpacked_archive.h"
 #include "lib/formats/checkpoint/open_checkpoint.h"
 #include "lib/formats/checkpoint/table.h"
 #include "lib/formats/load_model.h"
 #include "lib/formats/proto/transcode.h"
 #include "lib/formats/write_graph.h"
+#include "lib/sources/listing.h"
 #include "lib/sources/rows.h"
+#include "tests/fuzz/document_mutators.h"
 #include "tests/fuzz/model_uses.h"
 #include "tests/fuzz/targets.h"
 
@@ -20,21 +27,12 @@ namespace tensorctl {
 namespace {
 
 using namespace std::string_literals;
-using Inputs = std::vector<std::string>;
 
-std::string Content(const std::string& path) { return std::string(MapFile(path).view); }
-
-std::string Put(std::string_view name, std::string_view content) {
-  std::string path = fmt::format("{}/{}", ScratchFolder(), name);
-  WriteFile(path, content);
-  return path;
-}
-
-void ImportGraph(std::string_view input) { Study(LoadModel(Put("graph", input))); }
+void ImportGraph(std::string_view input) { Study(LoadModel(PutScratch("graph", input))); }
 
 Inputs GraphSeeds() {
-  Inputs seeds = {Content("testdata/shapes/model.pb"), Content("testdata/formats/v1/model.ckpt.meta"),
-                  Content("testdata/formats/served/7/saved_model.pb")};
+  Inputs seeds = {FileContent("testdata/shapes/model.pb"), FileContent("testdata/formats/v1/model.ckpt.meta"),
+                  FileContent("testdata/formats/served/7/saved_model.pb")};
   for (const char* path : {"testdata/tutorial/sharing.json", "testdata/tutorial/sparse.json", "testdata/formats/v2"}) {
     const std::string wire = EncodeGraphDef(LoadModel(path));
     seeds.push_back(wire);
@@ -75,10 +73,10 @@ void ReadCheckpoint(std::string_view input) {
     table += footer + empty.substr(empty.size() - 8);
   }
   static const std::string shard =
-      Put("v2.data-00000-of-00001", Content("testdata/formats/v2/model.ckpt.data-00000-of-00001"));
+      PutScratch("v2.data-00000-of-00001", FileContent("testdata/formats/v2/model.ckpt.data-00000-of-00001"));
   for (const char* name : {"v1", "v2.index"}) {
     Accepts([&] {
-      const auto checkpoint = OpenCheckpoint(Put(name, table));
+      const auto checkpoint = OpenCheckpoint(PutScratch(name, table));
       for (const auto& entry : checkpoint->entries()) {
         for (const char* slice : {"", "4 3 1,2:-"}) Accepts([&] { checkpoint->Read(entry.first, slice); });
       }
@@ -101,40 +99,27 @@ Inputs CheckpointSeeds() {
 // The input is model.json, a zero byte, and weights.bin.
 void ReadTfjs(std::string_view input) {
   const size_t end = std::min(input.find('\0'), input.size());
-  Put("weights.bin", input.substr(std::min(end + 1, input.size())));
-  const Model model = LoadModel(Put("model.json", input.substr(0, end)));
+  PutScratch("weights.bin", input.substr(std::min(end + 1, input.size())));
+  const Model model = LoadModel(PutScratch("model.json", input.substr(0, end)));
   Accepts([&] { Study(model); });
   Compute(model);
 }
 
-Inputs TfjsSeeds() { return {Content("testdata/tfjs/model.json") + '\0' + Content("testdata/tfjs/weights.bin")}; }
-
-void ReadTflite(std::string_view input) {
-  const Model model = LoadModel(Put("model.tflite", input));
-  Accepts([&] { Study(model); });
-  Compute(model);
-}
-
-Inputs TfliteSeeds() {
-  Archives archives;
-  const std::string folder = archives.Resolve("testdata/tflite/cases.tar.gz");
-  Inputs seeds = {Content("testdata/tflite/colours_int8.tflite"), Content("testdata/tflite/sequence.tflite")};
-  for (const std::string& name : ListFolder(folder)) {
-    if (name.ends_with("-0")) seeds.push_back(Content(fmt::format("{}/{}/model.tflite", folder, name)));
-  }
-  return seeds;
+Inputs TfjsSeeds() {
+  return {FileContent("testdata/tfjs/model.json") + '\0' + FileContent("testdata/tfjs/weights.bin")};
 }
 
 void ReadScoped(std::string_view input) {
-  static const std::string weights = Put("weights.npy", EncodeNpy(Tensor::Vector<float>({1, 2})));
-  const Model model = LoadModel(Put("scoped.json", input));
+  static const std::string weights = PutScratch("weights.npy", EncodeNpy(Tensor::Vector<float>({1, 2})));
+  const Model model = LoadModel(PutScratch("scoped.json", input));
   Accepts([&] { Study(model); });
   Compute(model);
 }
 
 Inputs ScopedSeeds() {
   Inputs seeds;
-  for (const std::string& name : ListFolder("testdata/tutorial")) seeds.push_back(Content("testdata/tutorial/" + name));
+  for (const std::string& name : ListFolder("testdata/tutorial"))
+    seeds.push_back(FileContent("testdata/tutorial/" + name));
   return seeds;
 }
 
@@ -153,7 +138,7 @@ Inputs NumPySeeds() {
                                             {"half", Tensor::Zeros(DType::kFloat16, {2, 0})},
                                             {"flag", Tensor::Scalar(true)},
                                             {"words", Tensor::Vector<std::string>({"abcd", ""})}};
-  Inputs seeds = {EncodeNpz(tensors), Content("testdata/shapes/expected.json")};
+  Inputs seeds = {EncodeNpz(tensors), FileContent("testdata/shapes/expected.json")};
   for (const NamedTensor& named : tensors) seeds.push_back(EncodeNpy(named.tensor));
   return seeds;
 }
@@ -184,8 +169,8 @@ void ReadTfRecords(std::string_view input) {
       for (const std::string_view step : FeatureSteps(list)) read_feature(name, step);
     });
   };
-  ForEachRow(Put("rows.tfrecord", Record(input)), read_example);
-  ForEachRow(Put("rows.tfrecord", input), read_example);
+  ForEachRow(PutScratch("rows.tfrecord", Record(input)), read_example);
+  ForEachRow(PutScratch("rows.tfrecord", input), read_example);
 }
 
 Inputs TfRecordSeeds() {
@@ -196,7 +181,7 @@ Inputs TfRecordSeeds() {
 }
 
 void ReadCsv(std::string_view input) {
-  ForEachRow(Put("rows.csv", input), [](std::span<const TensorSource> values) { ReadAsEveryKind(values); });
+  ForEachRow(PutScratch("rows.csv", input), [](std::span<const TensorSource> values) { ReadAsEveryKind(values); });
 }
 
 Inputs CsvSeeds() {
@@ -211,12 +196,68 @@ Inputs WavSeeds() {
   return {wav, std::string(wav).insert(36, "LIST\3\0\0\0abc\0"s)};
 }
 
+void ReadPicture(std::string_view input) { DecodePicture(input, input.size() % 2 == 0 ? 3 : 1); }
+
+Inputs PictureSeeds() {
+  Inputs seeds = {FileContent("testdata/data/exif8.jpg"), FileContent("testdata/data/deep.tiff")};
+  for (const std::string& name : ListFolder("testdata/data/pictures"))
+    seeds.push_back(FileContent("testdata/data/pictures/" + name));
+  return seeds;
+}
+
+void ReadTokenizer(std::string_view input) {
+  constexpr std::string_view kTexts[] = {"", "The cat's  <mask> sat, 12 times!\n",
+                                         "Café 中文 [SEP]\u0301\t🙂 <s>"};
+  const Tokenizer tokenizer(input);
+  for (const std::string_view text : kTexts) {
+    Accepts([&] { tokenizer.Encode(text, std::nullopt, tokenizer.longest()); });
+    Accepts([&] { tokenizer.Encode(text, kTexts[1], std::ssize(input) % 12); });
+  }
+}
+
+Inputs TokenizerSeeds() { return {FileContent("testdata/data/bpe.json"), FileContent("testdata/data/wordpiece.json")}; }
+
+// As the source of a job's items, and as a model, whose files must all be plain ones inside its folder.
+void ReadArchive(std::string_view input) {
+  namespace fs = std::filesystem;
+  const std::optional<ArchiveFormat> format = IdentifyArchive(input);
+  Require(format.has_value(), "it is no archive");
+  Accepts([&] {
+    std::set<FileIdentity> read;
+    const FileList list = ListSource(PutScratch("items.tar", input), read);
+    for (const ListedFile& file : list.files) Accepts([&] { FileStream(list.PathOf(file), file).ReadWhole(); });
+  });
+  const size_t neighbours = ListFolder(ScratchFolder()).size();
+  {
+    UnpackedArchive unpacked;
+    unpacked.Unpack("model", input, *format);
+    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(unpacked.folder())) {
+      if (entry.is_symlink() || entry.is_other()) Fail(ErrorKind::kInternal, "a link or device was unpacked");
+    }
+  }
+  if (ListFolder(ScratchFolder()).size() != neighbours) Fail(ErrorKind::kInternal, "a member left its folder");
+}
+
+Inputs ArchiveSeeds() {
+  const std::string packed = "testdata/data/items.tar.gz";
+  const auto tar = Decompressed(std::make_unique<FileStream>(packed, ListFile("", packed)), Compression::kGzip);
+  return {tar->ReadToEnd(), FileContent(packed), FileContent("testdata/data/items.tar.zst"),
+          FileContent("testdata/data/items.zip"),
+          EncodeZip({{"m/saved_model.pb", "a"}, {"m/variables/variables.index", "b"}, {"__MACOSX/._m", ""}})};
+}
+
 constexpr FuzzTarget kTargets[] = {
-    {"import", ImportGraph, GraphSeeds}, {"checkpoint", ReadCheckpoint, CheckpointSeeds},
-    {"tfjs", ReadTfjs, TfjsSeeds},       {"scoped", ReadScoped, ScopedSeeds},
-    {"numpy", ReadNumPy, NumPySeeds},    {"tfrecord", ReadTfRecords, TfRecordSeeds},
-    {"tflite", ReadTflite, TfliteSeeds}, {"csv", ReadCsv, CsvSeeds},
+    {"import", ImportGraph, GraphSeeds},
+    {"checkpoint", ReadCheckpoint, CheckpointSeeds},
+    {"tfjs", ReadTfjs, TfjsSeeds},
+    {"scoped", ReadScoped, ScopedSeeds, MutateJson},
+    {"numpy", ReadNumPy, NumPySeeds},
+    {"tfrecord", ReadTfRecords, TfRecordSeeds},
+    {"csv", ReadCsv, CsvSeeds},
     {"wav", ReadWav, WavSeeds},
+    {"picture", ReadPicture, PictureSeeds},
+    {"tokenizer", ReadTokenizer, TokenizerSeeds, MutateJson},
+    {"archive", ReadArchive, ArchiveSeeds, MutateTar},
 };
 
 }  // namespace

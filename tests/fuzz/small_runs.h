@@ -2,8 +2,8 @@
 
 namespace tensorctl {
 
-// While one lives, a buffer of more than a few MiB and a loop of more than a few dozen steps are refused, so that time
-// goes to many inputs and not to large ones.
+// While one lives, a buffer of more than 4 MiB, more than 256 MiB in all and a loop of more than a few dozen steps are
+// refused, so that time goes to many inputs and not to large ones.
 class SmallRuns {
  public:
   SmallRuns();

@@ -6,20 +6,21 @@
 
 #include "lib/base/error.h"
 #include "lib/base/input_file.h"
+#include "lib/base/output_file.h"
 
 namespace tensorctl {
 
 std::vector<FuzzTarget> AllFuzzTargets() {
   std::vector<FuzzTarget> targets(ReaderTargets().begin(), ReaderTargets().end());
+  targets.insert(targets.end(), LoweringTargets().begin(), LoweringTargets().end());
   targets.push_back(GraphTarget());
   return targets;
 }
 
-std::vector<std::string> CorpusOf(const FuzzTarget& target) {
-  std::vector<std::string> inputs = target.seeds();
+Inputs CorpusOf(const FuzzTarget& target) {
+  Inputs inputs = target.seeds();
   const std::string folder = fmt::format("testdata/fuzz/{}", target.name);
-  for (const std::string& name : ListFolder(folder))
-    inputs.emplace_back(MapFile(fmt::format("{}/{}", folder, name)).view);
+  for (const std::string& name : ListFolder(folder)) inputs.push_back(FileContent(fmt::format("{}/{}", folder, name)));
   return inputs;
 }
 
@@ -49,5 +50,13 @@ const std::string& ScratchFolder() {
   static const Folder folder;
   return folder.path;
 }
+
+std::string PutScratch(std::string_view name, std::string_view content) {
+  std::string path = fmt::format("{}/{}", ScratchFolder(), name);
+  WriteFile(path, content);
+  return path;
+}
+
+std::string FileContent(const std::string& path) { return std::string(MapFile(path).view); }
 
 }  // namespace tensorctl

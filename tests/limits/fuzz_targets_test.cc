@@ -1,8 +1,10 @@
 // Replays each fuzz target's corpus, with the inputs that once found a fault, and makes a short seeded pass.
 #include <gtest/gtest.h>
 
+#include <map>
 #include <random>
 
+#include "lib/base/tensor.h"
 #include "tests/fuzz/small_runs.h"
 #include "tests/fuzz/targets.h"
 
@@ -28,23 +30,39 @@ class FuzzTargets : public testing::TestWithParam<FuzzTarget> {
     return Accepts([&] { GetParam().run(input); });
   }
 
-  const std::vector<std::string> corpus_ = CorpusOf(GetParam());
+  // Some take seconds to make.
+  static const Inputs& Corpus() {
+    static std::map<std::string_view, Inputs> made;
+    Inputs& corpus = made[GetParam().name];
+    if (corpus.empty()) corpus = CorpusOf(GetParam());
+    return corpus;
+  }
 };
 
 TEST_P(FuzzTargets, ReplayTheirCorpus) {
   size_t accepted = 0;
-  for (const std::string& input : corpus_) EXPECT_NO_THROW(accepted += Try(input) ? 1 : 0);
+  for (const std::string& input : Corpus()) EXPECT_NO_THROW(accepted += Try(input) ? 1 : 0);
   EXPECT_GT(accepted, 0) << "no seed gets through the target";
 }
 
 TEST_P(FuzzTargets, WithstandASeededPass) {
-  const std::vector<std::string> seeds = GetParam().seeds();
+  const Inputs& seeds = Corpus();
   const auto mutate = GetParam().mutate;
-  for (uint32_t round = 0; round < (mutate != nullptr ? 3000 : 300); ++round) {
+  for (uint32_t round = 0; round < (GetParam().name == "graph" ? 3000 : 300); ++round) {
     std::mt19937 random(round);
     const std::string& seed = seeds[random() % seeds.size()];
-    EXPECT_NO_THROW(Try(mutate != nullptr ? mutate(seed, round) : ChangeBytes(seed, random))) << "round " << round;
+    const std::string changed = mutate != nullptr ? mutate(seed, round) : seed;
+    EXPECT_NO_THROW(Try(changed != seed ? changed : ChangeBytes(seed, random))) << "round " << round;
   }
+}
+
+TEST(SmallRuns, RefuseManyBuffersThatAreEachSmallEnough) {
+  const SmallRuns limit;
+  std::vector<Tensor> kept;
+  EXPECT_FALSE(Accepts([&] {
+    while (kept.size() < 1000) kept.emplace_back(DType::kUInt8, Shape{1 << 20});
+  }));
+  EXPECT_NEAR(kept.size(), 256, 2);
 }
 
 INSTANTIATE_TEST_SUITE_P(Each, FuzzTargets, testing::ValuesIn(AllFuzzTargets()),
