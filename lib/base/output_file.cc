@@ -163,6 +163,7 @@ void WriteFile(const std::string& path, std::string_view bytes) {
 OutputFolder::OutputFolder(std::string path) : path_(std::move(path)) {
   while (path_.size() > 1 && path_.ends_with('/')) path_.pop_back();
   path_ = FollowLink(path_);
+  MakeFolders(ParentFolder(path_));
   const Change change;
   if (mkdir(entries_.emplace_back(TemporaryNameBeside(path_)).path().c_str(), 0777) != 0) FailToWrite(path_);
 }

@@ -227,6 +227,11 @@ TEST_F(Converting, ReplacesAFolderOnlyWithForce) {
   EXPECT_THAT(Refused("convert served v1/ --force"), HasSubstr("not a SavedModel"));
 }
 
+TEST_F(Converting, MakesTheFolderThatAVersionLiesIn) {
+  Ok("convert v2 serving/1/");
+  EXPECT_EQ(Ok("run serving --feed 'x=[[0,1,0,1]]'"), R"({"y": [[22.0, 34.0, 46.0]]})");
+}
+
 TEST_F(Converting, LargeWeightsGoToASavedModelsCheckpoint) {
   TestGraph g;
   g.Op("MatMul", {g.Input("x", DType::kFloat32, {1, 40}), g.Const(Ramp({40, 50}))}, {}, "y");
