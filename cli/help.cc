@@ -6,7 +6,7 @@
 namespace tensorctl::cli {
 namespace {
 
-constexpr std::string_view kSummary = "run, check, convert and benchmark TensorFlow graphs without TensorFlow";
+constexpr std::string_view kSummary = "run, check, convert and benchmark TensorFlow models without TensorFlow";
 
 constexpr std::pair<std::string_view, std::string_view> kExitStatuses[] = {
     {"0", "Done"},

@@ -87,8 +87,8 @@ class Manual : public ProgramTest, public testing::WithParamInterface<const char
 
 TEST_P(Manual, CommandsDoWhatThePageShows) {
   fs::create_directories(Path("checkout/testdata"));
-  for (const char* folder :
-       {"testdata/exports", "testdata/formats", "testdata/keras", "testdata/shapes", "testdata/tutorial"})
+  for (const char* folder : {"testdata/exports", "testdata/formats", "testdata/keras", "testdata/shapes",
+                             "testdata/tflite", "testdata/tutorial"})
     fs::copy(folder, Path("checkout/") + folder, fs::copy_options::recursive);
   const std::vector<Example> examples = ExamplesIn(GetParam());
   ASSERT_FALSE(examples.empty());
@@ -104,7 +104,8 @@ TEST_P(Manual, CommandsDoWhatThePageShows) {
 INSTANTIATE_TEST_SUITE_P(Pages, Manual,
                          testing::Values("README.md", "docs/tutorial.md", "docs/ci.md", "docs/from-tensorflow.md",
                                          "docs/inspect.md", "docs/formats.md", "docs/tensorflow-2.md", "docs/keras.md",
-                                         "docs/export.md", "docs/eval.md", "docs/data.md"));
+                                         "docs/export.md", "docs/eval.md", "docs/data.md", "docs/convert.md",
+                                         "docs/validate.md", "docs/command-line.md", "docs/tflite.md"));
 
 TEST(ManualLinks, LeadToFiles) {
   std::vector<fs::path> pages = {"README.md"};
