@@ -22,3 +22,5 @@ file(GLOB simd_sources CONFIGURE_DEPENDS simd/*.cc)
 set_source_files_properties(fft.cc linalg.cc ${simd_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 # Only the headers; simd/targets.h says why.
 target_include_directories(tensorctl_kernels_cpu SYSTEM PRIVATE $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)
+# Except for its assertions, which a debug or sanitizer build keeps.
+target_link_libraries(tensorctl_kernels_cpu PRIVATE $<$<NOT:$<CONFIG:Release>>:$<TARGET_LINKER_FILE:hwy::hwy>>)

@@ -118,7 +118,8 @@ std::vector<const InnerNames::Entry*> InnerNames::Matches(std::string_view name,
     if (entry.path == name) return {&entry};
     if (entry.is_needed == is_needed && HasTail(entry.path, name)) matches.push_back(&entry);
   }
-  std::ranges::stable_partition(matches, [](const Entry* entry) { return entry->origin.Enclosure() == nullptr; });
+  std::stable_partition(matches.begin(), matches.end(),
+                        [](const Entry* entry) { return entry->origin.Enclosure() == nullptr; });
   return matches;
 }
 

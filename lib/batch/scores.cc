@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ranges>
 
 #include "lib/base/cast.h"
 
@@ -49,10 +48,9 @@ std::vector<int64_t> Scores::TrueClasses(const Tensor& truth, int64_t rows, int6
   } else if (classes > 1 && truth.size() == rows * classes) {
     const std::span<const double> values = truth.values<double>();
     numbers = BestClasses(truth.Reshaped({rows, classes}));
-    const auto is_hot = [&](int64_t row) { return values[row * classes + numbers[row]] == 1; };
-    Require(std::ranges::count(values, 0.0) == rows * (classes - 1) &&
-                std::ranges::all_of(std::views::iota(int64_t{0}, rows), is_hot),
-            "its truth has a value for each class, but is not one-hot");
+    bool is_one_hot = std::ranges::count(values, 0.0) == rows * (classes - 1);
+    for (int64_t row = 0; row < rows; ++row) is_one_hot = is_one_hot && values[row * classes + numbers[row]] == 1;
+    Require(is_one_hot, "its truth has a value for each class, but is not one-hot");
   } else {
     for (const double value : truth.values<double>()) {
       Require(value == std::floor(value) && std::abs(value) < 0x1p53, "its truth is {}, which is no class", value);

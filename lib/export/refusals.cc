@@ -1,7 +1,6 @@
 #include "lib/export/refusals.h"
 
 #include <algorithm>
-#include <ranges>
 #include <set>
 
 #include "lib/base/text.h"
@@ -128,11 +127,10 @@ std::string CutAround(const Flow& flow, const std::vector<int>& refused, std::sp
       if (kept[i] && !front[port.node]) kept[port.node] = true;
     }
   }
-  const auto does_work = [&](size_t i) {
-    const FlowNode& node = flow.nodes[i];
-    return kept[i] && !node.inputs.empty() && !IsIdentity(node);
+  const auto does_work = [&](const FlowNode& node) {
+    return kept[&node - flow.nodes.data()] && !node.inputs.empty() && !IsIdentity(node);
   };
-  if (std::ranges::none_of(std::views::iota(size_t{0}, kept.size()), does_work)) return "";
+  if (std::ranges::none_of(flow.nodes, does_work)) return "";
   std::string input_flags;
   for (const Port port : inputs) input_flags += Flag("--input", NameOf(flow, port));
   return std::string(Trimmed(input_flags + flags));

@@ -21,6 +21,11 @@ extern "C" {
 
 size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t capacity);
 
+// ASan keeps the stack of every allocation for good, which costs a tenth of the time and ever more memory. To see where
+// a report's memory came from, run its input again with ASAN_OPTIONS=malloc_context_size=30.
+// NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming)
+const char* __asan_default_options() { return "malloc_context_size=0:quarantine_size_mb=64"; }
+
 int LLVMFuzzerInitialize(const int* argc, char*** argv) {
   using namespace tensorctl;
   const std::vector<std::string> arguments(*argv + 1, *argv + *argc);

@@ -58,9 +58,9 @@ Exprs ExpandBlocks(ExpansionCall& call) {
   return {kMove(call[0], call.IntsAt(1), call[2], call.out().shape)};
 }
 
-template <const std::string_view& kOp>
+template <const OpHandle& kOp>
 Exprs ExpandSquareBlocks(ExpansionCall& call) {
-  return {Apply(kOp, {call[0], IntsBeside(call[0], Ints(2, call.attrs().Int("block_size"))), call[1]})};
+  return {Apply(kOp.name, {call[0], IntsBeside(call[0], Ints(2, call.attrs().Int("block_size"))), call[1]})};
 }
 
 // Any resizing that is linear is a matrix for each axis, which the op itself gives when it resizes an identity matrix.
@@ -190,8 +190,8 @@ Exprs ExpandContrast(ExpansionCall& call) {
 constexpr Expansion kOps[] = {
     {"SpaceToBatchND", ExpandBlocks<SpaceToBatch>},
     {"BatchToSpaceND", ExpandBlocks<BatchToSpace>},
-    {"SpaceToBatch", ExpandSquareBlocks<ops::kSpaceToBatchND.name>},
-    {"BatchToSpace", ExpandSquareBlocks<ops::kBatchToSpaceND.name>},
+    {"SpaceToBatch", ExpandSquareBlocks<ops::kSpaceToBatchND>},
+    {"BatchToSpace", ExpandSquareBlocks<ops::kBatchToSpaceND>},
     {"ResizeBicubic", ExpandLinearResize},
     {"ResizeArea", ExpandLinearResize},
     {"ScaleAndTranslate", ExpandLinearResize},

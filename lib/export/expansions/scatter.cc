@@ -72,9 +72,9 @@ Exprs ExpandBincount(ExpansionCall& call) {
   return {is_binary ? ApplyWith("Minimum", counts, 1) : counts};
 }
 
-template <const std::string_view& kComparison>
+template <const OpHandle& kComparison>
 Exprs ExpandSearchSorted(ExpansionCall& call) {
-  const Expr is_before = Apply(kComparison, {ExpandDims(call[0], 1), ExpandDims(call[1], 2)});
+  const Expr is_before = Apply(kComparison.name, {ExpandDims(call[0], 1), ExpandDims(call[1], 2)});
   return {Reduce("Sum", CastTo(is_before, call.out().dtype), {2}, false)};
 }
 
@@ -88,8 +88,8 @@ constexpr Expansion kOps[] = {
     {"DynamicStitch", ExpandStitch},
     {"ParallelDynamicStitch", ExpandStitch},
     {"DenseBincount", ExpandBincount},
-    {"LowerBound", ExpandSearchSorted<ops::kLess.name>},
-    {"UpperBound", ExpandSearchSorted<ops::kLessEqual.name>},
+    {"LowerBound", ExpandSearchSorted<ops::kLess>},
+    {"UpperBound", ExpandSearchSorted<ops::kLessEqual>},
 };
 
 }  // namespace

@@ -49,7 +49,7 @@ std::vector<EntryPoint> EntryPointsOf(const FlatModel& file, std::string_view ch
   const schema::Subgraph& first = file.subgraph(0);
   if (entries.empty())
     return {{"serving_default", 0, NamesAsKeys(first, first.inputs()), NamesAsKeys(first, first.outputs())}};
-  std::ranges::stable_partition(entries, [&](const EntryPoint& entry) { return entry.key == chosen; });
+  std::stable_partition(entries.begin(), entries.end(), [&](const EntryPoint& entry) { return entry.key == chosen; });
   return entries;
 }
 
