@@ -6,7 +6,6 @@
 #include <memory>
 #include <utility>
 
-#include "lib/base/shared_library.h"
 #include "lib/codecs/normalizer.h"
 #include "lib/codecs/tokenizer/steps.h"
 #include "lib/codecs/unicode.h"
@@ -89,34 +88,28 @@ TextNormalizer OneNormalizer(const Json& spec) {
 
 enum class Kept { kMatches, kGaps, kBoth };
 
-// The matcher is opened on first use, and needs its texts from the copy of ICU that comes with it.
 PreTokenizer Splitter(const std::string& pattern, Kept kept, uint32_t flags = 0) {
   using Expression = std::shared_ptr<URegularExpression>;
   using Text = std::unique_ptr<UText, UText* (*)(UText*)>;
   UErrorCode status = U_ZERO_ERROR;
-  const Text pattern_text(
-      TENSORCTL_FROM(ICU_REGEX, utext_openUTF8)(nullptr, pattern.data(), std::ssize(pattern), &status),
-      TENSORCTL_FROM(ICU_REGEX, utext_close));
-  const Expression compiled(TENSORCTL_FROM(ICU_REGEX, uregex_openUText)(pattern_text.get(), flags, nullptr, &status),
-                            TENSORCTL_FROM(ICU_REGEX, uregex_close));
+  const Text pattern_text(utext_openUTF8(nullptr, pattern.data(), std::ssize(pattern), &status), utext_close);
+  const Expression compiled(uregex_openUText(pattern_text.get(), flags, nullptr, &status), uregex_close);
   if (U_FAILURE(status) != 0) FailUnsupported("its pattern {} is not supported: {}", pattern, u_errorName(status));
   return [compiled, kept](const std::vector<std::string>& pieces) {
     UErrorCode outcome = U_ZERO_ERROR;
-    const Expression matcher(TENSORCTL_FROM(ICU_REGEX, uregex_clone)(compiled.get(), &outcome),
-                             TENSORCTL_FROM(ICU_REGEX, uregex_close));
+    const Expression matcher(uregex_clone(compiled.get(), &outcome), uregex_close);
     std::vector<std::string> words;
     for (const std::string& piece : pieces) {
-      const Text text(TENSORCTL_FROM(ICU_REGEX, utext_openUTF8)(nullptr, piece.data(), std::ssize(piece), &outcome),
-                      TENSORCTL_FROM(ICU_REGEX, utext_close));
-      TENSORCTL_FROM(ICU_REGEX, uregex_setUText)(matcher.get(), text.get(), &outcome);
+      const Text text(utext_openUTF8(nullptr, piece.data(), std::ssize(piece), &outcome), utext_close);
+      uregex_setUText(matcher.get(), text.get(), &outcome);
       int64_t done = 0;
       const auto cut = [&](int64_t end, bool is_kept) {
         if (is_kept && end > done) words.push_back(piece.substr(done, end - done));
         done = end;
       };
-      while (TENSORCTL_FROM(ICU_REGEX, uregex_findNext)(matcher.get(), &outcome) != 0) {
-        cut(TENSORCTL_FROM(ICU_REGEX, uregex_start64)(matcher.get(), 0, &outcome), kept != Kept::kMatches);
-        cut(TENSORCTL_FROM(ICU_REGEX, uregex_end64)(matcher.get(), 0, &outcome), kept != Kept::kGaps);
+      while (uregex_findNext(matcher.get(), &outcome) != 0) {
+        cut(uregex_start64(matcher.get(), 0, &outcome), kept != Kept::kMatches);
+        cut(uregex_end64(matcher.get(), 0, &outcome), kept != Kept::kGaps);
       }
       cut(std::ssize(piece), kept != Kept::kMatches);
     }
