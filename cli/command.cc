@@ -56,8 +56,12 @@ void Flags::Number(const char* name, double& target, const char* help) {
 }
 
 std::vector<CommandInfo> AllCommands() {
+#ifdef TENSORCTL_ONLY_RUN
+  return {RunCommand()};
+#else
   return {RunCommand(),  ValidateCommand(), InspectCommand(), ConvertCommand(), BenchCommand(),   EvalCommand(),
           DiffCommand(), OpsCommand(),      PassesCommand(),  DevicesCommand(), GenerateCommand()};
+#endif
 }
 
 }  // namespace tensorctl::cli
