@@ -11,6 +11,11 @@ endif()
 # -O3 only lengthens the build: the hot loops are written in SIMD by hand.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+# Where an installed copy has its own libraries. `pip install --target` drops whatever a wheel puts in lib/.
+set(private_libraries lib/tensorctl)
+if(SKBUILD)
+  set(private_libraries libexec/tensorctl)
+endif()
 
 option(TENSORCTL_TESTS "Build the tests" ON)
 option(TENSORCTL_FUZZER "Link the fuzz targets with libFuzzer" OFF)

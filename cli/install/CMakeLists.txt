@@ -1,11 +1,17 @@
-# cmake --install, and CPack's .deb and tarball.
+# cmake --install, the wheel, and CPack's .deb and tarball.
 include(GNUInstallDirs)
 
-# The tarball has the shared libraries in lib/tensorctl. Unlike the newer RUNPATH, an RPATH also serves their own needs.
+# The wheel and the tarball bring their shared libraries. Unlike the newer RUNPATH, an RPATH also serves their own needs.
 # It is linked in from the start: the empty entries that CMake would hold its place with mean the current folder.
-set_target_properties(tensorctl PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/tensorctl" INSTALL_RPATH_USE_LINK_PATH ON
-                                           BUILD_WITH_INSTALL_RPATH ON)
+set_target_properties(tensorctl PROPERTIES INSTALL_RPATH "$ORIGIN/../${private_libraries}" BUILD_WITH_INSTALL_RPATH ON)
+if(NOT TENSORCTL_CONDA_PREFIX)
+  set_target_properties(tensorctl PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+endif()
 target_link_options(tensorctl PRIVATE LINKER:--disable-new-dtags)
+if(SKBUILD)
+  # The program itself is the wheel's script, so no Python starts before it.
+  set(CMAKE_INSTALL_BINDIR ${SKBUILD_SCRIPTS_DIR})
+endif()
 install(TARGETS tensorctl)
 
 function(install_generated kind path)
@@ -23,8 +29,25 @@ add_custom_target(tensorctl_generated ALL DEPENDS man bash zsh fish)
 # Laid out as in the repository, so that the manual's links and commands hold.
 install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/schemas TYPE DOC)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/testdata/formats ${PROJECT_SOURCE_DIR}/testdata/keras ${PROJECT_SOURCE_DIR}/testdata/shapes ${PROJECT_SOURCE_DIR}/testdata/tutorial
-        DESTINATION ${CMAKE_INSTALL_DOCDIR}/testdata PATTERN *.py EXCLUDE PATTERN cases.tar.gz EXCLUDE PATTERN stored EXCLUDE)
+foreach(folder data exports formats keras shapes tflite tutorial)
+  install(DIRECTORY ${PROJECT_SOURCE_DIR}/testdata/${folder} DESTINATION ${CMAKE_INSTALL_DOCDIR}/testdata
+          PATTERN *.py EXCLUDE PATTERN cases.tar.gz EXCLUDE PATTERN stored EXCLUDE)
+endforeach()
+
+# These are opened on first use, so no tool finds them in the program.
+get_property(opened GLOBAL PROPERTY TENSORCTL_OPENED_LIBRARIES)
+list(APPEND opened libsentencepiece.so.0)
+list(REMOVE_DUPLICATES opened)
+
+# Without that environment, as from a git URL, the wheel is for this machine and uses its libraries.
+if(TENSORCTL_CONDA_PREFIX)
+  target_sources(tensorctl_parquet PRIVATE wheel/old_libstdcxx.cc)
+  install(CODE "execute_process(COMMAND [[${Python_EXECUTABLE}]] [[${CMAKE_CURRENT_SOURCE_DIR}/wheel/bundle_libraries.py]]
+                [[${TENSORCTL_CONDA_PREFIX}]] \"\${CMAKE_INSTALL_PREFIX}/${private_libraries}\" ${opened} COMMAND_ERROR_IS_FATAL ANY)")
+endif()
+if(SKBUILD)
+  return()
+endif()
 
 set(CPACK_GENERATOR DEB TGZ)
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "run, check, convert and benchmark TensorFlow graphs without TensorFlow")
@@ -36,12 +59,9 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS ${TENSORCTL_ARROW})
-# These are opened on first use, so no tool finds them in the program.
-get_property(CPACK_OPENED_LIBRARIES GLOBAL PROPERTY TENSORCTL_OPENED_LIBRARIES)
-list(APPEND CPACK_OPENED_LIBRARIES libsentencepiece.so.0)
-list(REMOVE_DUPLICATES CPACK_OPENED_LIBRARIES)
+set(CPACK_OPENED_LIBRARIES ${opened})
 set(CPACK_DEBIAN_PACKAGE_DEPENDS libopenblas0)
-foreach(library IN LISTS CPACK_OPENED_LIBRARIES)
+foreach(library IN LISTS opened)
   execute_process(COMMAND dpkg-query --search "*/${library}" OUTPUT_VARIABLE owner ERROR_QUIET)
   string(REGEX MATCH "^[^:]+" package "${owner}")
   string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS ", ${package}")

@@ -16,12 +16,13 @@ namespace {
 
 using PluginColumn = arrow_plugin::Column;
 
-// The module lies beside the program where it was built, and in lib/tensorctl where it is installed.
+// The module lies beside the program where it was built, in lib/tensorctl where it is installed, and in
+// libexec/tensorctl in a wheel.
 void* ParquetFunction(const char* name) {
   std::error_code unknown;
   const std::filesystem::path folder = std::filesystem::read_symlink("/proc/self/exe", unknown).parent_path();
-  for (const std::string path :
-       {folder / "libtensorctl_parquet.so", folder / "../lib/tensorctl/libtensorctl_parquet.so"}) {
+  for (const char* place : {".", "../lib/tensorctl", "../libexec/tensorctl"}) {
+    const std::string path = folder / place / "libtensorctl_parquet.so";
     if (PathExists(path)) return LibraryFunction("Arrow", path, name);
   }
   FailUnsupported(

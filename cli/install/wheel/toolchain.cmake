@@ -1,0 +1,10 @@
+# Builds with the compiler, glibc and libraries of the environment that `build` has made, and with none of the machine's.
+set(TENSORCTL_CONDA_PREFIX $ENV{TENSORCTL_CONDA_PREFIX})
+set(CMAKE_C_COMPILER ${TENSORCTL_CONDA_PREFIX}/bin/x86_64-conda-linux-gnu-gcc)
+set(CMAKE_CXX_COMPILER ${TENSORCTL_CONDA_PREFIX}/bin/x86_64-conda-linux-gnu-g++)
+set(CUDAToolkit_ROOT ${TENSORCTL_CONDA_PREFIX})
+set(CMAKE_FIND_ROOT_PATH ${TENSORCTL_CONDA_PREFIX} ${TENSORCTL_CONDA_PREFIX}/x86_64-conda-linux-gnu/sysroot)
+set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_PACKAGE ONLY)
+set(ENV{PKG_CONFIG_LIBDIR} ${TENSORCTL_CONDA_PREFIX}/lib/pkgconfig)
