@@ -24,12 +24,14 @@ dpkg-deb --extract "$build"/packages/tensorctl_*.deb deb
 echo "== the tarball, moved and reached through a link"
 tar -xzf "$build"/packages/tensorctl-*.tar.gz
 mv tensorctl-* "moved here"
-"$here/example.sh" "$work/moved here"
 ln -s "$work/moved here/bin/tensorctl" link
+printf '#!/bin/sh\nLD_DEBUG=libs LD_DEBUG_OUTPUT=%s/loaded exec %s/link "$@"\n' "$work" "$work" >traced
+chmod +x traced
+"$here/example.sh" "$work/moved here" "$work/traced"
+loaded=$(grep -h 'calling init:' loaded.*)
+expect "the trace" "*libarchive*" "$loaded"
 expect "libraries from outside the tarball" "" \
-  "$(LD_TRACE_LOADED_OBJECTS=1 ./link | grep '=>' | grep -vE 'moved here|lib(c|m|dl|rt|pthread)\.so' || true)"
-expect "libraries opened from outside the tarball" "" \
-  "$(LD_DEBUG=libs "$here/example.sh" "$work/moved here" 2>&1 | grep -E 'init: .*lib(archive|xml2)' | grep -v 'moved here' || true)"
+  "$(grep -vE 'moved here|ld-linux|lib(c|m|mvec|dl|rt|pthread|resolv)\.so' <<<"$loaded" || true)"
 
 echo "== the man page and completion"
 share=$work/installed/share
