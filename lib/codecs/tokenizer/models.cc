@@ -14,6 +14,13 @@ namespace {
 
 using Vocabulary = std::unordered_map<std::string, int32_t>;
 
+Vocabulary VocabularyOf(const Json& spec) {
+  Vocabulary vocabulary;
+  for (const auto& [token, id] : spec.at("vocab").get_ref<const Json::object_t&>())
+    vocabulary.emplace(token, NaturalNumberOf(id));
+  return vocabulary;
+}
+
 int32_t IdOfToken(const Vocabulary& vocabulary, const std::string& token) {
   const auto found = vocabulary.find(token);
   if (found == vocabulary.end()) Fail("its vocabulary lacks the token {}", token);
@@ -23,7 +30,7 @@ int32_t IdOfToken(const Vocabulary& vocabulary, const std::string& token) {
 class WordPieceModel {
  public:
   explicit WordPieceModel(const Json& spec)
-      : vocabulary_(spec.at("vocab").get<Vocabulary>()),
+      : vocabulary_(VocabularyOf(spec)),
         prefix_(OptionOf<std::string>(spec, "continuing_subword_prefix", "##")),
         unknown_(IdOfToken(vocabulary_, OptionOf<std::string>(spec, "unk_token", "[UNK]"))),
         most_characters_(OptionOf<int64_t>(spec, "max_input_chars_per_word", 100)) {}
@@ -49,7 +56,7 @@ class WordPieceModel {
 class BytePairModel {
  public:
   explicit BytePairModel(const Json& spec)
-      : vocabulary_(spec.at("vocab").get<Vocabulary>()), takes_whole_words_(OptionOf(spec, "ignore_merges", false)) {
+      : vocabulary_(VocabularyOf(spec)), takes_whole_words_(OptionOf(spec, "ignore_merges", false)) {
     for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
       if (!OptionOf<std::string>(spec, key, "").empty()) FailUnsupported("BPE with {} is not supported", key);
     }

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "lib/base/error.h"
 #include "lib/codecs/json.h"
 
 namespace tensorctl {
@@ -22,11 +23,23 @@ TextNormalizer MakeNormalizer(const Json& spec);
 PreTokenizer MakePreTokenizer(const Json& spec);
 TokenModel MakeTokenModel(const Json& spec, bool is_byte_level);
 
+// An id or a length. The library's own conversion would cut off a fraction, and wrap what does not fit.
+inline int32_t NaturalNumberOf(const Json& value) {
+  if (!value.is_number_unsigned() || value.get<uint64_t>() > INT32_MAX)
+    Fail("it has {:.40} where an id or a length is needed", value.dump());
+  return value.get<int32_t>();
+}
+
 // The member, unless it is missing or null.
 template <class T>
 T OptionOf(const Json& spec, std::string_view key, const T& otherwise) {
   const Json& value = MemberOf(spec, key);
-  return value.is_null() ? otherwise : value.get<T>();
+  if (value.is_null()) return otherwise;
+  if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
+    return NaturalNumberOf(value);
+  } else {
+    return value.get<T>();
+  }
 }
 
 inline std::string TypeOfStep(const Json& spec) { return OptionOf<std::string>(spec, "type", ""); }

@@ -34,7 +34,7 @@ class AddedTokens {
     std::vector<Token>& tokens = by_first_byte_[static_cast<uint8_t>(text[0])];
     const auto place =
         std::ranges::find_if(tokens, [&](const Token& other) { return other.text.size() < text.size(); });
-    tokens.insert(place, {std::move(text), spec.at("id"), OptionOf(spec, "single_word", false),
+    tokens.insert(place, {std::move(text), NaturalNumberOf(spec.at("id")), OptionOf(spec, "single_word", false),
                           OptionOf(spec, "lstrip", false), OptionOf(spec, "rstrip", false)});
   }
 
@@ -92,10 +92,11 @@ TokenTemplate ParseTemplate(const Json& parts, const Json& special_tokens) {
     const Json& fields = part.at(is_text ? "Sequence" : "SpecialToken");
     const std::string name = fields.at("id");
     if (is_text) {
-      result.push_back({name == "A" ? 0 : 1, 0, fields.at("type_id")});
+      result.push_back({name == "A" ? 0 : 1, 0, NaturalNumberOf(fields.at("type_id"))});
       continue;
     }
-    for (const Json& id : special_tokens.at(name).at("ids")) result.push_back({-1, id, fields.at("type_id")});
+    for (const Json& id : special_tokens.at(name).at("ids"))
+      result.push_back({-1, NaturalNumberOf(id), NaturalNumberOf(fields.at("type_id"))});
   }
   return result;
 }
@@ -114,8 +115,8 @@ std::array<TokenTemplate, 2> TemplatesOf(const Json& post_processor) {
     const Json& special_tokens = spec.at("special_tokens");
     return {ParseTemplate(spec.at("single"), special_tokens), ParseTemplate(spec.at("pair"), special_tokens)};
   }
-  const TemplatePart start{-1, spec.at("cls").at(1)};
-  const TemplatePart end{-1, spec.at("sep").at(1)};
+  const TemplatePart start{-1, NaturalNumberOf(spec.at("cls").at(1))};
+  const TemplatePart end{-1, NaturalNumberOf(spec.at("sep").at(1))};
   if (type == "BertProcessing") return {{{start, first, end}, {start, first, end, {1, 0, 1}, {-1, end.id, 1}}}};
   return {{{start, first, end}, {start, first, end, end, {1}, end}}};
 }

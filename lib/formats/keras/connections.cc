@@ -47,7 +47,8 @@ class Connector {
     const auto name = triple.at(0).get<std::string>();
     const auto found = by_name_.find(name);
     Require(found != by_name_.end(), "it uses the layer {}, which the model does not have", name);
-    return {found->second, triple.at(1).get<int>(), triple.at(2).get<int>()};
+    const auto number = [&](size_t k) { return TensorFromJson(triple.at(k), DType::kInt32).scalar<int32_t>(); };
+    return {found->second, number(1), number(2)};
   }
 
   void Collect(const Json& value, const std::string& key, std::vector<TensorSource>& sources) const {
