@@ -94,6 +94,9 @@ Quantization QuantizationOf(const schema::Tensor& tensor) {
 }
 
 FlatModel::FlatModel(Bytes file) : file_(std::move(file)) {
+  // The verifier takes the start to be aligned, which it is not after a byte-order mark.
+  if (reinterpret_cast<uintptr_t>(file_.view.data()) % alignof(int64_t) != 0)
+    file_ = Bytes::Of(std::string(file_.view));
   const auto* const bytes = reinterpret_cast<const uint8_t*>(file_.view.data());
   const size_t size = std::min<size_t>(file_.view.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1);
   // Each table takes 4 bytes or more, unless the file uses some over and over.
