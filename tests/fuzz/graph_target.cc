@@ -184,6 +184,6 @@ std::string Mutate(std::string_view input, uint32_t seed) {
 
 }  // namespace
 
-FuzzTarget GraphTarget() { return {"graph", RunGraph, GraphSeeds, Mutate, getenv("OLD") ? nullptr : RunGraphOneWay}; }
+FuzzTarget GraphTarget() { return {"graph", RunGraph, GraphSeeds, Mutate, RunGraphOneWay}; }
 
 }  // namespace tensorctl

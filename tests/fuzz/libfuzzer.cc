@@ -26,7 +26,7 @@ size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t capacity);
 // NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming)
 const char* __asan_default_options() { return "malloc_context_size=0:quarantine_size_mb=64"; }
 
-int LLVMFuzzerInitialize(const int* argc, char*** argv) {
+int LLVMFuzzerInitialize(int* argc, char*** argv) {
   using namespace tensorctl;
   const std::vector<std::string> arguments(*argv + 1, *argv + *argc);
   std::string names;
@@ -45,6 +45,12 @@ int LLVMFuzzerInitialize(const int* argc, char*** argv) {
     int count = 0;
     for (const std::string& input : CorpusOf(target)) WriteFile(fmt::format("{}/seed-{}", *folder, count++), input);
   }
+  // With so much coverage, weighing the corpus takes four fifths of the time, and each cache that grows starts a search
+  // for leaks. Those are still reported at the end. A later flag wins.
+  static std::vector<char*> flags = {**argv, const_cast<char*>("-entropic=0"), const_cast<char*>("-detect_leaks=0")};
+  flags.insert(flags.end(), *argv + 1, *argv + *argc + 1);
+  *argv = flags.data();
+  *argc = static_cast<int>(flags.size()) - 1;
   SetThreadCount(1);
   // Archives are unpacked there, so that the target sees what leaves their folder.
   setenv("TMPDIR", ScratchFolder().c_str(), 1);

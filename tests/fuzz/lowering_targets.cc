@@ -60,7 +60,7 @@ Hdf5Objects ListedObjects(const Json& listing) {
     if (!entry.contains("dtype")) continue;
     const std::optional<DType> dtype = ParseDType(entry["dtype"].get<std::string>());
     Require(dtype && (kPlainTypes | kStrings).contains(*dtype), "HDF5 has no such dtype");
-    object.value = Tensor::Zeros(*dtype, Shape(entry.at("shape").get<std::vector<int64_t>>()));
+    object.value = Tensor::Zeros(*dtype, Shape(TensorFromJson(entry.at("shape"), DType::kInt64).ToInts()));
   }
   return objects;
 }
