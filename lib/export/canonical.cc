@@ -92,7 +92,7 @@ void CanonicalFlow::RefuseBeforePasses(const Findings& findings) const {
     if (node.Is(ops::kUniformQuantize, ops::kUniformDequantize))
       FailUnsupported(
           "it is quantized already, and no export would round as it does; convert the float model that it was made "
-          "from");
+          "from, or write this one as .pb or a SavedModel");
     if (node.op == nullptr) refusals.push_back({node.name, node.stated_op(), "tensorctl lacks this op", node.name});
   }
   if (!refusals.empty() && std::ranges::none_of(findings, BreaksEdges)) Refuse(std::move(refusals));

@@ -80,8 +80,12 @@ struct Session::State {
     for (size_t i = 0; i < feeds.size(); ++i) {
       const bool fits = (declared[i].dtype == DType::kUnknown || feeds[i].dtype() == declared[i].dtype) &&
                         Compatible(feeds[i].shape(), declared[i].shape);
-      Require(fits, "input {} takes {} {}, but was fed {} {}", options.inputs[i], declared[i].dtype, declared[i].shape,
-              feeds[i].dtype(), feeds[i].shape());
+      if (fits) continue;
+      const Shape batch_of_one = Shape{1} + feeds[i].shape();
+      const bool lacks_batch = declared[i].shape.rank() > 0 && Compatible(batch_of_one, declared[i].shape);
+      Fail("input {} takes {} {}, but was fed {} {}{}", options.inputs[i], declared[i].dtype, declared[i].shape,
+           feeds[i].dtype(), feeds[i].shape(),
+           lacks_batch ? fmt::format("; a batch of one would be {}", batch_of_one) : "");
     }
   }
 

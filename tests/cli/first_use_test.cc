@@ -94,6 +94,11 @@ TEST_F(FirstUse, AModelBehindADatasetIsFedInItsPlace) {
   EXPECT_EQ(Ok("run piped.pb --feed next:1=2"), R"({"y:0": -2.0})");
 }
 
+TEST_F(FirstUse, AFeedWithoutItsBatchAxisIsToldSo) {
+  EXPECT_THAT(Refused("run v2 --feed '[1,0,0,0]'"), HasSubstr("fed float32 [4]; a batch of one would be [1,4]"));
+  EXPECT_THAT(Refused("run v2 --feed '[1,0,0]'"), testing::EndsWith("fed float32 [3]\n"));
+}
+
 TEST_F(FirstUse, ManyItemsAsAFeedLeadToEach) {
   Put("rows.csv", "x\n1\n");
   EXPECT_THAT(Refused("run gray.pb --feed photos"), HasSubstr("--each photos"));
