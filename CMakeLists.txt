@@ -42,6 +42,12 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # It takes a source file that is part of a larger unit for a header.
   add_compile_options(-Wno-subobject-linkage)
 endif()
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  # As on x86, whose results are the reference: char has a sign, and a * b + c is rounded twice unless a kernel fuses it.
+  add_compile_options(-fsigned-char -ffp-contract=off)
+  # GCC notes each place where its versions before 10 passed a small struct differently.
+  add_compile_options(-Wno-psabi)
+endif()
 include_directories(${PROJECT_SOURCE_DIR})
 
 # Half of a typical file's compile time went to these headers. Ours are left out, so that no edit rebuilds everything.
