@@ -12,6 +12,10 @@ namespace {
 
 template <class Tag>
 struct Complexes {
+  // GCC compiles an implicit constructor without the target's options, and then cannot inline that of NEON's vectors.
+  HWY_INLINE Complexes() {}
+  HWY_INLINE Complexes(hn::Vec<Tag> real, hn::Vec<Tag> imag) : real(real), imag(imag) {}
+
   static HWY_INLINE Complexes Of(std::complex<double> value) {
     return {hn::Set(Tag(), value.real()), hn::Set(Tag(), value.imag())};
   }
