@@ -85,8 +85,8 @@ HWY_INLINE void Store(Vector value, float* to, int64_t count) {
 #endif
 }
 
-// A NaN in `value` stays one. x86 returns its second operand then, but Highway's plain targets return the other.
-#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
+// A NaN in `value` stays one. x86 returns its second operand then, but Highway's other targets return the number.
+#if !HWY_ARCH_X86 || HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
 HWY_INLINE Vector AtLeast(Vector low, Vector value) { return hn::IfThenElse(hn::Gt(low, value), low, value); }
 HWY_INLINE Vector AtMost(Vector high, Vector value) { return hn::IfThenElse(hn::Lt(high, value), high, value); }
 #else
