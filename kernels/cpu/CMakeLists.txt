@@ -9,6 +9,10 @@ if(hwy_VERSION VERSION_GREATER_EQUAL 1.0.4)
   string(APPEND unused_targets "|(HWY_AVX3-1)")
 endif()
 target_compile_definitions(tensorctl_kernels_cpu PRIVATE "HWY_DISABLED_TARGETS=(${unused_targets})")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  # NEON is the baseline here, so Highway would leave out the plain target.
+  target_compile_definitions(tensorctl_kernels_cpu PRIVATE HWY_COMPILE_ALL_ATTAINABLE)
+endif()
 # -O2 doubles the time that Eigen's decompositions take to compile, and under a sanitizer even -O1 takes minutes.
 set_source_files_properties(linalg.cc PROPERTIES COMPILE_OPTIONS $<IF:$<CONFIG:Release>,-O1,$<$<CONFIG:None>:-O0>>)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)

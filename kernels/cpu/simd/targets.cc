@@ -30,7 +30,8 @@ bool CanRun(int target) {
     return has_avx2 && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
            __builtin_cpu_supports("avx512bw");
 #elif defined(__aarch64__)
-  if (target == kNeon) return (getauxval(AT_HWCAP) & HWCAP_AES) != 0;
+  // Highway also asks for AES, which a Raspberry Pi 4 lacks and no kernel uses.
+  if (target == kNeon) return true;
 #endif
   return target == kPlain;
 }

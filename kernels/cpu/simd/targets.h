@@ -39,4 +39,4 @@ Function* ForChosenTarget(std::type_identity_t<Function*> avx512, std::type_iden
 // The version of a function in HWY_NAMESPACE that suits this machine.
 #define TENSORCTL_DISPATCH(function)                                                               \
   ForChosenTarget(HWY_CHOOSE_AVX3(function), HWY_CHOOSE_AVX2(function), HWY_CHOOSE_NEON(function), \
-                  &HWY_STATIC_DISPATCH(function))
+                  HWY_CHOOSE_FALLBACK(function))
