@@ -7,7 +7,9 @@
 namespace tensorctl {
 
 std::string TestGraph::Op(const std::string& op, std::vector<std::string> inputs, AttrMap attrs, std::string name) {
-  if (name.empty()) name = op + std::to_string(model.graph.nodes.size());
+  // Otherwise Relu6 as node 504 would have the name of Relu as node 6504.
+  const char* const separator = '0' <= op.back() && op.back() <= '9' ? "_" : "";
+  if (name.empty()) name = op + separator + std::to_string(model.graph.nodes.size());
   model.graph.nodes.push_back({name, op, std::move(inputs), std::move(attrs)});
   return name;
 }
