@@ -1,19 +1,16 @@
 #!/usr/bin/env bash
-# Runs the integer kernels' tests on instructions that this machine may lack. For Debian 12 on x86-64.
+# Runs the integer kernels' tests under Bochs, on AVX-512 without VNNI (Skylake) and with it (Ice Lake).
+# For Debian 12 on x86-64. Arm has tests/arm/run.
 #
-#   arm   under QEMU, on a Cortex-A53 and on a processor with dot products of bytes and of bfloat16
-#   x86   under Bochs, on AVX-512 without VNNI (Skylake) and with it (Ice Lake)
-#
-# usage: tests/kernels/emulate.sh arm|x86 [FOLDER_FOR_THE_BUILD]
+# usage: tests/kernels/emulate.sh [FOLDER_FOR_THE_BUILD]
 set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
-family=${1:?name arm or x86}
-work=$(realpath -m "${2:-$root/build/emulate}")/$family
+work=$(realpath -m "${1:-$root/build/emulate}")
 mkdir -p "$work/include" "$work/objects"
 
 # One static program, with only the kernels and what they need of lib/base.
 build() {
-  local compiler=$1 gtest=/usr/src/googletest/googletest
+  local gtest=/usr/src/googletest/googletest
   ln -sfn /usr/include/hwy /usr/include/fmt "$work/include"
   cd "$root"
   {
@@ -21,25 +18,16 @@ build() {
     ls kernels/cpu/{bfloat16_convolution,convolution,depthwise,direct,gemm,integer_*,requantizer,scratch,sparsity}.cc
     ls kernels/cpu/{strided_copy,weights,widened,winograd,word_convolution}.cc
   } | grep -v 'butterflies\|special\|rows\|child_process\|_file\|_library' |
-    xargs -P "$(nproc)" -I {} sh -c 'ccache "$@" -c {} -o "$0/$(echo {} | tr / _).o"' "$work/objects" "$compiler" \
+    xargs -P "$(nproc)" -I {} sh -c 'ccache "$@" -c {} -o "$0/$(echo {} | tr / _).o"' "$work/objects" g++ \
       -std=c++20 -O2 -fwrapv -fno-math-errno -DNDEBUG -DFMT_HEADER_ONLY -I. -isystem "$work/include" -I"$gtest" -I"$gtest/include" \
       '-DHWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)'
-  "$compiler" -static -pthread "$work"/objects/*.o -o "$work/tests" 2> >(grep -v 'statically linked\|in function' >&2)
-}
-
-on_arm() {
-  "$root/dev" install g++-aarch64-linux-gnu qemu-user googletest
-  build aarch64-linux-gnu-g++
-  for processor in cortex-a53 max; do
-    echo "== $processor"
-    qemu-aarch64 -cpu "$processor" "$work/tests" --gtest_brief=1 --gtest_filter='*/neon'
-  done
+  g++ -static -pthread "$work"/objects/*.o -o "$work/tests" 2> >(grep -v 'statically linked\|in function' >&2)
 }
 
 # Bochs emulates a whole computer. The tests are the only program of its Linux, and write to the serial port.
-on_x86() {
+run_in_bochs() {
   "$root/dev" install bochs bochsbios bochs-term vgabios isolinux syslinux-common genisoimage cpio procps googletest
-  build g++
+  build
   cd "$work"
   if [[ ! -f disc/linux ]]; then
     mkdir -p disc
@@ -70,4 +58,4 @@ on_x86() {
   done
 }
 
-"on_$family"
+run_in_bochs
