@@ -119,10 +119,15 @@ void BindNodeTypes(Flow& flow, FlowNode& node) {
   for (Port port : node.inputs) inputs.push_back(flow.info(port).dtype);
   const std::vector<DType> outputs = BindTypes(node, inputs);
   for (size_t i = 0; i < outputs.size(); ++i) node.outputs[i].dtype = outputs[i];
+  bool disagrees = false;
   for (size_t i = 0; i < inputs.size(); ++i) {
     FlowNode& producer = flow.nodes[node.inputs[i].node];
-    if (producer.Is(ops::kInput)) producer.outputs[0].dtype = inputs[i];
+    if (!producer.Is(ops::kInput)) continue;
+    if (producer.outputs[0].dtype == DType::kUnknown) producer.outputs[0].dtype = inputs[i];
+    disagrees = disagrees || producer.outputs[0].dtype != inputs[i];
   }
+  // An input that it reads twice has the dtype of the first use now, which the second has to take.
+  if (disagrees) BindNodeTypes(flow, node);
 }
 
 void BindFlowTypes(Flow& flow, Findings& findings) {
