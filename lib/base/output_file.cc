@@ -15,6 +15,7 @@
 #include <utility>
 
 #include "lib/base/error.h"
+#include "lib/base/input_file.h"
 
 namespace tensorctl {
 namespace {

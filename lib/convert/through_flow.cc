@@ -26,6 +26,7 @@ std::vector<RootNode> RequestOutputs(const Roots& roots, FlowRequest& request) {
   for (const std::vector<std::string>* tensors : {&roots.tensors, &roots.optional_tensors}) {
     for (const std::string& tensor : *tensors) {
       const TensorName name = TensorName::Parse(tensor);
+      Require(name.output >= 0, "{} is not a tensor: no node's name may start with ^", tensor);
       const auto [position, is_new] = positions.try_emplace(name.node, nodes.size());
       if (is_new) nodes.push_back({std::string(name.node)});
       nodes[position->second].count = std::max(nodes[position->second].count, name.output + 1);

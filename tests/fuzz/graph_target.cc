@@ -52,6 +52,10 @@ void CheckInference(const Graph& graph, const SessionOptions& options, std::span
   }
   Findings findings;
   Flow flow = BuildFlow(graph, {options.inputs, options.outputs}, findings);
+  // As the commands do, which refuse a feed of another dtype.
+  for (size_t i = 0; i < flow.inputs.size(); ++i) {
+    if (flow.info({flow.inputs[i]}).dtype != feeds[i].dtype()) return;
+  }
   PropagateShapes(flow, inputs, Environment{.model_folder = ScratchFolder()}, findings);
   for (const Finding& finding : findings) {
     if (finding.kind == ErrorKind::kInternal) Fail(ErrorKind::kInternal, "{}", ToString(finding));

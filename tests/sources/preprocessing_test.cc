@@ -102,6 +102,10 @@ TEST_F(Preprocess, TokenizesAsTheTokenizersPackageDoes) {
   EXPECT_THAT(messages_, HasSubstr("cut to the 4 tokens"));
   Put("unigram.json", R"({"model": {"type": "Unigram", "vocab": []}})");
   EXPECT_THAT(Refused("run tokens.json --each texts.jsonl --tokenizer unigram.json", 4), HasSubstr("Unigram"));
+  for (const char* id : {"1.5", "4294967297", "-1"}) {
+    Put("ids.json", fmt::format(R"({{"model": {{"type": "WordPiece", "vocab": {{"[UNK]": {}}}}}}})", id));
+    EXPECT_THAT(Refused("run tokens.json --each texts.jsonl --tokenizer ids.json"), HasSubstr("where an id")) << id;
+  }
   Put("damaged.json", R"({"model": {"type": "WordPiece", "vocab": 3}})");
   Refused("run tokens.json --each texts.jsonl --tokenizer damaged.json");
 }

@@ -1,6 +1,7 @@
 // The steps of a tokenizer, each made from its part of tokenizer.json. Text is valid UTF-8 throughout.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -25,9 +26,10 @@ TokenModel MakeTokenModel(const Json& spec, bool is_byte_level);
 
 // An id or a length. The library's own conversion would cut off a fraction, and wrap what does not fit.
 inline int32_t NaturalNumberOf(const Json& value) {
-  if (!value.is_number_unsigned() || value.get<uint64_t>() > INT32_MAX)
+  const double number = value.is_number() ? value.get<double>() : -1;
+  if (number < 0 || number > INT32_MAX || number != std::trunc(number))
     Fail("it has {:.40} where an id or a length is needed", value.dump());
-  return value.get<int32_t>();
+  return static_cast<int32_t>(number);
 }
 
 // The member, unless it is missing or null.
