@@ -71,6 +71,9 @@ double Spence(double x) {
   return x < 0 ? kNan : sum;
 }
 
+// Eigen would cast the order to a long, to see whether it is even. So large a one is.
+bool IsPoleOfHugeOrder(double order, double x) { return order >= 0x1p62 && x <= 0 && x == std::floor(x); }
+
 }  // namespace
 
 double Evaluate(SpecialFunction function, double a, double b, double c) {
@@ -102,8 +105,8 @@ double Evaluate(SpecialFunction function, double a, double b, double c) {
     case kBesselY1: return eigen::bessel_y1(a);
     case kIgamma: return eigen::igamma(a, b);
     case kIgammac: return eigen::igammac(a, b);
-    case kPolygamma: return eigen::polygamma(a, b);
-    case kZeta: return eigen::zeta(a, b);
+    case kPolygamma: return IsPoleOfHugeOrder(a, b) ? HUGE_VAL : eigen::polygamma(a, b);
+    case kZeta: return IsPoleOfHugeOrder(a, b) ? HUGE_VAL : eigen::zeta(a, b);
     case kBetainc: return eigen::betainc(a, b, c);
   }
   // clang-format on
