@@ -52,10 +52,6 @@ void CheckInference(const Graph& graph, const SessionOptions& options, std::span
   }
   Findings findings;
   Flow flow = BuildFlow(graph, {options.inputs, options.outputs}, findings);
-  // As the commands do, which refuse a feed of another dtype.
-  for (size_t i = 0; i < flow.inputs.size(); ++i) {
-    if (flow.info({flow.inputs[i]}).dtype != feeds[i].dtype()) return;
-  }
   PropagateShapes(flow, inputs, Environment{.model_folder = ScratchFolder()}, findings);
   for (const Finding& finding : findings) {
     if (finding.kind == ErrorKind::kInternal) Fail(ErrorKind::kInternal, "{}", ToString(finding));
@@ -68,8 +64,11 @@ void CheckInference(const Graph& graph, const SessionOptions& options, std::span
   }
 }
 
-// A constant that waits for a branch may have no value, which a feed would give it.
-bool CanBeFed(const Node& node) { return node.op == "Const" && node.inputs.empty(); }
+// A feed would give a value to a constant that waits for a branch, and would hide that one misstates its dtype.
+bool CanBeFed(const Node& node) {
+  if (node.op != "Const" || !node.inputs.empty() || node.attrs.Find("dtype") == nullptr) return false;
+  return node.attrs.Type("dtype") == node.attrs.ConstantValue("value").dtype;
+}
 
 // A graph of constants alone would only be folded.
 void EnsureInput(Graph& graph) {

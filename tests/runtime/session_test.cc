@@ -122,6 +122,13 @@ TEST_F(Sessions, OnlyTheTakenBranchRuns) {
   EXPECT_THAT(Refusal(three_, {routed}), HasSubstr("not taken"));
 }
 
+TEST_F(Sessions, AFedTensorOfNoKnownDtypeHasToSuitBothItsUses) {
+  const std::string x = Op("Custom", {}, {}, "x");
+  const std::string sorted = Op("XlaKeyValueSort", {x, x}, {{"K", DType::kInt32}, {"V", DType::kFloat32}});
+  EXPECT_THAT(Refusal({{x, Tensor::Vector<float>({2, 1})}}, {sorted}),
+              testing::HasSubstr("values is int32, but must be float32"));
+}
+
 TEST_F(Sessions, RunsNestedLoopFrames) {
   // Each outer step doubles the value until it passes 20, then adds 40.
   const std::string exit = Loop(x_, Const(100), [&](const std::string& outer) {
