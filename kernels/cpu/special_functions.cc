@@ -105,8 +105,8 @@ double Evaluate(SpecialFunction function, double a, double b, double c) {
     case kBesselY1: return eigen::bessel_y1(a);
     case kIgamma: return eigen::igamma(a, b);
     case kIgammac: return eigen::igammac(a, b);
-    case kPolygamma: return IsPoleOfHugeOrder(a, b) ? HUGE_VAL : eigen::polygamma(a, b);
-    case kZeta: return IsPoleOfHugeOrder(a, b) ? HUGE_VAL : eigen::zeta(a, b);
+    case kPolygamma: return IsPoleOfHugeOrder(a, b) ? kInfinity : eigen::polygamma(a, b);
+    case kZeta: return IsPoleOfHugeOrder(a, b) ? kInfinity : eigen::zeta(a, b);
     case kBetainc: return eigen::betainc(a, b, c);
   }
   // clang-format on

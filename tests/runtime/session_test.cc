@@ -123,7 +123,7 @@ TEST_F(Sessions, OnlyTheTakenBranchRuns) {
 }
 
 TEST_F(Sessions, AFedTensorOfNoKnownDtypeHasToSuitBothItsUses) {
-  const std::string x = Op("Custom", {}, {}, "x");
+  const std::string x = Op("Custom", {}, {}, "custom");
   const std::string sorted = Op("XlaKeyValueSort", {x, x}, {{"K", DType::kInt32}, {"V", DType::kFloat32}});
   EXPECT_THAT(Refusal({{x, Tensor::Vector<float>({2, 1})}}, {sorted}),
               testing::HasSubstr("values is int32, but must be float32"));
