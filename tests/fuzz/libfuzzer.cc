@@ -68,7 +68,11 @@ size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t capacity, unsi
   const std::string_view input(reinterpret_cast<const char*>(data), size);
   // Changed bytes find the words that a reader compares with, and the faults of its parser.
   if (target.mutate == nullptr || seed % 7 == 0) return LLVMFuzzerMutate(data, size, capacity);
-  const std::string changed = target.mutate(input, seed);
+  std::string changed(input);
+  tensorctl::Accepts([&] {
+    const tensorctl::SmallRuns limit;  // A few bytes can stand for a constant of gigabytes, which a change expands.
+    changed = target.mutate(input, seed);
+  });
   if (changed == input || changed.size() > capacity) return LLVMFuzzerMutate(data, size, capacity);
   return changed.copy(reinterpret_cast<char*>(data), capacity);
 }
