@@ -80,6 +80,13 @@ void EnsureInput(Graph& graph) {
 
 Model Optimized(Model model, const SessionOptions& options) {
   EnsureInput(model.graph);
+  // A cut gives an input another name if a further output of its node is read. A constant has none.
+  for (const Node& node : model.graph.nodes) {
+    for (const std::string& input : node.inputs) {
+      const TensorName read = TensorName::Parse(input);
+      if (read.output > 0 && std::ranges::count(options.inputs, fmt::format("{}:0", read.node)) > 0) return model;
+    }
+  }
   const Names names(model);
   Conversion conversion{.outputs = names.Outputs(options.outputs), .optimizes = true, .warn = [](const auto&) {}};
   conversion.session.passes.verifies = true;
