@@ -119,7 +119,8 @@ void RunWithConstantsFed(const Model& model, Ways ways, uint64_t seed) {
   // Constants are folded, into tensors whose bounds a sanitizer knows. Feeds reach the fused kernels and the arena.
   if (ways[kNoFeed]) agreement.Check("with no feed", [&](bool rewrites) { return run(model, feeding(0), rewrites); });
   if (ways[kOneFeed]) agreement.Check("with one feed", [&](bool rewrites) { return run(model, feeding(1), rewrites); });
-  if (ways[kAllFeeds]) agreement.Check("with all feeds", [&](bool rewrites) { return run(model, all, rewrites); });
+  if (ways[kAllFeeds] && values.size() > 1)
+    agreement.Check("with all feeds", [&](bool rewrites) { return run(model, all, rewrites); });
   if (ways[kEmulated])
     agreement.Check("on the emulated GPU", [&](bool rewrites) { return run(model, feeding(1, "emulated"), rewrites); });
   if (ways[kOptimized]) {
