@@ -3,11 +3,7 @@
 //   ```console  Each line after "$ " must succeed and print what follows it, where "..." stands for any text.
 //   ```text     What the first command of the block before prints.
 #include <fnmatch.h>
-#include <pty.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include <array>
 #include <cstdlib>
 #include <filesystem>
 #include <regex>
@@ -64,26 +60,7 @@ bool Matches(const std::string& shown, const std::string& printed) {
   return fnmatch(pattern.c_str(), Rounded(printed).c_str(), 0) == 0;
 }
 
-class Manual : public ProgramTest, public testing::WithParamInterface<const char*> {
- protected:
-  Outcome AtTerminal(const std::string& command) const {
-    const std::string script = fmt::format("cd '{}'; PATH='{}':$PATH; {}", Path("checkout"),
-                                           fs::read_symlink("/proc/self/exe").parent_path().string(), command);
-    int terminal = -1;
-    const pid_t child = forkpty(&terminal, nullptr, nullptr, nullptr);
-    if (child < 0) return {.status = -1, .out = "there is no terminal to be had"};
-    if (child == 0) _exit(execlp("bash", "bash", "-o", "pipefail", "-c", script.c_str(), nullptr));
-    Outcome outcome;
-    std::array<char, 4096> buffer{};
-    for (ssize_t count = 0; (count = read(terminal, buffer.data(), buffer.size())) > 0;)
-      outcome.out.append(buffer.data(), count);
-    waitpid(child, &outcome.status, 0);
-    close(terminal);
-    static const std::regex progress_bars("\r\x1b\\[K(\\[[# ]+\\][^\r]*|\\d+ items?, [^\r]*)?|\r");
-    outcome.out = std::regex_replace(outcome.out, progress_bars, "");
-    return outcome;
-  }
-};
+class Manual : public ProgramTest, public testing::WithParamInterface<const char*> {};
 
 TEST_P(Manual, CommandsDoWhatThePageShows) {
   fs::create_directories(Path("checkout/testdata"));
@@ -93,7 +70,7 @@ TEST_P(Manual, CommandsDoWhatThePageShows) {
   const std::vector<Example> examples = ExamplesIn(GetParam());
   ASSERT_FALSE(examples.empty());
   for (const auto& [command, shown] : examples) {
-    const Outcome outcome = AtTerminal(command);
+    const Outcome outcome = AtTerminal("cd checkout; " + command);
     EXPECT_EQ(outcome.status, 0) << command << '\n' << outcome.out;
     EXPECT_TRUE(Matches(shown, outcome.out)) << command << "\nprints\n"
                                              << outcome.out << "but the page shows\n"

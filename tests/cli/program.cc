@@ -1,9 +1,13 @@
 #include "tests/cli/program.h"
 
+#include <pty.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
+#include <array>
 #include <cstdlib>
 #include <filesystem>
+#include <regex>
 
 #include "lib/base/input_file.h"
 #include "lib/base/output_file.h"
@@ -13,6 +17,12 @@
 namespace tensorctl {
 
 namespace fs = std::filesystem;
+
+namespace {
+
+int ExitStatusOf(int status) { return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status); }
+
+}  // namespace
 
 void ProgramTest::SetUp() {
   ASSERT_NE(mkdtemp(folder_.data()), nullptr);
@@ -36,7 +46,27 @@ Outcome ProgramTest::Call(std::string_view arguments, std::string_view before) c
   const std::string program = fs::read_symlink("/proc/self/exe").replace_filename("tensorctl");
   const int status =
       std::system(fmt::format("cd '{}' && {} '{}' {} >.out 2>.err", folder_, before, program, arguments).c_str());
-  return {WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status), Get(".out"), Get(".err")};
+  return {ExitStatusOf(status), Get(".out"), Get(".err")};
+}
+
+Outcome ProgramTest::AtTerminal(const std::string& command) const {
+  const std::string script = fmt::format("cd '{}'; PATH='{}':$PATH; {}", folder_,
+                                         fs::read_symlink("/proc/self/exe").parent_path().string(), command);
+  int terminal = -1;
+  const pid_t child = forkpty(&terminal, nullptr, nullptr, nullptr);
+  if (child < 0) return {.status = -1, .out = "there is no terminal to be had"};
+  if (child == 0) _exit(execlp("bash", "bash", "-o", "pipefail", "-c", script.c_str(), nullptr));
+  Outcome outcome;
+  std::array<char, 4096> buffer{};
+  for (ssize_t count = 0; (count = read(terminal, buffer.data(), buffer.size())) > 0;)
+    outcome.out.append(buffer.data(), count);
+  int status = 0;
+  waitpid(child, &status, 0);
+  outcome.status = ExitStatusOf(status);
+  close(terminal);
+  static const std::regex progress_bars("\r\x1b\\[K(\\[[# ]+\\][^\r]*|\\d+ items?, [^\r]*)?|\r");
+  outcome.out = std::regex_replace(outcome.out, progress_bars, "");
+  return outcome;
 }
 
 std::string ProgramTest::Ok(std::string_view arguments) const {

@@ -29,6 +29,8 @@ class ProgramTest : public testing::Test {
 
   // `arguments` are read by a shell, after `before`.
   Outcome Call(std::string_view arguments, std::string_view before = "") const;
+  // A whole line of bash, with the program on its PATH. `out` has both streams but no progress bar.
+  Outcome AtTerminal(const std::string& command) const;
   // Expects success, and returns the output without its last newline.
   std::string Ok(std::string_view arguments) const;
   // Expects that status, and returns the message.

@@ -78,7 +78,6 @@ class NamesAsText : public ProgramTest {
 };
 
 TEST_F(NamesAsText, OnATerminal) {
-  const std::string on_terminal = R"(bash -c 'script -qec "${*@Q}" /dev/null </dev/null' -)";
   for (const char* command : {"run odd.pb",
                               "run odd.pb --feed '[[1,2]]'",
                               "run odd.pb --feed '[[1,2]]' --json",
@@ -114,7 +113,7 @@ TEST_F(NamesAsText, OnATerminal) {
                               "convert odd.pb out.tflite --quantize weights",
                               "convert odd.pb - --to pbtxt",
                               "convert odd.pb - --to json"}) {
-    const Outcome outcome = Call(command, on_terminal);
+    const Outcome outcome = AtTerminal(fmt::format("tensorctl {}", command));
     EXPECT_LE(outcome.status, 4) << command;
     ExpectText(outcome.out, command);
   }
