@@ -1,6 +1,7 @@
 #include "lib/export/lowering.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "lib/base/cast.h"
@@ -20,6 +21,17 @@ void RefuseEmptyOperands(const NodeView& view) {
                          (i > 0 || view.Is(ops::kFill));
     if (IsEmpty(view.in(i)) && !is_list) FailUnsupported("its input {} has no elements", view.shape(i));
   }
+}
+
+// A FakeQuant's range as 256 steps, if it is constant and they have a size that a scale can hold.
+std::optional<NudgedRange> ByteRangeOf(const NodeView& view) {
+  const bool has_inputs = view.input_count() > 1;
+  const std::optional<double> min = has_inputs ? view.NumberAt(1) : view.attrs().Float("min");
+  const std::optional<double> max = has_inputs ? view.NumberAt(2) : view.attrs().Float("max");
+  if (!min || !max || !(*min < *max)) return std::nullopt;
+  const NudgedRange range(static_cast<float>(*min), static_cast<float>(*max), 0, 255);
+  if (!std::isnormal(range.step) || !std::isfinite(range.zero)) return std::nullopt;
+  return range;
 }
 
 Values LowerNode(LoweringCall& call) {
@@ -302,16 +314,12 @@ const TableEntries& TableAt(LoweringCall& call, int input) {
 }
 
 bool TakesFakeQuantization(const NodeView& view, const Target& target) {
-  const bool has_range =
-      view.input_count() == 1 || (view.NumberAt(1) && view.NumberAt(2) && view.NumberAt(1) < view.NumberAt(2));
-  return target.keeps_fake_quantization && has_range && view.attrs().Int("num_bits") == 8 &&
+  return target.keeps_fake_quantization && ByteRangeOf(view) && view.attrs().Int("num_bits") == 8 &&
          !view.attrs().Bool("narrow_range");
 }
 
 Values LowerFakeQuantization(LoweringCall& call) {
-  const bool has_inputs = call.input_count() > 1;
-  const NudgedRange range(has_inputs ? static_cast<float>(*call.NumberAt(1)) : call.attrs().Float("min"),
-                          has_inputs ? static_cast<float>(*call.NumberAt(2)) : call.attrs().Float("max"), 0, 255);
+  const NudgedRange range = *ByteRangeOf(call);
   const Value x = call.Laid(0);
   const DType dtype = call.target().byte_type();
   const int32_t zero_point = static_cast<int32_t>(range.zero) + IntegerRangeOf(dtype).lowest;

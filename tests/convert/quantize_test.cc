@@ -104,6 +104,17 @@ TEST_F(Quantizing, UsesRangesFromTrainingAsTheyAre) {
   EXPECT_THAT(Refused("convert net.pb out.tflite --quantize int8", 2), HasSubstr("needs --calibrate"));
 }
 
+TEST_F(Quantizing, LeavesARangeThatNoScaleCanHoldInFloat) {
+  for (const float limit : {std::numeric_limits<float>::infinity(), 3e38F, 1e-44F}) {
+    TestGraph graph;
+    graph.Op("FakeQuantWithMinMaxVars",
+             {graph.Input("x", DType::kFloat32, {1, 8, 8, 8}), graph.Const(-limit), graph.Const(limit)});
+    PutModel("unbounded.pb", graph.model);
+    Ok("convert unbounded.pb out.tflite --quantize int8 --calibrate items.npy");
+    EXPECT_THAT(TfliteOps("out.tflite"), Contains("FLOOR")) << limit;
+  }
+}
+
 TEST_F(Quantizing, VerifiesAndMeasuresOnAFeedThatCanBeReadOnlyOnce) {
   const std::string command = "convert net.pb out.onnx --quantize weights --json";
   const std::string report = Ok(command + " --feed items.npy");
