@@ -47,7 +47,8 @@ void PreprocessingFlags::Declare(Flags& flags) {
   flags.Text("--resize", "HxW|N", size_,
              "Resize images bilinearly, or their shorter side (default: to a size that the input fixes)");
   flags.Switch("--crop", crops_, "Keep an image's aspect, and take its middle");
-  flags.Text("--channels", "rgb|bgr|rgba|gray", channels_, "The channels of an image, in order (default: rgb)");
+  flags.Text("--channels", "rgb|bgr|rgba|gray", channels_,
+             "The channels of an image, in order (default: rgb, or gray for an input of one channel)");
   flags.Switch("--channels-first", is_channels_first_, "Lay images out so, where the input's shape does not show it");
   flags.Text("--mean", "N[,N,N]", mean_, "Subtract this from pixels, which are from 0 to 255 (default: 0)");
   flags.Text("--scale", "N[,N,N]", scale_, "Then multiply them by this, such as 1/255 (default: 1)");
@@ -64,12 +65,12 @@ Preprocessing PreprocessingFlags::Parse() const {
   const auto* channels = std::ranges::find(kChannels, TextOr(channels_, "rgb"));
   if (channels == std::end(kChannels))
     Fail(ErrorKind::kUsage, "--channels takes rgb, bgr, rgba or gray, not {}", channels_);
-  Preprocessing options{.channels = static_cast<Preprocessing::Channels>(channels - kChannels),
-                        .is_channels_first = is_channels_first_,
+  Preprocessing options{.is_channels_first = is_channels_first_,
                         .crops = crops_,
                         .sample_rate = static_cast<int32_t>(sample_rate_),
                         .most_tokens = most_tokens_,
                         .pads_as_tokenizer = pads_as_tokenizer};
+  if (!channels_.empty()) options.channels = static_cast<Preprocessing::Channels>(channels - kChannels);
   if (!size_.empty()) {
     const Shape size = ParseShape(size_);
     if (size.rank() < 1 || size.rank() > 2 || size.size() <= 0 || size.size() > std::numeric_limits<int32_t>::max())

@@ -40,6 +40,12 @@ PictureLayout LayoutOfInput(const Shape& declared, bool is_channels_first) {
   return {};  // No picture fits, which the run will say.
 }
 
+// One channel can only be gray. Four are not guessed at, since the fourth may as well be depth as alpha.
+int ChannelCount(const PictureLayout& layout, const Preprocessing& options) {
+  const bool flags_decide = options.channels || options.mean.size() > 1 || options.scale.size() > 1;
+  return layout.channels == 1 && !flags_decide ? 1 : options.channel_count();
+}
+
 // The smallest of its aspect that covers the frame. As in torchvision, the longer side is rounded down.
 Extent Covering(Extent picture, Extent frame) {
   const bool height_decides =
@@ -120,13 +126,13 @@ void RequireFit(const Shape& image, const PictureLayout& layout, const Shape& de
 
 Tensor PictureForInput(std::string_view file, DType dtype, const Shape& declared, const Preprocessing& preprocessing) {
   preprocessing.use->has_images = true;
-  const int channels = preprocessing.channel_count();
+  const PictureLayout layout = LayoutOfInput(declared, preprocessing.is_channels_first);
+  const int channels = ChannelCount(layout, preprocessing);
   const Picture picture = DecodePicture(file, channels);
   if (picture.lost_transparency)
     WarnOnce(
         "an image has transparent pixels, which give the colors that are stored under them; --channels rgba keeps "
         "alpha");
-  const PictureLayout layout = LayoutOfInput(declared, preprocessing.is_channels_first);
   const Framing framing = FramingOf({picture.pixels.dim(0), picture.pixels.dim(1)}, layout.extent, preprocessing);
   Tensor image = Middle(ResizedPixels(picture.pixels, framing.resized), framing.cropped);
   RequireFit(image.shape(), layout, declared);

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "lib/base/shape.h"
@@ -22,11 +23,11 @@ struct PreprocessingUse {
 struct Preprocessing {
   enum Channels { kRgb, kBgr, kRgba, kGray };
 
-  Channels channels = kRgb;
-  bool is_channels_first = false;  // Even if the input's shape does not show it.
-  Shape size = Shape::Unknown();   // The height and width to resize to, if it is known.
-  int64_t shorter_side = 0;        // Or else the length of that side.
-  bool crops = false;              // Keeps the aspect, and takes the middle.
+  std::optional<Channels> channels;  // By default gray for an input of one channel, and else RGB.
+  bool is_channels_first = false;    // Even if the input's shape does not show it.
+  Shape size = Shape::Unknown();     // The height and width to resize to, if it is known.
+  int64_t shorter_side = 0;          // Or else the length of that side.
+  bool crops = false;                // Keeps the aspect, and takes the middle.
   // A value is (pixel - mean) * scale, where a pixel is from 0 to 255. One number, or one for each channel.
   std::vector<float> mean = {0};
   std::vector<float> scale = {1};
@@ -39,6 +40,7 @@ struct Preprocessing {
 
   std::shared_ptr<PreprocessingUse> use = std::make_shared<PreprocessingUse>();
 
+  // Of the channels that were asked for, or of RGB.
   int channel_count() const { return channels == kGray ? 1 : channels == kRgba ? 4 : 3; }
 };
 

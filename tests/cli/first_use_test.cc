@@ -32,9 +32,15 @@ TEST_F(FirstUse, ALostCommandLineGetsTheUsage) {
 }
 
 TEST_F(FirstUse, AnImageThatDoesNotFitGetsTheFlagsThatMendIt) {
-  EXPECT_THAT(Refused("run gray.pb --feed photos/a.png --resize 2x2"), HasSubstr("use --resize 4x5 --channels gray"));
-  EXPECT_THAT(Refused("run gray.pb --each photos --resize 4x5", 1), HasSubstr("use --channels gray"));
-  Ok("run gray.pb --feed photos/a.png --resize 4x5 --channels gray");
+  EXPECT_THAT(Refused("run gray.pb --feed photos/a.png --resize 2x2 --channels rgb"),
+              HasSubstr("use --resize 4x5 --channels gray"));
+  EXPECT_THAT(Refused("run gray.pb --each photos --resize 4x5 --mean 1,2,3", 1), HasSubstr("use --channels gray"));
+}
+
+TEST_F(FirstUse, AnInputOfOneChannelGetsGray) {
+  Ok("run gray.pb --feed photos/a.png --channels gray --output gray.npz");
+  Ok("run gray.pb --feed photos/a.png --expect gray.npz");
+  Ok("run gray.pb --each photos");
 }
 
 TEST_F(FirstUse, EveryCommandTakesAnImage) {
@@ -42,7 +48,7 @@ TEST_F(FirstUse, EveryCommandTakesAnImage) {
                               "convert gray.pb b.pb --verify"})
     Ok(fmt::format("{} --feed photos/a.png --resize 4x5 --channels gray", command));
   EXPECT_THAT(Refused("bench gray.pb --feed photos/a.png --resize 2x2 --channels gray"), HasSubstr("use --resize 4x5"));
-  EXPECT_THAT(Refused("run gray.pb --each x=photos --resize 4x5", 1), HasSubstr("use --channels gray"));
+  EXPECT_THAT(Refused("run gray.pb --each x=photos --resize 4x5 --channels bgr", 1), HasSubstr("use --channels gray"));
 }
 
 TEST_F(FirstUse, AFileIsABatchOfOneString) {

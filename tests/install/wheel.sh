@@ -21,7 +21,7 @@ venv/bin/pip install --quiet pyarrow
 [[ $(head -c 4 venv/bin/tensorctl) == $'\x7fELF' ]] || fail "the command is not the program itself"
 "$here/example.sh" "$work/venv"
 examples=$work/venv/share/doc/tensorctl/testdata
-venv/bin/tensorctl run "$examples/shapes/model.pb" --each "$examples/shapes/drawings" --channels gray --output labels.parquet
+venv/bin/tensorctl run "$examples/shapes/model.pb" --each "$examples/shapes/drawings" --output labels.parquet
 venv/bin/python -c 'import pyarrow.parquet; assert pyarrow.parquet.read_table("labels.parquet").num_rows > 0'
 
 echo "== each library loads, and needs only the wheel and what every manylinux system has"
