@@ -13,11 +13,17 @@ echo "== debootstrap"
 debootstrap --variant=minbase "${SUITE:-bookworm}" "$bare" ${MIRROR:+"$MIRROR"} >debootstrap.log
 cp /etc/hosts "$bare/etc/"
 cp -a "$bare" source
+# Behind a mirror, pip needs what it has here.
+for setting in /etc/pip.conf /usr/local/share/ca-certificates; do
+  [[ ! -e $setting ]] || cp -a --parents "$setting" source
+done
 
 echo "== the README's commands"
 git clone --quiet "file://$here/../.." source/tensorctl
-"$here/inside" source 'cd tensorctl && ./dev run testdata/shapes/model.pb --feed testdata/shapes/triangle.json' | grep triangle
-"$here/inside" source 'cd tensorctl && ./dev test'
+TIMEFORMAT='== that took %0U + %0S CPU-seconds'
+time "$here/inside" source 'cd tensorctl && ./dev run testdata/shapes/model.pb --feed testdata/shapes/triangle.json' | grep triangle
+time "$here/inside" source 'cd tensorctl && ./dev build tensorctl'
+time "$here/inside" source 'cd tensorctl && ./dev test'
 
 "$here/inside" source 'cd tensorctl && ./dev package'
 "$here/bare_root.sh" "$work" source/tensorctl/build/packages/tensorctl*.{deb,tar.gz}
