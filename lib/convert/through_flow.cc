@@ -77,6 +77,11 @@ void GoThroughFlow(Model& model, const Roots& roots, FlowRequest request, Functi
   }
   const std::vector<RootNode> outputs = RequestOutputs(roots, request);
   for (const std::string& node : roots.nodes) request.targets.emplace_back(TensorName::Parse(node).node);
+  // These keep their names, and a draft takes an empty one for none.
+  for (const std::vector<std::string>* kept : {&request.inputs, &request.outputs, &request.targets}) {
+    for (const std::string& name : *kept)
+      Require(!TensorName::Parse(name).node.empty(), "an input or output of the graph has no name");
+  }
   Findings findings;
   Flow flow = BuildFlow(model.graph, request, findings);
   std::erase_if(findings, std::not_fn(BreaksEdges));

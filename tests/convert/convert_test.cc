@@ -182,6 +182,12 @@ TEST_F(Converting, OptimizeKeepsRandomOpsApartAndLargeFillsSmall) {
   EXPECT_LT(Get("out.pb").size(), 1000);
 }
 
+TEST_F(Converting, OptimizeRefusesAnOutputThatItWouldLose) {
+  Put("nameless.pbtxt", R"(node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }
+                           node { op: "Identity" input: "x" })");
+  EXPECT_THAT(Refused("convert nameless.pbtxt out.pb --optimize"), HasSubstr("output of the graph has no name"));
+}
+
 TEST_F(Converting, RepairWritesStockOps) {
   TestGraph g;
   std::string x = g.Op("_FusedConv2D",

@@ -82,6 +82,7 @@ Model Optimized(Model model, const SessionOptions& options) {
   EnsureInput(model.graph);
   // A cut gives an input another name if a further output of its node is read. A constant has none.
   for (const Node& node : model.graph.nodes) {
+    if (node.name.empty()) return model;  // It runs, but is refused as a converted graph's input or output.
     for (const std::string& input : node.inputs) {
       const TensorName read = TensorName::Parse(input);
       if (read.output > 0 && std::ranges::count(options.inputs, fmt::format("{}:0", read.node)) > 0) return model;
