@@ -187,7 +187,7 @@ class Expander {
       const bool by_name = !output_name.empty() && function.name == (*scope.nodes)[index].op;
       return {Result(scope, index, by_name ? PositionOf(function.outputs, output_name) : name.output), 0};
     }
-    const int made = Make(scope, index);
+    const int made = Make(scope, index, name.output);
     FlowNode& producer = flow_.nodes[made];
     if (producer.is_broken) {
       name.output = NumberOutput(producer, output_name, name.output);
@@ -223,7 +223,7 @@ class Expander {
     if (scope.start >= 0) controls.push_back(scope.start);
   }
 
-  int Make(Scope& scope, int index) {
+  int Make(Scope& scope, int index, int needed_output = 0) {
     if (scope.made[index] >= 0) return scope.made[index];
     const Node& source = (*scope.nodes)[index];
     FlowNode node;
@@ -233,7 +233,7 @@ class Expander {
     node.attrs = scope.AttrsOf(source);
     node.origin = scope.OriginOf(source);
     try {
-      if (node.op == nullptr) FailUnsupported("{}", ExplainMissingOp(node.origin));
+      if (node.op == nullptr) FailUnsupported("{}", ExplainMissingOp(node.origin, needed_output));
       Complete(node, CountDataInputs(source), scope);
     } catch (const Error& error) {
       node.bodies.clear();

@@ -9,7 +9,7 @@ namespace tensorctl {
 
 bool EndsPipeline(std::string_view op) { return IsUnsupportedOpFor(OpPurpose::kPipelineEnd, op); }
 
-std::string ExplainMissingOp(const Origin& origin) {
+std::string ExplainMissingOp(const Origin& origin, int needed_output) {
   if (const std::string* reason = origin.node->attrs.FindAs<std::string>(kRefusalAttr)) return *reason;
   const std::string_view op = origin.node->op;
   const bool is_stable_hlo = IsUnsupportedOpFor(OpPurpose::kStableHlo, op);
@@ -22,8 +22,8 @@ std::string ExplainMissingOp(const Origin& origin) {
   if (EndsPipeline(op) && !origin.call) {
     return fmt::format(
         "this op is not supported: input pipelines are not run here; give its results in its place, as in --feed "
-        "{}:0=FILE. inspect lists them",
-        origin.node->name);
+        "{0}:{1}=FILE or --each {0}:{1}=SOURCE. inspect lists them",
+        origin.node->name, needed_output);
   }
   constexpr std::pair<OpPurpose, std::string_view> kAdvice[] = {
       {OpPurpose::kPipeline, "input pipelines are not run here; --feed the tensors that come out of it"},

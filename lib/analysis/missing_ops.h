@@ -14,7 +14,7 @@ inline constexpr std::string_view kRefusalAttr = "_tensorctl_refusal";
 // Whether the op is where a dataset or a queue hands its tensors to the model.
 bool EndsPipeline(std::string_view op);
 
-// Why the node's op is missing, and what to do about it there.
-std::string ExplainMissingOp(const Origin& origin);
+// Why the node's op is missing, and what to do about it there. `needed_output` is one that is read and has no feed.
+std::string ExplainMissingOp(const Origin& origin, int needed_output = 0);
 
 }  // namespace tensorctl

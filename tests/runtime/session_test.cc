@@ -77,6 +77,12 @@ TEST_F(Sessions, ListsEveryMissingFeedAndUnsupportedOp) {
               AllOf(HasSubstr("(Mystery)"), HasSubstr("(IteratorGetNext)"), HasSubstr("input pipelines")));
 }
 
+TEST_F(Sessions, NamesTheResultOfAPipelineThatLacksAFeed) {
+  Op("IteratorGetNext", {}, {}, "next");
+  EXPECT_THAT(Refusal({{"next:0", Tensor::Scalar(3.0F)}}, {Op("AddV2", {"next:0", "next:1"})}),
+              HasSubstr("--feed next:1=FILE or --each next:1=SOURCE"));
+}
+
 TEST_F(Sessions, RunsOnlyWhatLiesBetweenFeedsAndFetches) {
   Op("Mystery", {x_}, {}, "cut");
   EXPECT_EQ(Scalar({{"cut:1", Tensor::Scalar(3.0F)}}, Op("Neg", {"cut:1"})), -3);
