@@ -80,9 +80,10 @@ void EnsureInput(Graph& graph) {
 
 Model Optimized(Model model, const SessionOptions& options) {
   EnsureInput(model.graph);
+  // An input or output with no name runs, but cannot be converted.
+  if (std::ranges::count(options.inputs, ":0") + std::ranges::count(options.outputs, ":0") > 0) return model;
   // A cut gives an input another name if a further output of its node is read. A constant has none.
   for (const Node& node : model.graph.nodes) {
-    if (node.name.empty()) return model;  // It runs, but is refused as a converted graph's input or output.
     for (const std::string& input : node.inputs) {
       const TensorName read = TensorName::Parse(input);
       if (read.output > 0 && std::ranges::count(options.inputs, fmt::format("{}:0", read.node)) > 0) return model;
