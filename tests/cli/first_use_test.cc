@@ -95,7 +95,7 @@ TEST_F(FirstUse, AModelBehindADatasetIsFedInItsPlace) {
   g.Op("IteratorGetNext", {iterator}, {}, "next");
   g.Op("Neg", {"next:1"}, {{"T", DType::kFloat32}}, "y");
   PutModel("piped.pb", g.model);
-  EXPECT_THAT(Refused("run piped.pb", 4), HasSubstr("--feed next:0=FILE"));
+  EXPECT_THAT(Refused("run piped.pb", 4), HasSubstr("--feed next:1=FILE"));
   EXPECT_THAT(Ok("inspect piped.pb"), AllOf(HasSubstr("pipeline    next:1"), HasSubstr("run piped.pb --feed next:1=")));
   EXPECT_EQ(Ok("run piped.pb --feed next:1=2"), R"({"y:0": -2.0})");
 }
