@@ -1,4 +1,5 @@
 // The limits that belong to one format of models or of data.
+#include <sys/resource.h>
 #include <tflite_generated.h>
 
 #include <csignal>
@@ -173,7 +174,7 @@ TEST_F(FormatLimits, WhatBreaksLibhdf5IsBadInput) {
     EXPECT_THAT(RefusedAtOnce("run keras/line.json --checkpoint keras/stored/"s + file), HasSubstr("damaged"));
 }
 
-TEST(ChildProcess, GivesNothingIfItCrashesLoopsOrGrows) {
+TEST(ChildProcess, GivesNothingIfItCrashesOrLoops) {
   EXPECT_EQ(RunInChildProcess(5, [] { return "listing"s; }), "listing");
   EXPECT_EQ(RunInChildProcess(5, [] { return std::to_string(std::raise(SIGSEGV)); }), std::nullopt);
   EXPECT_EQ(RunInChildProcess(1,
@@ -182,12 +183,27 @@ TEST(ChildProcess, GivesNothingIfItCrashesLoopsOrGrows) {
                                 return ""s;
                               }),
             std::nullopt);
-  EXPECT_EQ(RunInChildProcess(5,
-                              [] {
-                                LimitChildGrowth(1 << 20);
-                                return std::string(512 << 20, 'x');
-                              }),
-            std::nullopt);
+}
+
+// QEMU accepts such a limit and drops it, since it would bind the emulator too.
+bool KeepsLimitsOnAddressSpace() {
+  return "kept" == RunInChildProcess(5, [] {
+           rlimit limit{};
+           getrlimit(RLIMIT_AS, &limit);
+           const rlim_t asked = --limit.rlim_cur;
+           setrlimit(RLIMIT_AS, &limit);
+           getrlimit(RLIMIT_AS, &limit);
+           return limit.rlim_cur == asked ? "kept"s : "dropped"s;
+         });
+}
+
+TEST(ChildProcess, GivesNothingIfItGrows) {
+  if (!KeepsLimitsOnAddressSpace()) GTEST_SKIP() << "this system ignores limits on address space";
+  const auto grow = [] {
+    LimitChildGrowth(1 << 20);
+    return std::string(512 << 20, 'x');
+  };
+  EXPECT_FALSE(RunInChildProcess(5, grow).has_value());
 }
 
 }  // namespace
