@@ -161,6 +161,11 @@ void Names::FailUnknown(std::string_view name, std::span<const Signature::Entry>
 
   std::vector<std::string> hints;
   if (!keys.empty()) hints.push_back(fmt::format("signature {} has {}", signature_->key, JoinNames(key_names)));
+  for (const Signature& other : model_.signatures) {
+    const auto has_it = [&](const auto& entries) { return std::ranges::count(entries, name, &Signature::Entry::key); };
+    if (signature_ != nullptr && other.key != signature_->key && (has_it(other.inputs) || has_it(other.outputs)))
+      hints.push_back(fmt::format("with --signature {} there is one of that name", other.key));
+  }
   if (signature_ == nullptr && !model_.signatures.empty()) {
     hints.push_back("to use a signature's keys, pick one with --signature: " + SignatureKeys(model_));
   } else if (nearest.empty() && hints.empty()) {

@@ -62,6 +62,7 @@ TEST_F(FirstUse, AFileIsABatchOfOneString) {
 
 TEST_F(FirstUse, AFeedThatIsMissingOrMisspeltIsAskedForInTheUsersTerms) {
   EXPECT_THAT(Refused("run served --signature lookup"), HasSubstr("add --feed examples="));
+  EXPECT_THAT(Refused("run served --feed examples=1"), HasSubstr("with --signature lookup there is one of that name"));
   EXPECT_THAT(Refused("run gray.pb --feed x=1,2"), AllOf(HasSubstr("'x=[1, 2]'"), Not(HasSubstr("quotes"))));
   TestGraph g;
   g.Op("Neg", {g.Input("x", DType::kFloat32, {-1, -1, 3})});
